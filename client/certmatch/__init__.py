@@ -1,0 +1,7 @@
+"""The client of the certmatch service."""
+
+from certmatch.client import Client
+from certmatch.errors import InputError, ServiceError
+from certmatch.result import Job, Result
+
+__all__ = ["Client", "InputError", "Job", "Result", "ServiceError"]

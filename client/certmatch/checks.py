@@ -1,0 +1,83 @@
+"""Whether a side's keypoints and box make sense on its image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certmatch.errors import InputError
+from certmatch.request import Box, Side
+
+BOX_OVERHANG = 0.25  # of the box's own size; more than that suggests another convention or image
+SMALL_OBJECT = 0.25  # of the image's width and of its height
+LISTED = 8
+
+
+@dataclass(frozen=True)
+class CheckedSide:
+    indices: list[int]  # positions, in the caller's list, of the points that are present
+    points: np.ndarray  # (n, 2) in pixels
+    box: Box
+    warnings: list[str]
+
+
+def check_side(side: Side, size: tuple[int, int], name: str) -> CheckedSide:
+    """`size` is the image's (width, height) as displayed. Raises InputError on what cannot be used."""
+    indices = [index for index, point in enumerate(side.keypoints) if point is not None]
+    if len(indices) < 2:
+        raise InputError(f"{name}.keypoints", f"at least two points are needed, and there are {len(indices)}")
+    if side.labels is not None and len(side.labels) != len(side.keypoints):
+        raise InputError(f"{name}.labels", f"{len(side.labels)} labels for {len(side.keypoints)} keypoints")
+    points = np.array([side.keypoints[index] for index in indices], dtype=float)
+    _check_on_image(points, indices, size, f"{name}.keypoints")
+    box = _clipped(side.box, size, f"{name}.box") if side.box else (0.0, 0.0, float(size[0]), float(size[1]))
+
+    warnings = []
+    if (outside := ((points < box[:2]) | (points > box[2:])).any(axis=1)).any():
+        which = listing(np.array(indices)[outside].tolist())
+        warnings.append(f"{name}: points {which} lie outside the box, and take the features of its border.")
+    _, group, sizes = np.unique(points, axis=0, return_inverse=True, return_counts=True)
+    if (repeated := sizes[group.ravel()] > 1).any():
+        which = listing(np.array(indices)[repeated].tolist())
+        warnings.append(f"{name}: points {which} are duplicates, so their partners are interchangeable.")
+    if not side.box and (np.ptp(points, axis=0) < SMALL_OBJECT * np.array(size)).all():
+        warnings.append(
+            f"{name}: the points cover a small part of the image, which is seen at low resolution. Pass a "
+            "box from your object detector, not one made from the points: that is outside the guarantee."
+        )
+    return CheckedSide(indices, points, box, warnings)
+
+
+def listing(indices: list[int]) -> str:
+    more = f" and {len(indices) - LISTED} more" if len(indices) > LISTED else ""
+    return ", ".join(map(str, indices[:LISTED])) + more
+
+
+def _check_on_image(points: np.ndarray, indices: list[int], size: tuple[int, int], field: str) -> None:
+    image = f"the {size[0]} x {size[1]} image"
+    outside = ((points < 0) | (points > size)).any(axis=1)
+    if outside.any():
+        first = int(outside.argmax())
+        cause = f"({points[first, 0]:g}, {points[first, 1]:g}) lies outside {image}"
+        if ((points >= 0) & (points <= size[::-1])).all():
+            cause += (
+                "; all points fit with x and y swapped, so they may be (row, column) or from a rotated copy"
+            )
+        raise InputError(f"{field}.{indices[first]}", cause)
+    if points.max() <= 1 and min(size) > 8:
+        raise InputError(
+            field, f"all points lie in [0, 1] on {image}; multiply normalised points by its size"
+        )
+
+
+def _clipped(box: Box, size: tuple[int, int], field: str) -> Box:
+    x0, y0, x1, y1 = box
+    if x1 <= x0 or y1 <= y0:
+        raise InputError(
+            field, "a box is (x0, y0, x1, y1) with x0 < x1 and y0 < y1, not (x, y, width, height)"
+        )
+    left, top, right, bottom = max(x0, 0.0), max(y0, 0.0), min(x1, size[0]), min(y1, size[1])
+    if right - left < (x1 - x0) * (1 - BOX_OVERHANG) or bottom - top < (y1 - y0) * (1 - BOX_OVERHANG):
+        raise InputError(field, f"the box lies far outside the {size[0]} x {size[1]} image")
+    if min(right - left, bottom - top) < 2:
+        raise InputError(field, "the box is under two pixels wide or high; give it in pixels, not normalised")
+    return left, top, right, bottom

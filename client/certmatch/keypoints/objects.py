@@ -1,0 +1,41 @@
+"""What every keypoint reader returns."""
+
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from certmatch.request import Box, Point
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """One object's points, in the file's order. None is a missing point, which keeps its index."""
+
+    points: list[Point | None]
+    labels: list[str | None] | None = None
+    box: Box | None = None
+    image_size: tuple[int, int] | None = None  # what the file says it was labelled on
+    description: str = ""
+
+
+def point(x: Any, y: Any, visibility: Any = 1) -> Point | None:
+    """Missing is written as two blanks, as two NaNs, or as COCO's visibility 0."""
+    if isinstance(x, bool) or isinstance(y, bool):
+        raise ValueError("true and false are not coordinates")
+    x, y = (float("nan") if value is None else float(value) for value in (x, y))
+    return None if (isnan(x) and isnan(y)) or visibility == 0 else (x, y)
+
+
+def from_array(array: np.ndarray) -> Keypoints:
+    """(n, 2), (2, n), OpenCV's (n, 1, 2), or (n, 3) with COCO's visibility. (2, 2) is two rows of x, y."""
+    if array.dtype.kind not in "fiu":
+        raise ValueError(f"the array holds {array.dtype}, not numbers")
+    if array.ndim == 3 and 1 in array.shape[:2]:
+        array = array.reshape(-1, array.shape[2])
+    if array.ndim == 2 and array.shape[1] == 3 and np.isin(array[:, 2], (0, 1, 2)).all():
+        return Keypoints([point(*row) for row in array.tolist()])
+    if array.ndim != 2 or 2 not in array.shape:
+        raise ValueError(f"an array of shape {array.shape} is not one object's points; save it as (n, 2)")
+    return Keypoints([point(*row) for row in (array if array.shape[1] == 2 else array.T).tolist()])

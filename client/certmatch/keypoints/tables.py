@@ -1,0 +1,206 @@
+"""CSV, TSV and whitespace text. Where a table could mean two things, the error says how to settle it."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from certmatch.keypoints.objects import Keypoints, point
+
+MOST_ROWS = 20_000
+NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
+GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+HEADINGS = {
+    "x": ("x", "col", "column", "axis 1"),
+    "y": ("y", "row", "axis 0"),
+    "label": ("label", "name", "keypoint", "landmark", "part", "bodypart", "point", "id", "index"),
+    "visibility": ("visibility", "visible", "v"),
+    "object": ("object", "instance", "individual", "person", "track", "image", "file", "filename", "frame"),
+}
+FILLER = {"px", "pixel", "pixels", "in", "coord", "coordinate", "pos", "position", "pt", "kp"}
+SETTLE = "add a header that names the x and y columns"
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_table(text: str) -> Keypoints:
+    lines = text.splitlines()
+    if len(lines) > MOST_ROWS or max(map(len, lines), default=0) > MOST_ROWS:
+        raise ValueError(f"the file has over {MOST_ROWS} lines, or a line of over {MOST_ROWS} characters")
+    rows = max((_split(lines, separator) for separator in "\t;|, "), key=_fitness)
+    headed = next((i for i, row in enumerate(rows) if {"x", "y"} <= _named_columns(row).keys()), None)
+    if headed is None:
+        rows = _data_rows([row for row in rows if not row.cells[0].startswith("#")])
+        columns = _guessed_columns(rows)
+    else:
+        header, columns = rows[headed], _named_columns(rows[headed])
+        rows = [
+            row for row in rows[headed + 1 :] if row.cells != header.cells and not _is_comment(row, columns)
+        ]
+        columns = _aligned(columns, header, rows)
+    if "object" in columns and len(objects := {row.cell(columns["object"]) for row in rows} - {""}) > 1:
+        raise ValueError(
+            f"the table holds several objects ({', '.join(sorted(objects)[:10])}); keep one's rows"
+        )
+
+    _check_decimal_marks(rows, (columns["x"], columns["y"]))
+    points = []
+    for row in rows:
+        hidden = "visibility" in columns and row.cell(columns["visibility"]).lower() in (
+            "0",
+            "0.0",
+            "0,0",
+            "false",
+        )
+        x, y = _number(row, columns["x"]), _number(row, columns["y"])
+        if (x is None) != (y is None) and not hidden:
+            raise ValueError(f"line {row.line} has only one of x and y")
+        points.append(point(x, y, not hidden))
+    labels = [row.cell(columns["label"]) or None for row in rows] if "label" in columns else None
+    return Keypoints(points, labels)
+
+
+def _split(lines: list[str], separator: str) -> list[Row]:
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error:
+        return []
+    return [row for row in rows if any(row.cells)]
+
+
+def _numbers_in(row: Row) -> int:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in row.cells)
+
+
+def _fitness(rows: list[Row]) -> tuple[int, int]:
+    """The right separator leaves two whole numbers on the most rows, and cuts no decimal comma."""
+    numeric = [row for row in rows if _numbers_in(row) >= 2]
+    torn = sum(bool(re.fullmatch(r"\d+\s+\d+", cell)) for row in numeric for cell in row.cells)
+    return len(numeric), -torn
+
+
+def _named_columns(row: Row) -> dict[str, int]:
+    names = []
+    for cell in row.cells:
+        words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
+        names.append(" ".join(word for word in words if word not in FILLER))
+    columns = {}
+    for role, headings in HEADINGS.items():
+        spellings = [
+            form
+            for one in headings
+            for form in (one, f"{one} name", f"{one} id", f"point {one}", f"keypoint {one}")
+        ]
+        if found := next((name for name in spellings if name in names), None):
+            if role in "xy" and names.count(found) > 1:
+                raise ValueError(f"line {row.line} names {role} more than once; keep one object's columns")
+            columns[role] = names.index(found)
+    return columns
+
+
+def _is_comment(row: Row, columns: dict[str, int]) -> bool:
+    """A label may start with # too, and then its row has coordinates."""
+    labelled = min(columns["x"], columns["y"]) > 0 and row.cells[0] != "#"
+    return row.cells[0].startswith("#") and not (labelled and NUMBER.fullmatch(row.cell(columns["x"])))
+
+
+def _aligned(columns: dict[str, int], header: Row, rows: list[Row]) -> dict[str, int]:
+    """R and pandas leave the index out of a header, and NumPy puts a `#` before it."""
+    widths = {len(row.cells) for row in rows}
+    if header.cells[0] == "#" and widths == {len(header.cells) - 1}:
+        return {role: column - 1 for role, column in columns.items()}
+    if widths == {len(header.cells) + 1} and all(row.cells[-1] for row in rows) and _is_index(rows, 0):
+        return {role: column + 1 for role, column in columns.items()}
+    for row in rows:
+        if any(row.cells[len(header.cells) :]):
+            raise ValueError(
+                f"line {row.line} has more cells than the header; with decimal commas, separate by ;"
+            )
+    return columns
+
+
+def _data_rows(rows: list[Row]) -> list[Row]:
+    """Without the title above them. A line that may be a mistyped point is kept, to be refused."""
+    first = next((i for i, row in enumerate(rows) if _numbers_in(row) >= 2), None)
+    if first is None:
+        raise ValueError("no line holds two numbers, x and y")
+    columns = [i for i, cell in enumerate(rows[first].cells) if NUMBER.fullmatch(cell)]
+    while first and len((above := rows[first - 1]).cells) == len(rows[first].cells):
+        cells = [above.cells[i].lower() for i in columns]
+        if all(cells) and not set(cells) <= MISSING and not any(map(NUMBER.fullmatch, cells)):
+            raise ValueError(f"line {above.line} looks like a header, but names no x and y; {SETTLE}")
+        if not set(cells) <= MISSING and not any(map(NUMBER.fullmatch, cells)):
+            break
+        first -= 1
+    # pandas heads unnamed columns with their numbers.
+    named = [cell for cell in rows[first].cells if cell]
+    if named == ["0", "1"]:
+        if not rows[first].cells[0]:
+            return rows[first + 1 :]
+        raise ValueError(f"line {rows[first].line} could be column numbers or the point (0, 1); {SETTLE}")
+    return rows[first:]
+
+
+def _guessed_columns(rows: list[Row]) -> dict[str, int]:
+    if not rows:
+        raise ValueError("the table has no rows")
+    every = range(max(len(row.cells) for row in rows))
+    numeric = [
+        i for i in every if 2 * sum(bool(NUMBER.fullmatch(row.cell(i))) for row in rows) > _filled(rows, i)
+    ]
+    texts = [i for i in every if i not in numeric and _filled(rows, i)]
+    columns = {"label": texts[0]} if texts else {}
+    if len(numeric) == 3 and all(row.cell(numeric[0]) for row in rows):
+        indexed = _is_index(rows, numeric[0])
+        flagged = all(_number(row, numeric[2]) in (0, 1, 2) for row in rows)
+        if indexed != flagged:
+            columns.setdefault(*(("label", numeric.pop(0)) if indexed else ("visibility", numeric.pop())))
+    if len(numeric) != 2:
+        raise ValueError(f"the table has {len(numeric)} columns of numbers; {SETTLE}")
+    return columns | {"x": numeric[0], "y": numeric[1]}
+
+
+def _filled(rows: list[Row], column: int) -> int:
+    return sum(row.cell(column).lower() not in MISSING for row in rows)
+
+
+def _is_index(rows: list[Row], column: int) -> bool:
+    values = [
+        float(row.cell(column).replace(",", ".")) if NUMBER.fullmatch(row.cell(column)) else None
+        for row in rows
+    ]
+    return values in (list(range(len(rows))), list(range(1, len(rows) + 1)))
+
+
+def _check_decimal_marks(rows: list[Row], columns: tuple[int, int]) -> None:
+    """1,234 is a thousand or about one. It is a decimal only where another number shows its mark to be."""
+    cells = [(row.line, row.cell(column)) for row in rows for column in columns]
+    for mark in ",.":
+        marked = [(line, cell) for line, cell in cells if mark in cell]
+        could_group = all(
+            GROUPED.fullmatch(cell) and float(cell.replace(",", ".")) < 20 for _, cell in marked
+        )
+        if marked and could_group and (mark == "," or len(marked) < sum(bool(cell) for _, cell in cells)):
+            line, cell = marked[0]
+            raise ValueError(
+                f"line {line}: {cell} could be a decimal or thousands; drop the mark or add a digit"
+            )
+
+
+def _number(row: Row, column: int) -> float | None:
+    cell = row.cell(column)
+    if cell.lower() in MISSING:
+        return None
+    if not NUMBER.fullmatch(cell):
+        raise ValueError(f"line {row.line}: {cell[:40]!r} is not a number")
+    return float(cell.replace(",", "."))

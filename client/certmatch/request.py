@@ -1,0 +1,149 @@
+"""What a caller sends."""
+
+import base64
+import binascii
+from math import lgamma, log, pi
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+from certmatch.errors import InputError
+
+
+def _from_base64(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.startswith(("http://", "https://")):
+        raise ValueError("the service fetches no URLs; send the file's bytes as base64")
+    encoded = value.partition(",")[2] if value.startswith("data:") else value
+    try:
+        return base64.b64decode(encoded.encode().translate(None, b" \r\n"), altchars=b"-_", validate=True)
+    except binascii.Error as error:
+        raise ValueError(f"not base64: {error}") from error
+
+
+ImageBytes = Annotated[
+    bytes,
+    BeforeValidator(_from_base64),
+    PlainSerializer(lambda data: base64.b64encode(data).decode(), when_used="json"),
+    WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
+]
+Point = tuple[FiniteFloat, FiniteFloat]
+Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+# Far below the floor, floating point would swallow the noise and the certificate with it.
+Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Side(Strict):
+    image: ImageBytes = Field(repr=False)
+    """An image file, in base64."""
+    keypoints: list[Point | None]
+    """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index."""
+    labels: list[str | None] | None = None
+    """One for each keypoint; echoed back, and never shown to the matcher."""
+    box: Box | None = None
+    """(x0, y0, x1, y1) of the object. A box that follows the keypoints is outside the guarantee."""
+
+
+class Noise(Strict):
+    on: Literal["keypoints", "pixels"] = "keypoints"
+    sigma: Sigma | tuple[Sigma, Sigma] | None = None
+    """Keypoints: in pixels, one number or [for a, for b]. Pixels: on RGB values in [0, 1]."""
+    correlation: Annotated[float, Field(ge=0, lt=0.5)] | None = None
+    """Between neighbours in the keypoint list."""
+
+    @model_validator(mode="after")
+    def _pixel_noise_is_isotropic(self) -> Self:
+        if self.on == "pixels" and (self.correlation or isinstance(self.sigma, tuple)):
+            raise ValueError("pixel noise takes one sigma and no correlation")
+        return self
+
+
+class Options(Strict):
+    model: str | None = Field(None, max_length=200)
+    """A name from /v1/models. Default: the service's default model."""
+    noise: Noise = Noise()
+    similarity: float = Field(0.9, gt=0, le=1)
+    """The share of the core's pairs that a noisy match must keep."""
+    alpha: float = Field(0.001, ge=1e-12, le=0.3)
+    """The accepted probability of a false certificate."""
+    target_radius: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Stop as soon as this joint radius is certified or out of reach; `samples` is then a cap."""
+    samples: int = Field(1000, ge=0, lt=2**53, validate_default=True)
+    """0 only matches: no noise, and a null certificate."""
+    selection_samples: int | None = Field(None, ge=1, lt=2**53)
+    """Default: a tenth of `samples`, and at most 100 with `target_radius`."""
+    seed: int | None = Field(None, ge=0, lt=2**53)
+    """Default: drawn at submit, and recorded. A seed that an attacker knows voids the certificate."""
+    allow_unmatched: bool = False
+    """Points on both sides may go without a partner."""
+
+    @field_validator("samples")
+    @classmethod
+    def _could_certify(cls, samples: int, info: ValidationInfo) -> int:
+        anytime = info.data.get("target_radius") is not None
+        if "alpha" in info.data and (samples or anytime):
+            fewest = fewest_samples(info.data["alpha"], anytime)
+            if samples < fewest:
+                raise ValueError(
+                    f"{samples} can never certify at alpha {info.data['alpha']}; use at least {fewest}"
+                )
+        return samples
+
+    @property
+    def selection(self) -> int:
+        if not self.samples:
+            return 0
+        tenth = max(self.samples // 10, 1)
+        return self.selection_samples or (tenth if self.target_radius is None else min(tenth, 100))
+
+
+class JobRequest(Options):
+    a: Side
+    b: Side
+
+
+class UploadSide(Strict):
+    labels: list[str | None] | None = None
+    box: Box | None = None
+    object: int | None = None
+    """Which object of a COCO or LabelMe file that holds several."""
+
+
+class UploadOptions(Options):
+    a: UploadSide = UploadSide()
+    b: UploadSide = UploadSide()
+
+
+def fewest_samples(alpha: float, anytime: bool) -> int:
+    """The count at which unanimous samples first bound the probability above one half."""
+    samples = 1
+    while samples * log(2) + anytime * (lgamma(samples + 0.5) - lgamma(samples + 1) - log(pi) / 2) <= -log(
+        alpha
+    ):
+        samples += 1
+    return samples
+
+
+def first_input_error(error: ValidationError, within: str = "") -> InputError:
+    """Pydantic's first complaint, without the input, which may be a whole image."""
+    complaint = error.errors(include_input=False)[0]
+    # Union members appear in the location by their type's name.
+    path = [str(part)[:100] for part in complaint["loc"] if "constrained-" not in str(part)]
+    return InputError(".".join(path) or within, complaint["msg"].removeprefix("Value error, "))

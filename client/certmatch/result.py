@@ -1,0 +1,215 @@
+"""What a caller gets back. Unknown fields are ignored, so an old client reads a newer service."""
+
+from datetime import datetime
+from enum import StrEnum
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Radius(Reply):
+    """L2 budgets, each shared by all the points (or pixels) that it covers."""
+
+    a: float
+    """For image a, with b held still."""
+    b: float
+    joint: float
+    """For both images at once."""
+    per_point: float | None
+    """How far every point of both images may move at once. Null for pixel noise."""
+
+
+class Match(Reply):
+    a: int
+    """Position in the caller's own list."""
+    b: int
+    point_a: tuple[float, float]
+    point_b: tuple[float, float]
+    label_a: str | None
+    label_b: str | None
+    count: int | None = None
+    alpha: float | None = None
+    p_lower: float | None = None
+    certified: bool = False
+    radius: Radius | None = None
+
+
+class Unmatched(Reply):
+    a: list[int]
+    b: list[int]
+
+
+class SideRadii(Reply):
+    lower: float
+    """The only one of the three that is a guarantee in every direction."""
+    upper: float
+    volume: float | None
+
+
+class Radii(Reply):
+    a: SideRadii
+    b: SideRadii
+    joint: float
+    per_point: float | None
+
+
+class SampledSize(Reply):
+    half_width_sigmas: float
+    fraction: float
+
+
+class Certificate(Reply):
+    certified: bool
+    reason: str | None
+    """Why it abstained, and what would help."""
+    unstable_points: list[int]
+    """Points of a that kept changing partner, worst first."""
+    similarity: float
+    required_matches: int
+    count: int
+    samples: int
+    selection_samples: int
+    alpha: float
+    p_hat: float
+    p_lower: float
+    mahalanobis_radius: float | None
+    alpha_total: float
+    """The headline, the matches and the subspaces all hold together at this level."""
+    bound: str
+    """`clopper_pearson`, or `beta_mixture_sequence` with a target radius; it serves every bound here."""
+    stopped_because: str
+    """`all_samples`, `target_certified`, `target_ruled_out` or `empty_core`."""
+    target_radius: float | None
+    radii: Radii | None
+    sampled: list[SampledSize]
+
+
+class Subspace(Reply):
+    similarity: float
+    required_matches: int
+    count: int
+    alpha: float
+    p_hat: float
+    p_lower: float
+    radius: Radius | None
+
+
+class NoiseUsed(Reply):
+    on: str
+    sigma: tuple[float, float]
+    correlation: float
+    unit: str
+
+
+class InputRecord(Reply):
+    image_sha256: str
+    keypoints_sha256: str
+    size: tuple[int, int]
+    box: tuple[float, float, float, float]
+    points: int
+
+
+class Provenance(Reply):
+    model: str
+    weights_sha256: str | None
+    backbone: str | None
+    backbone_sha256: str | None
+    seed: int
+    allow_unmatched: bool
+    device: str
+    version: str
+    a: InputRecord
+    b: InputRecord
+
+
+class Result(Reply):
+    matches: list[Match]
+    unmatched: Unmatched
+    certificate: Certificate | None
+    subspaces: list[Subspace]
+    noise: NoiseUsed | None
+    provenance: Provenance
+    warnings: list[str]
+
+    def certified_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """The certified matches as two float32 arrays (k, 2), as `cv2.findHomography` takes them."""
+        pairs = [(match.point_a, match.point_b) for match in self.matches if match.certified]
+        a, b = np.array(pairs, dtype=np.float32).reshape(-1, 2, 2).transpose(1, 0, 2).copy()
+        return a, b
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELED = "canceled"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (Status.QUEUED, Status.RUNNING)
+
+
+class Progress(Reply):
+    done: int
+    total: int
+
+
+class Job(Reply):
+    id: str
+    status: Status
+    progress: Progress
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    result: Result | None = None
+    error: str | None = None
+
+
+class JobPage(Reply):
+    jobs: list[Job]
+    """Newest first, without their results."""
+    next: str | None
+    """Pass as `cursor` for the next page."""
+
+
+class ModelNoise(Reply):
+    sigma: float
+    """For ten points, in pixels of a 256 x 256 box."""
+    sigma_by_count: dict[int, float]
+    """Empty for a model whose noise has not been searched."""
+    correlation: float
+    pixel_sigma: float | None
+    """Null for a model that cannot be certified against pixel noise."""
+
+
+class ModelLimits(Reply):
+    max_points: int
+    allow_unmatched: bool
+
+
+class ModelInfo(Reply):
+    name: str
+    default: bool = False
+    backbone: str | None
+    weights_sha256: str | None
+    noise: ModelNoise
+    limits: ModelLimits
+
+
+class ModelList(Reply):
+    models: list[ModelInfo]
+
+
+class Problem(Reply):
+    """RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    field: str | None = None
