@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    steps: int = 2000
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.1
+    seed: int = 0
+    sigma: float = 8.0  # each pair's keypoint noise is uniform up to this, in pixels of the 256 frame
+    correlation: float = 0.2  # likewise
+    copies: int = 2  # CR-OSRS's n
+    similarity_weight: float = 0.01  # CR-OSRS's beta
+    node_dropout: float = 0.4  # share of batches in which one view loses points
+    partial_share: float = 0.2  # share of batches with stray points on both sides
+    corrupted: float = 0.0  # share of labels spoiled on purpose, to study label noise
