@@ -1,0 +1,131 @@
+"""Every command and flag."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+EXIT_CODES = "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained, 1 error, 2 bad usage."
+DATA_HELP = "a COCO keypoints file, or willow:DIR, spair:DIR or voc:DIR; may be repeated"
+MODEL_HELP = "a model's name, or a checkpoint's path"
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "certmatch", description="Match keypoints between two images, and certify the match."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+
+    serve = command("serve", "Run the API; without CERTMATCH_REDIS_URL it runs the jobs too.")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8000)
+    serve.add_argument("--allow-open", action="store_true", help="listen beyond loopback with no API key")
+
+    worker = command("worker", "Run a Celery worker on CERTMATCH_REDIS_URL.")
+    lanes = ["keypoints", "pixels"]
+    worker.add_argument(
+        "--queue", choices=lanes, help="take only these jobs (default: a process for each queue)"
+    )
+    worker.add_argument("--check", action="store_true", help="only check that a worker on this host is ready")
+
+    certify = command("certify", "Certify one pair.", EXIT_CODES)
+    for name in ("image_a", "keypoints_a", "image_b", "keypoints_b"):
+        certify.add_argument(name, type=Path)
+    for side in "ab":
+        certify.add_argument(f"--box-{side}", type=float, nargs=4, metavar=("X0", "Y0", "X1", "Y1"))
+        certify.add_argument(
+            f"--object-{side}", type=int, metavar="N", help="which object of a file with several"
+        )
+    certify.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    certify.add_argument("--plot", type=Path, metavar="PNG", help="write the overlay")
+    _job_flags(certify)
+
+    batch = command("batch", "Certify many pairs into a JSON Lines file; run it again to resume.", EXIT_CODES)
+    batch.add_argument(
+        "pairs", type=Path, help="CSV: image_a, keypoints_a, image_b, keypoints_b, relative to it"
+    )
+    batch.add_argument("--out", type=Path, required=True)
+    batch.add_argument("--concurrency", type=_positive, default=4, help="jobs in flight, with --url")
+    _job_flags(batch)
+
+    train = command("train", "Train a model.")
+    _data_flags(train, ["train", "trainval"], model=False)
+    train.add_argument("--out", type=Path, required=True, help="the checkpoint to write")
+    train.add_argument(
+        "--architecture", default="otgm", help="otgm, gmn, pca-gm, cie-h, ngmv2, common or asar"
+    )
+    train.add_argument(
+        "--backbone", default="dinov2-small", help="dinov2-small, dinov2-base, vgg16 or resnet18"
+    )
+    train.add_argument("--steps", type=_positive, default=2000)
+    train.add_argument(
+        "--images", type=_positive, default=700, help="per data set, augmented copies included"
+    )
+    train.add_argument("--warps", type=int, default=120, help="strongly warped copies per data set")
+    train.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="see docs/training.md"
+    )
+
+    calibrate = command(
+        "calibrate", "Search a model's noise on validation pairs, and store it in its checkpoint."
+    )
+    _data_flags(calibrate, ["val"])
+    calibrate.add_argument("--out", type=Path, help="store it in this checkpoint instead")
+    calibrate.add_argument("--pairs", type=_positive, default=100)
+    calibrate.add_argument("--samples", type=_positive, default=100)
+    calibrate.add_argument(
+        "--dense", type=_positive, nargs="*", default=[30, 100], help="point counts, on warps"
+    )
+    calibrate.add_argument(
+        "--pixels", action="store_true", help="search the pixel sigma instead (slow on a CPU)"
+    )
+
+    evaluate = command("evaluate", "Score a model's accuracy and certificates.")
+    audit = command(
+        "audit", "Attack a model's certificates.", "Exits with 1 if one breaks inside its radius."
+    )
+    for scoring in (evaluate, audit):
+        _data_flags(scoring, ["test", "val", "train"])
+        scoring.add_argument("--pairs", type=_positive, default=100, help="how many to certify")
+        scoring.add_argument(
+            "--sigma", type=float, help="in pixels of the 256 x 256 frame (default: the model's)"
+        )
+        scoring.add_argument("--correlation", type=float)
+        scoring.add_argument("--samples", type=_positive, default=1000)
+        scoring.add_argument("--similarity", type=float, default=0.9)
+        scoring.add_argument("--alpha", type=float, default=0.001)
+        scoring.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
+    evaluate.add_argument(
+        "--per-class", type=_positive, default=500, help="most pairs of a class, for accuracy"
+    )
+    evaluate.add_argument("--plot", type=Path, metavar="PNG", help="write the certified-accuracy plot")
+    return parser
+
+
+def _job_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--url", help="a running service (default: in this process); key in CERTMATCH_API_KEY"
+    )
+    parser.add_argument("--model")
+    parser.add_argument("--noise", choices=["keypoints", "pixels"], default="keypoints")
+    parser.add_argument("--sigma", type=float, help="in pixels (default: the model's, scaled to the box)")
+    for name in ("correlation", "similarity", "alpha", "target-radius"):
+        parser.add_argument(f"--{name}", type=float)
+    for name in ("samples", "selection-samples", "seed"):
+        parser.add_argument(f"--{name}", type=int)
+    parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")
+
+
+def _data_flags(parser: ArgumentParser, splits: list[str], model: bool = True) -> None:
+    if model:
+        parser.add_argument("model", help=MODEL_HELP)
+    parser.add_argument("--data", action="append", required=True, help=DATA_HELP)
+    parser.add_argument("--split", choices=splits, default=splits[0])
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError("must be at least 1")
+    return int(text)
