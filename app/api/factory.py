@@ -6,28 +6,24 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
-from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic.json_schema import models_json_schema
 
-from app.api import jobs, service, submit
+from app.api import jobs, page, service, submit
 from app.api.context import Service
 from app.api.gate import PROTECTED, Gate
+from app.api.page import WEB
 from app.api.problems import install_problem_handlers
 from certmatch.request import JobRequest
 from certmatch.result import Problem
 from worker.fleet import Fleet
 from worker.jobs import Jobs
 from worker.settings import Settings
-
-WEB = Path(__file__).parents[1] / "web"
-PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -42,13 +38,9 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="certmatch", summary=summary, version=version("certmatch-service"), lifespan=lifespan)
     app.add_middleware(Gate, settings=settings)
     install_problem_handlers(app)
-    for router in (submit.router, jobs.router, service.router):
+    for router in (submit.router, jobs.router, service.router, page.router):
         app.include_router(router)
     app.mount("/web", StaticFiles(directory=WEB, follow_symlink=True))
-
-    @app.get("/", include_in_schema=False)
-    def page() -> FileResponse:
-        return FileResponse(WEB / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
 
     app.openapi = cache(partial(_completed, app.openapi))  # type: ignore[method-assign]
     return app

@@ -67,17 +67,17 @@ async def upload(
             ("a", image_a, keypoints_a, chosen.a),
             ("b", image_b, keypoints_b, chosen.b),
         ):
-            content = _content(keypoints, f"keypoints_{key}", settings.max_keypoint_file_bytes)
+            content = content_of(keypoints, f"keypoints_{key}", settings.max_keypoint_file_bytes)
             found = read_keypoints(content, extra.object, f"keypoints_{key}")
             sides[key] = side_from_file(
-                _content(image, f"image_{key}", settings.max_image_bytes), found, extra, key
+                content_of(image, f"image_{key}", settings.max_image_bytes), found, extra, key
             )
         return JobRequest(**dict(chosen) | sides)
 
     return await _accept(parse, caller, idempotency_key, response, wait)
 
 
-def _content(file: UploadFile, field: str, limit: int) -> bytes:
+def content_of(file: UploadFile, field: str, limit: int) -> bytes:
     if (file.size or 0) > limit:
         raise TooLarge(field, f"the file is over the limit of {limit} bytes")
     return file.file.read()

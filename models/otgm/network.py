@@ -19,7 +19,7 @@ SCHEDULE_RATE = 10  # the schedule's few numbers must move much further in train
 
 @dataclass(frozen=True)
 class OtgmSettings:
-    taps: int = 3  # how many of the backbone's layers the head reads, deepest first
+    taps: int = 1  # how many of the backbone's layers the head reads, deepest first
     width: int = 64
     message_width: int = 24
     graph_layers: int = 2
@@ -35,8 +35,7 @@ class OtgmSettings:
     dropout: float = 0.2
     head_dropout: float = 0.5  # training pairs solved without the head, as if of a class it never saw
     matching_share: float = 0.98  # OTGM's beta; the rest of the loss is the gates' L0
-    anchor_weight: float = 0.0  # holds the head's similarities near the backbone's
-    aw2: float = 0.0
+    anchor_weight: float = 10.0  # holds the head's similarities near the backbone's
 
 
 class Otgm(Trainable):
@@ -98,7 +97,7 @@ class Otgm(Trainable):
             plan_loss(solution.log_plan, truth)
             + info_nce(terms["head_similarity"], truth.shared) * (0.3 if truth.same_scene else 1)
             + TRANSPORT_DISTANCE_WEIGHT * terms["transport_distance"]
-            + settings.anchor_weight * drift * (1 if truth.same_scene else settings.aw2)
+            + settings.anchor_weight * drift
         )
         denoising = terms.get("l0", 0)
         return settings.matching_share * matching + (1 - settings.matching_share) * denoising, solution

@@ -1,0 +1,33 @@
+// A result as a sentence and two tables. Labels are the user's text, so only textContent is ever set.
+
+// Rounding a bound up would claim more than was proved.
+const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1000) / 1000).toFixed(3));
+const bounds = (claim) => [claim.p_lower, claim.radius?.joint, claim.radius?.per_point].map(floored);
+const named = (index, label) => (label ? `${index} ${label}` : index);
+
+function fill(id, rows) {
+  const body = document.querySelector(`#${id} tbody`);
+  body.replaceChildren();
+  for (const cells of rows) {
+    const row = body.insertRow();
+    for (const cell of cells) row.insertCell().textContent = cell;
+  }
+  body.parentElement.hidden = !rows.length;
+}
+
+export function showTables(result) {
+  const warnings = (result?.warnings ?? []).map((text) => Object.assign(document.createElement("li"), { textContent: text }));
+  document.getElementById("warnings").replaceChildren(...warnings);
+  document.getElementById("tables").hidden = !result;
+  if (!result) return;
+  fill("matches", result.matches.map((m) => [named(m.a, m.label_a), named(m.b, m.label_b), m.certified ? "yes" : "no", ...bounds(m)]));
+  fill("subspaces", result.subspaces.map((row) => [row.required_matches, row.similarity, row.count, ...bounds(row)]));
+}
+
+export function summary({ certificate, matches }) {
+  if (!certificate) return `Matched ${matches.length} pairs, with no certificate.`;
+  if (!certificate.certified) return `Abstained. ${certificate.reason}`;
+  const { joint, per_point } = certificate.radii;
+  return `Certified at alpha ${certificate.alpha}: most noisy matches keep ${certificate.required_matches} of these ` +
+    `${matches.length} pairs while the points move by ${floored(joint)} px in all, or each by ${floored(per_point)} px.`;
+}

@@ -1,0 +1,58 @@
+"""The data sets and their protocols. DATA names the folder; docs/benchmarks.md has its layout."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from certmatch.images import decode_image
+from models.datasets.instances import FRAME, Pair, shuffled_pair, to_frame
+from models.datasets.layouts import Dataset, read_dataset
+from models.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
+
+DATA = Path(os.environ.get("DATA", Path(__file__).parents[2] / "shared" / "data"))
+WILLOW = f"willow:{DATA / 'WILLOW-ObjectClass'}"
+
+
+@cache
+def dataset(name: str) -> Dataset:
+    return read_dataset(WILLOW if name == "willow" else str(DATA / name / "keypoints.json"))
+
+
+def willow_sample(count: int = 100, split: str = "test") -> list[Pair]:
+    return balanced_pairs([dataset("willow")], split, count)
+
+
+def animal_pairs() -> list[Pair]:
+    return class_pairs(dataset("animals"), per_class=100, min_points=6, min_shared=4)
+
+
+def animal_warps(corners: int | None = None) -> list[Pair]:
+    return warp_pairs(dataset("animals").instances("test"), corners=corners)
+
+
+def outlier_pairs(outliers: int, seed: int = 0) -> list[Pair]:
+    """Cars and Motorbikes: the inliers, and that many of each side's own outliers."""
+    rng, folder, pairs = np.random.default_rng(seed), DATA / "outliers", []
+    for record in json.loads((folder / "pairs.json").read_bytes()):
+        if record["in_willow_training"]:
+            continue
+        inliers, sides = record["inliers"], []
+        for side in (record["a"], record["b"]):
+            points = np.array(side["keypoints"], dtype=float)
+            points = np.vstack([points[:inliers], rng.permutation(points[inliers:])[:outliers]])
+            sides.append(to_frame(decode_image((folder / side["image"]).read_bytes()), points))
+        pairs.append(shuffled_pair(record["category"], sides, inliers, rng))
+    return pairs
+
+
+def with_strays(pairs: list[Pair], strays: int, seed: int = 0) -> list[Pair]:
+    """Pairs whose points all have partners, with random points added to both sides."""
+    rng, result = np.random.default_rng(seed), []
+    for pair in pairs:
+        labelled = (pair.a, pair.points_a), (pair.b, pair.points_b[pair.truth])
+        sides = [(view, np.vstack([points, rng.uniform(0, FRAME, (strays, 2))])) for view, points in labelled]
+        result.append(shuffled_pair(pair.category, sides, len(pair.truth), rng))
+    return result

@@ -1,0 +1,142 @@
+import base64
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.cluster import EXAMPLE_FILES
+from tests.helpers import (
+    MATCHERS,
+    POINTS_A,
+    TRUTH,
+    body,
+    ended,
+    request_for,
+    submit,
+    under_way,
+)
+
+WAIT = {"Prefer": "wait=100"}
+FIELDS = ("image_a", "keypoints_a", "image_b", "keypoints_b")
+FILES = {name: path.read_bytes() for name, path in zip(FIELDS, EXAMPLE_FILES, strict=True)}
+
+
+def job_ids(cluster):
+    return [job["id"] for job in cluster.http.get("/v1/jobs?limit=200").json()["jobs"]]
+
+
+def test_json_and_upload_give_the_in_process_result_in_both_ways_of_running(service, engine):
+    options = {"seed": 7, "noise": {"sigma": 10}}
+    expected = engine.run_job(request_for(**options)).model_dump(mode="json")
+    assert 0 < expected["certificate"]["count"] < 1000
+    for reply in (
+        service.http.post("/v1/jobs", json=body(**options), headers=WAIT),
+        service.http.post(
+            "/v1/jobs/upload", files=FILES, data={"options": json.dumps(options)}, headers=WAIT
+        ),
+    ):
+        assert (reply.status_code, reply.json()["result"]) == (202, expected)
+        assert service.http.get(reply.headers["Location"]).json() == reply.json()
+
+
+@pytest.mark.parametrize("model", MATCHERS)
+def test_every_matcher_is_listed_and_certifies_the_example(embedded, model):
+    assert model in [one["name"] for one in embedded.http.get("/v1/models").json()["models"]]
+    result = ended(embedded, submit(embedded, model=model, samples=60, noise={"sigma": 0.5}))["result"]
+    assert ([match["b"] for match in result["matches"]], result["certificate"]["certified"]) == (TRUTH, True)
+
+
+def test_the_openapi_example_works(embedded):
+    operation = embedded.http.get("/openapi.json").json()["paths"]["/v1/jobs"]["post"]
+    example = operation["requestBody"]["content"]["application/json"]["example"]
+    assert embedded.http.post("/v1/jobs", json=example, headers=WAIT).json()["result"]["certificate"][
+        "certified"
+    ]
+
+
+def test_a_pixel_job_shows_progress_holds_up_no_other_and_cancels(service):
+    location = submit(service, noise={"on": "pixels"}, samples=10_000)
+    assert under_way(service, location)["progress"]["total"] == 11_000
+    assert ended(service, submit(service, samples=20))["status"] == "succeeded"
+    assert service.http.get(location, headers={"Prefer": "wait=0.1"}).json()["status"] == "running"
+    assert service.http.get(f"{location}/overlay.png").status_code == 409
+    assert service.http.post(f"{location}/cancel").json()["status"] == "canceled"
+
+
+def test_listing_pages_newest_first_and_delete_removes(service):
+    locations = [submit(service, samples=0) for _ in range(3)]
+    first = service.http.get("/v1/jobs?limit=2").json()
+    second = service.http.get("/v1/jobs", params={"limit": 1, "cursor": first["next"]}).json()
+    assert [f"/v1/jobs/{job['id']}" for job in first["jobs"] + second["jobs"]] == locations[::-1]
+    assert service.http.delete(locations[0]).status_code == 204
+    assert service.http.get(locations[0]).status_code == 404
+
+
+def test_an_idempotency_key_gives_one_job_and_refuses_another_body(service):
+    def post(seed):
+        return service.http.post(
+            "/v1/jobs", json=body(samples=0, seed=seed), headers={"Idempotency-Key": "once"}
+        )
+
+    with ThreadPoolExecutor(6) as pool:
+        assert len({reply.json()["id"] for reply in pool.map(post, [None] * 6)}) == 1
+    assert (post(1).status_code, post(1).json()["field"]) == (422, "Idempotency-Key")
+
+
+def test_a_matcher_that_raises_fails_its_job_and_shows_in_metrics_and_logs(service):
+    job = ended(service, submit(service, model="raising"))
+    assert (job["status"], job["error"]) == ("failed", "RuntimeError: the licence server is down")
+    ended(service, submit(service, samples=20))
+    families = text_string_to_metric_families(service.http.get("/metrics").text)
+    samples = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
+    assert samples["certmatch_jobs_total", "failed"] == 1
+    assert samples["certmatch_samples_per_second", "keypoints"] > 0
+    lines = [json.loads(line) for line in service.log().splitlines() if job["id"] in line]
+    assert {"job queued", "job running", "job failed"} <= {line["event"] for line in lines}
+
+
+def side(**changes):
+    return {"a": body()["a"] | changes}
+
+
+@pytest.mark.parametrize(
+    ("change", "field", "cause"),
+    [
+        (side(image=base64.b64encode(b"text").decode()), "a.image", "not an image"),
+        (side(image=base64.b64encode(FILES["image_a"][:9000]).decode()), "a.image", "cannot be decoded"),
+        (side(image="https://example.com/a.jpg"), "a.image", "fetches no URLs"),
+        (side(keypoints=[[1, 2], [float("nan"), 2]]), "a.keypoints.1.0", "finite"),
+        (side(keypoints=[[1, 2], [2, float("inf")]]), "a.keypoints.1.1", "finite"),
+        (side(keypoints=[[1, 2], None, [999, 2]]), "a.keypoints.2", "outside the 370 x 250 image"),
+        (side(keypoints=[[1, 2], None]), "a.keypoints", "at least two"),
+        (side(keypoints=[[0.1, 0.2], [0.5, 0.9]]), "a.keypoints", "[0, 1]"),
+        (side(keypoints=[point[::-1] for point in POINTS_A]), "a.keypoints.2", "swapped"),
+        (side(keypoints=[[5, 5]] * 513), "a.keypoints", "limit of 512"),
+        (side(keypoints=[[5, 5]] * 65) | {"model": "rrwm"}, "a.keypoints", "limit of 64"),
+        (side(labels=["x"]), "a.labels", "1 labels for 10"),
+        (side(labels=["x" * 201] * 10), "a.labels.0", "200 characters"),
+        (side(box=[200, 100, 50, 50]), "a.box", "x0 < x1"),
+        ({"samples": 9}, "samples", "at least 10"),
+        ({"samples": 10**6 + 1}, "samples", "limit"),
+        ({"samples": 10_001, "noise": {"on": "pixels"}}, "samples", "limit"),
+        ({"noise": {"correlation": 0.5}}, "noise.correlation", "less than 0.5"),
+        ({"noise": {"on": "pixels"}, "model": "patches"}, "noise.on", "pixel noise"),
+        ({"allow_unmatched": True, "model": "sm"}, "allow_unmatched", "smaller side whole"),
+        ({"model": "models/weights/otgm.safetensors"}, "model", "no model is named"),
+        ({"model": "tests.plug_ins:Identity"}, "model", "no model is named"),
+        ({"sigma": 3}, "sigma", "not permitted"),
+    ],
+)
+def test_bad_input_names_its_field_and_cause_and_makes_no_job(embedded, change, field, cause):
+    before = job_ids(embedded)
+    reply = embedded.http.post("/v1/jobs", content=json.dumps(body() | change))
+    assert (reply.status_code, reply.headers["Content-Type"]) == (422, "application/problem+json")
+    assert reply.json()["field"] == field
+    assert cause in reply.json()["detail"]
+    assert job_ids(embedded) == before
+
+
+def test_an_upload_with_a_stray_field_is_refused(embedded):
+    reply = embedded.http.post("/v1/jobs/upload", files=FILES, data={"samples": "50"})
+    assert (reply.status_code, reply.json()["field"]) == (422, "samples")

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks.cluster import EXAMPLE_FILES, free_port
+from certmatch import Client, InputError, ServiceError
+from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, partners
+
+
+@pytest.fixture
+def client(embedded):
+    with Client(embedded.url) as client:
+        yield client
+
+
+def test_paths_bytes_images_and_arrays_give_one_result(client):
+    pixels = np.array(Image.open(LEFT))
+    images = (str(LEFT), LEFT.read_bytes(), Image.open(LEFT), pixels, pixels / 255)
+    points = (EXAMPLE_FILES[1], EXAMPLE_FILES[1].read_bytes(), POINTS_A, np.array(POINTS_A), tuple(POINTS_A))
+    pairs = [(image, side, RIGHT, POINTS_B) for image, side in zip(images, points, strict=True)]
+    results = client.certify_many(pairs, samples=50, seed=1, noise={"sigma": 12})
+    assert all(result.matches == results[0].matches for result in results)
+
+
+def test_one_bad_pair_does_not_stop_the_others(client):
+    bad, good = client.certify_many([(LEFT, [[1, 2], [999, 2]], RIGHT, POINTS_B), EXAMPLE_FILES], samples=20)
+    assert (type(bad), bad.field, partners(good)) == (InputError, "a.keypoints.1", TRUTH)
+
+
+def test_a_lost_reply_is_retried_without_a_second_job(client, monkeypatch):
+    send, replies = httpx.Client.request, []
+
+    def lossy(self, *args, **options):
+        replies.append(send(self, *args, **options))
+        if len(replies) == 1:
+            raise httpx.ReadError("the reply was lost")
+        return replies[-1]
+
+    monkeypatch.setattr(httpx.Client, "request", lossy)
+    assert client.submit(*EXAMPLE_FILES, samples=0).id == replies[0].json()["id"]
+
+
+def test_wait_times_out_and_a_canceled_job_raises(client):
+    job = client.submit(*EXAMPLE_FILES, model="slow", samples=10**6)
+    with pytest.raises(TimeoutError):
+        client.wait(job.id, timeout=0.1)
+    client.cancel(job.id)
+    with pytest.raises(ServiceError, match="canceled"):
+        client.wait(job.id)
+
+
+def test_an_unreachable_service_is_named():
+    with pytest.raises(ServiceError, match="cannot reach"):
+        Client(f"http://127.0.0.1:{free_port()}", retry_seconds=0).models()
+
+
+def test_the_homography_example_runs(embedded):
+    output = subprocess.check_output([sys.executable, "examples/homography.py", embedded.url], text=True)
+    assert output.startswith("10 certified matches")

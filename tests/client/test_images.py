@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from certmatch.checks import check_side
+from certmatch.images import decode_image, displayed_size
+from certmatch.request import Side
+from tests.helpers import LEFT, encoded
+
+COLOUR = Image.open(LEFT).convert("RGB")
+GREY, PALETTE = COLOUR.convert("L"), COLOUR.quantize(64)
+
+
+def deep(bits):
+    return Image.fromarray(np.rint(np.array(GREY) / 255 * (2**bits - 1)).astype(np.uint16))
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (encoded(deep(16)), GREY),
+        (encoded(deep(12)), GREY),
+        (encoded(deep(12), "TIFF"), GREY),
+        (encoded(GREY), GREY),
+        (encoded(PALETTE), PALETTE),
+        (encoded(COLOUR.convert("CMYK"), "TIFF"), COLOUR),
+        (encoded(COLOUR, "WEBP", lossless=True), COLOUR),
+        (encoded(COLOUR, "TIFF"), COLOUR),
+    ],
+    ids=["16-bit", "12-bit", "12-bit-tiff", "grey", "palette", "cmyk", "webp", "tiff"],
+)
+def test_every_kind_of_file_decodes_to_its_8_bit_rgb_copy(data, expected):
+    assert np.array_equal(decode_image(data), expected.convert("RGB"))
+
+
+def test_a_cmyk_jpeg_keeps_its_colours():
+    decoded = decode_image(encoded(COLOUR.convert("CMYK"), "JPEG", quality=98))
+    assert np.abs(np.array(decoded, int) - np.array(COLOUR)).mean() < 2
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP", "JPEG"])
+def test_exif_rotation_is_applied(format):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = encoded(COLOUR.transpose(Image.Transpose.ROTATE_90), format, exif=exif)
+    assert displayed_size(data) == COLOUR.size
+    assert np.abs(np.array(decode_image(data), int) - np.array(COLOUR)).mean() < 8
+
+
+def test_colour_under_transparency_changes_nothing():
+    first = np.array(COLOUR.convert("RGBA"))
+    first[:100, :, 3] = 0
+    second = first.copy()
+    second[:100, :, :3] = (255, 0, 0)
+    assert np.array_equal(*(decode_image(encoded(Image.fromarray(one))) for one in (first, second)))
+
+
+def test_an_overhanging_box_is_clipped_and_odd_points_warn():
+    side = Side(image=b"", keypoints=[(10, 10), None, (10, 10), (90, 95)], box=(-3, -2, 104, 90))
+    checked = check_side(side, (100, 100), "a")
+    assert checked.box == (0, 0, 100, 90)
+    assert "points 3 lie outside the box" in checked.warnings[0]
+    assert "points 0, 2 are duplicates" in checked.warnings[1]

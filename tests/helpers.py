@@ -1,0 +1,66 @@
+import io
+import json
+import os
+
+import pytest
+from PIL import Image
+
+from benchmarks.cluster import EXAMPLE, EXAMPLE_FILES, wait_until
+from certmatch.sides import build_request
+
+TRUTH = json.loads((EXAMPLE / "truth.json").read_text())
+POINTS_A, POINTS_B = (json.loads(path.read_text()) for path in EXAMPLE_FILES[1::2])
+LEFT, RIGHT = EXAMPLE_FILES[::2]
+SOLVERS = ("gmn", "pca-gm", "cie-h", "ngmv2", "common", "asar")
+MATCHERS = ("otgm", "otgm-willow", "transport", "rrwm", "ipfp", "sm", *SOLVERS, "patches")
+PLUG_INS = {
+    "patches": "examples.patch_matcher:PatchMatcher",
+    "slow": "tests.plug_ins:Slow",
+    "fatal": "tests.plug_ins:Fatal",
+    "raising": "tests.plug_ins:raising",
+}
+SERVICE_SETTINGS = {"matchers": json.dumps(PLUG_INS), "device": "cpu", "lease_seconds": 4}
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def request_for(image_a=LEFT, points_a=POINTS_A, image_b=RIGHT, points_b=POINTS_B, **options):
+    return build_request(image_a, points_a, image_b, points_b, **{"model": "otgm", "seed": 7, **options})
+
+
+def body(**options):
+    return request_for(**options).model_dump(mode="json", exclude_defaults=True)
+
+
+def partners(result):
+    return [match.b for match in result.matches]
+
+
+def encoded(image: Image.Image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def submit(cluster, **options):
+    reply = cluster.http.post("/v1/jobs", json=body(**options))
+    assert reply.status_code == 202, reply.text
+    return reply.headers["Location"]
+
+
+def job_when(cluster, location, condition):
+    def job():
+        reply = cluster.http.get(location)
+        return reply.is_success and condition(reply.json()) and reply.json()
+
+    return wait_until(job)
+
+
+def under_way(cluster, location):
+    return job_when(cluster, location, lambda job: job["status"] == "running" and job["progress"]["done"])
+
+
+def ended(cluster, location):
+    return job_when(cluster, location, lambda job: job["finished_at"])

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.data import willow_sample
+from models.certify.smoothing import Smoothing
+from models.datasets.instances import Pair
+from models.default_noise import DefaultNoise
+from models.evaluation import audit
+from models.evaluation.scores import accuracy, certified_scores, certify_pair, certify_pairs
+from models.losses import disagreement
+from models.network import graph_at
+from models.otgm.gates import Gates, expected_l0
+from models.otgm.network import Otgm, OtgmSettings
+from models.training.calibration import climb
+from models.training.corpus import Corpus, Example
+from models.training.loop import train
+from models.training.settings import TrainingSettings
+from tests.helpers import TRUTH
+from tests.plug_ins import Identity
+
+
+def test_gates_neither_all_close_nor_all_stay_open_and_close_more_around_corrupted_points(data, engine):
+    matcher, rng, gates = engine.matchers["otgm-willow"], np.random.default_rng(0), []
+    for pair in willow_sample(20):
+        prepared, points = matcher.prepare_soft(pair.a, pair.b), pair.points_a.clone()
+        points[:3] = torch.from_numpy(rng.uniform(0, 256, (3, 2)))
+        sides = zip(prepared.maps, (points, pair.points_b[pair.truth]), strict=True)
+        terms = matcher.network(*(graph_at(maps, (at / 256).float()[None]) for maps, at in sides)).terms
+        gates.append(terms["gates_across"][0])
+    gates = torch.stack(gates)
+    assert (gates < 0.1).float().mean() > 0.05
+    assert (gates > 0.9).float().mean() > 0.05
+    true_pairs = gates.diagonal(dim1=1, dim2=2)
+    assert true_pairs[:, :3].mean() < true_pairs[:, 3:].mean() - 0.1
+
+
+def test_expected_l0_is_the_share_of_sampled_gates_that_are_open():
+    torch.manual_seed(0)
+    gates, nodes = Gates(4).train(), torch.zeros(1, 300, 4)
+    gates.bias.data.fill_(-1)
+    sampled, logits = gates(nodes, nodes, torch.zeros(1, 300, 300))
+    assert (sampled > 0).float().mean().item() == pytest.approx(expected_l0(logits).item(), abs=0.01)
+
+
+def test_the_similarity_term_counts_ordered_pairs_of_different_copies():
+    same, swapped = torch.eye(4), torch.eye(4)[[1, 0, 2, 3]]
+    assert disagreement(torch.stack([same, same]), 2, 4) == 0
+    assert disagreement(torch.stack([same, swapped]), 2, 4) == 2 * (1 - 2 / 4)
+
+
+def test_training_is_seeded():
+    rng = np.random.default_rng(0)
+    corpus = Corpus([Example("thing", torch.randn(4, 4, 8).half(), rng.random((6, 2))) for _ in range(4)], [])
+    first, again, other = (
+        train(lambda: Otgm((8,), OtgmSettings()), [corpus], TrainingSettings(3, seed=seed)).input.weight
+        for seed in (1, 1, 2)
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("start", [0.5, 3, 20])
+def test_the_search_finds_the_peak_also_from_where_all_abstain(start):
+    assert climb(lambda sigma: max(sigma * (8 - sigma), 0), start) == pytest.approx(4, rel=0.1)
+
+
+def test_a_wrong_core_scores_zero_however_stable(example):
+    truths = [("x", [0, 1, 2, 3]), ("y", [1, 0, 2, 3]), ("y", [1, 0, 2, 3]), ("y", [1, 0, 2, 3])]
+    pairs = [Pair(name, *example[0], *[torch.zeros(4, 2)] * 2, torch.tensor(truth)) for name, truth in truths]
+    scores = certified_scores(certify_pairs(Identity("cpu"), pairs, DefaultNoise(), Smoothing()))
+    assert accuracy(Identity("cpu"), pairs) == (1 + 0.5) / 2
+    assert scores["certified_accuracy"] == {"0": 0.25, "1": 0.25, "2": 0.25, "4": 0.25, "8": 0}
+    assert scores["mean_lower_radius"] == pytest.approx(2 * 2.463263 / 4)
+    assert scores["acr"]["lower"] == pytest.approx((2 * 2.463263) ** 2 / 4)
+
+
+def test_the_audit_passes_true_radii_and_catches_inflated_ones(engine, example, monkeypatch):
+    matcher, pair = engine.matchers["otgm"], Pair("bike", *example[0], *example[1], torch.tensor(TRUTH))
+    certified = certify_pair(matcher, pair, DefaultNoise.fixed(5), Smoothing(), seed=0)
+    assert [finding.inside for finding in audit.audit_pair(matcher, certified, 0)] == ["held"] * 4
+    monkeypatch.setattr(audit, "BUDGETS", audit.BUDGETS[:2] * 8)
+    assert "broken" in [finding.inside for finding in audit.audit_pair(matcher, certified, 0)]

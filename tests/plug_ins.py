@@ -1,0 +1,38 @@
+"""Matchers that misbehave in known ways."""
+
+import os
+import signal
+import time
+
+import torch
+
+from models.pairwise import pairwise
+
+
+class Slow:
+    """A millisecond a sample, on any machine. Its answer depends on the noise, so a wrong seed shows."""
+
+    def __init__(self, device):
+        pass
+
+    def prepare(self, a, b, allow_unmatched=False):
+        def match(points_a, points_b):
+            time.sleep(len(points_a) / 1000)
+            return points_b[..., 1].argsort().gather(1, points_a[..., 1].argsort().argsort())
+
+        return match
+
+
+class Fatal(Slow):
+    def prepare(self, a, b, allow_unmatched=False):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Identity(Slow):
+    def prepare(self, a, b, allow_unmatched=False):
+        return lambda points_a, points_b: torch.arange(points_a.shape[1]).expand(len(points_a), -1)
+
+
+@pairwise
+def raising(a, points_a, b, points_b):
+    raise RuntimeError("the licence server is down")

@@ -1,0 +1,85 @@
+"""Real processes, killed in mid-job."""
+
+import signal
+import time
+
+import pytest
+
+from benchmarks.cluster import Cluster, wait_until
+from models.catalogue import catalogue
+from tests.helpers import PLUG_INS, SERVICE_SETTINGS, body, ended, request_for, submit, under_way
+from worker.jobs import Jobs
+from worker.run_job import Engine
+from worker.settings import Settings
+
+JOB = {"model": "slow", "samples": 1500, "noise": {"sigma": 2}}
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    engine = Engine({"slow": catalogue(plug_ins=PLUG_INS)["slow"]}, Settings(device="cpu"))
+    result = engine.run_job(request_for(**JOB)).model_dump(mode="json")
+    assert 0 < result["certificate"]["count"] < 1500
+    return result
+
+
+@pytest.fixture(scope="module", params=[0, 1], ids=["embedded", "celery"])
+def cluster(request, tmp_path_factory):
+    if request.param:
+        request.getfixturevalue("redis_server")
+    settings = SERVICE_SETTINGS | {"lease_seconds": 2, "batch_size": 50}
+    with Cluster(tmp_path_factory.mktemp("recovery"), request.param, **settings) as cluster:
+        yield cluster
+
+
+def parent_of_the_runner(cluster):
+    return "worker0" if cluster.redis_url else "api"
+
+
+def record(cluster, location):
+    settings = Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None)
+    return Jobs(settings).store.get(location.rpartition("/")[2])
+
+
+def test_a_killed_child_is_replaced_and_the_job_repeats(cluster, undisturbed):
+    under_way(cluster, location := submit(cluster, **JOB))
+    for child in cluster.children(parent_of_the_runner(cluster)):
+        child.kill()
+    assert ended(cluster, location)["result"] == undisturbed
+    assert record(cluster, location).attempts == 2
+
+
+def test_every_process_may_be_killed(cluster, undisturbed):
+    for name in cluster.commands:
+        under_way(cluster, location := submit(cluster, **JOB))
+        cluster.kill(name)
+        if name == "redis":
+            assert cluster.http.post("/v1/jobs", json=body()).status_code == 503
+            time.sleep(2.5)  # past the lease and the job's end
+        cluster.start(name)
+        assert ended(cluster, location)["result"] == undisturbed, name
+        assert ended(cluster, submit(cluster, samples=0))["status"] == "succeeded"
+
+
+def test_sigterm_finishes_or_hands_back_without_costing_a_try(cluster, undisturbed):
+    under_way(cluster, location := submit(cluster, **JOB))
+    name = parent_of_the_runner(cluster)
+    cluster.processes[name].send_signal(signal.SIGTERM)
+    cluster.processes[name].wait(60)
+    assert record(cluster, location).job.status in ("queued", "succeeded")
+    cluster.start(name)
+    assert ended(cluster, location)["result"] == undisturbed
+    assert record(cluster, location).attempts == 1
+
+
+def test_cancel_stops_a_running_job_within_a_batch(cluster):
+    under_way(cluster, location := submit(cluster, model="slow", samples=10**6))
+    assert cluster.http.post(f"{location}/cancel").json()["status"] == "canceled"
+    assert ended(cluster, submit(cluster, samples=0))["status"] == "succeeded"
+    assert "run abandoned" in cluster.log()
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_and_says_so(cluster):
+    job = ended(cluster, submit(cluster, model="fatal"))
+    assert (job["status"], "3 tries" in job["error"]) == ("failed", True)
+    assert wait_until(lambda: ended(cluster, submit(cluster, samples=0)))["status"] == "succeeded"

@@ -1,0 +1,134 @@
+"""One contract for a job's life, over SQLite and over a real Redis."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from benchmarks.cluster import Cluster
+from tests.helpers import request_for
+from worker.jobs import Full, Jobs
+from worker.settings import Settings
+
+MODELS = ["otgm"]
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def jobs(request, tmp_path):
+    if request.param == "sqlite":
+        yield Jobs(Settings(data_dir=tmp_path))
+        return
+    request.getfixturevalue("redis_server")
+    cluster = Cluster(tmp_path, workers=1)
+    cluster.start("redis")
+    yield Jobs(Settings(redis_url=cluster.redis_url))
+    cluster.kill("redis")
+
+
+@pytest.fixture(scope="module")
+def result(engine):
+    return engine.run_job(request_for(samples=20))
+
+
+def queue(jobs, owner="me", key=None, **options):
+    return jobs.submit(request_for(**options), owner, key).job.id
+
+
+def status(jobs, job_id):
+    return jobs.store.get(job_id).job.status
+
+
+def at_once(action, times=8):
+    with ThreadPoolExecutor(times) as pool:
+        return list(pool.map(lambda _: action(), range(times)))
+
+
+def test_a_job_round_trips_with_its_seed_fixed(jobs, result):
+    job_id = queue(jobs, seed=None)
+    assert jobs.request(job_id) == request_for(seed=jobs.request(job_id).seed)
+    assert 0 <= jobs.request(job_id).seed < 2**53
+    jobs.succeed(jobs.claim_next("keypoints", MODELS), result)
+    assert jobs.with_result(jobs.store.get(job_id)).result == result
+
+
+def test_claims_go_oldest_first_within_a_lane_and_the_workers_models(jobs):
+    pixels, _ = queue(jobs, noise={"on": "pixels"}), queue(jobs, model="other")
+    waiting = [queue(jobs), queue(jobs)]
+    assert [jobs.claim_next("keypoints", MODELS).job.id for _ in waiting] == waiting
+    assert jobs.claim_next("keypoints", MODELS) is None
+    assert jobs.claim_next("pixels", MODELS).job.id == pixels
+
+
+def test_only_one_of_many_workers_gets_a_job(jobs):
+    queue(jobs)
+    assert sum(claim is not None for claim in at_once(lambda: jobs.claim_next("keypoints", MODELS))) == 1
+
+
+def test_an_idempotency_key_makes_one_job_for_each_owner(jobs):
+    assert len({*at_once(lambda: queue(jobs, key="k")), queue(jobs, "you", "k")}) == 2
+
+
+def test_a_final_state_is_never_overwritten(jobs, result):
+    job_id, claimed = queue(jobs), jobs.claim_next("keypoints", MODELS)
+    jobs.cancel(job_id)
+    jobs.succeed(claimed, result)
+    jobs.fail(claimed, "late")
+    jobs.hand_back(claimed)
+    assert (status(jobs, job_id), jobs.renew(claimed, 5)) == ("canceled", False)
+    assert jobs.store.counters() == {"jobs:canceled": 1}
+
+
+def test_a_silent_worker_loses_its_job_and_three_silences_fail_it(jobs, result):
+    jobs.settings.lease_seconds, job_id = 1e-6, queue(jobs)
+    for expected in ("queued", "queued", "failed"):
+        stale = jobs.claim_next("keypoints", MODELS)
+        jobs.recover()
+        jobs.succeed(stale, result)
+        assert status(jobs, job_id) == expected
+    assert "3 tries" in jobs.store.get(job_id).job.error
+
+
+def test_handing_back_costs_no_try(jobs):
+    job_id = queue(jobs)
+    jobs.hand_back(jobs.claim_next("keypoints", MODELS))
+    assert (status(jobs, job_id), jobs.store.get(job_id).attempts) == ("queued", 0)
+
+
+def test_a_job_fails_at_its_deadline(jobs):
+    job_id, _ = queue(jobs), jobs.claim_next("keypoints", MODELS)
+    jobs.recover()
+    assert status(jobs, job_id) == "running"
+    jobs.settings.deadline_seconds = 1e-6
+    jobs.recover()
+    assert "deadline" in jobs.store.get(job_id).job.error
+
+
+def test_a_full_queue_or_store_refuses(jobs, result):
+    jobs.settings.max_queued_jobs, job_id = 1, queue(jobs)
+    with pytest.raises(Full, match="queue"):
+        queue(jobs)
+    jobs.settings.max_stored_bytes = jobs.store.usage()[1]
+    jobs.succeed(jobs.claim_next("keypoints", MODELS), result)
+    assert (
+        len(jobs.store.blob(job_id, "request") + jobs.store.blob(job_id, "result")) <= jobs.store.usage()[1]
+    )
+    with pytest.raises(Full, match="store"):
+        queue(jobs)
+
+
+def test_ended_jobs_expire_and_the_space_comes_back(jobs, tmp_path):
+    def occupied():
+        if jobs.settings.redis_url:
+            return jobs.store.client.info("memory")["used_memory"]
+        return jobs.store.path.stat().st_size
+
+    jobs.settings.retention_seconds, waiting = 0.01, queue(jobs)
+    for number in range(100):
+        jobs.cancel(queue(jobs, key=str(number)))
+    before = occupied()
+    time.sleep(0.02)
+    jobs.remove_expired()
+    assert [record.job.id for record in jobs.store.page("me", None, 200)] == [waiting]
+    assert jobs.store.usage() == (1, jobs.store.get(waiting).size)
+    assert jobs.store.by_idempotency_key("me", "0") is None
+    assert occupied() < before / 2
