@@ -3,7 +3,7 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install serve test lint constraints
+.PHONY: install serve test lint constraints solvers table1
 
 install: .venv/installed
 
@@ -27,3 +27,16 @@ lint: install
 constraints:
 	(head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable) > constraints.new
 	mv constraints.new constraints.txt
+
+DATA ?= ../shared/data
+SOLVERS := $(patsubst %,build/%.safetensors,gmn pca-gm cie-h ngmv2 common asar)
+export DATA
+
+solvers: $(SOLVERS)
+
+build/%.safetensors: | install
+	mkdir -p build
+	$(BIN)/certmatch train --architecture $* --data willow:$(DATA)/WILLOW-ObjectClass --warps 0 --steps 600 --out $@
+
+table1: solvers
+	$(BIN)/python -m benchmarks.solvers $(SOLVERS)

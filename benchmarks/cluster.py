@@ -41,7 +41,7 @@ def wait_until(condition: Callable[[], T], seconds: float = 120) -> T:
 
 
 class Cluster:
-    """Embedded with no `workers`, else Redis and that many Celery workers. `settings` are CERTMATCH_* values."""
+    """Embedded, or Redis and that many Celery `workers`. `settings` are CERTMATCH_* values."""
 
     def __init__(
         self, folder: Path, workers: int = 0, queue: str | None = "keypoints", **settings: Any

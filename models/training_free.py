@@ -13,7 +13,7 @@ class TrainingFree(Network):
     raw_width: int
     node_share: float = 0.8  # the method's lambda
     distance_weight: float = 3.0
-    unmatched_cost: float = 0.4
+    unmatched_cost: float = 0.65
     temperature: float = 0.15
     steps: int = 8
     sweeps: int = 3

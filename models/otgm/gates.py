@@ -10,14 +10,14 @@ HIDDEN = 4
 
 
 class Gates(nn.Module):
-    """An MLP on two embeddings and their similarity. It starts with every gate open."""
+    """An MLP on two embeddings and their similarity. It starts open wherever the two look at all alike."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.node = nn.Linear(width, HIDDEN)
-        self.similarity = nn.Parameter(torch.linspace(-4, 4, HIDDEN))
-        self.output = nn.Parameter(torch.zeros(HIDDEN))
-        self.bias = nn.Parameter(torch.tensor(3.0))
+        self.similarity = nn.Parameter(torch.linspace(-8, 8, HIDDEN))
+        self.output = nn.Parameter(torch.linspace(-1, 1, HIDDEN))
+        self.bias = nn.Parameter(torch.tensor(0.0))
 
     def forward(self, rows: Tensor, columns: Tensor, similarity: Tensor) -> tuple[Tensor, Tensor]:
         """Embeddings (batch, n, width), (batch, m, width) and their similarity (batch, n, m) to the gates

@@ -27,14 +27,15 @@ class OtgmSettings:
     head_share: float = 0.4  # the learned embedding's part of each similarity; raw features give the rest
     node_share: float = 0.8  # the method's lambda, from which the learned step sizes start
     steps: int = 6
+    partial_steps: int = 12  # strays take longer to shake out
     sweeps: int = 3
     gromov: bool = True
     denoising: bool = True
     alignment: bool = True
-    unmatched_bias: float = 0.0  # above 0, `allow_unmatched` keeps fewer pairs
+    unmatched_bias: float = -0.35  # at inference; the higher, the fewer pairs `allow_unmatched` keeps
     dropout: float = 0.2
     head_dropout: float = 0.5  # training pairs solved without the head, as if of a class it never saw
-    matching_share: float = 0.98  # OTGM's beta; the rest of the loss is the gates' L0
+    matching_share: float = 0.9  # OTGM's beta; the rest of the loss is the gates' L0
     anchor_weight: float = 10.0  # holds the head's similarities near the backbone's
 
 
@@ -46,10 +47,11 @@ class Otgm(Trainable):
         self.raw_width = widths[-1]
         self.input = nn.Linear(sum(widths[-settings.taps :]), settings.width)
         self.encoder = Encoder(settings.width, settings.message_width, settings.graph_layers)
-        self.within_gates, self.across_gates = Gates(settings.width), Gates(settings.width)
+        self.gates = Gates(settings.width)
         self.edges = nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, settings.edge_channels))
-        # For one-to-one and for partial matching, at each step: see `_transport`.
-        self.schedule = nn.Parameter(torch.zeros(2, settings.steps, 6))
+        # Each step's weights, for one-to-one and for partial matching: see `_transport`.
+        self.schedule = nn.Parameter(torch.zeros(settings.steps, 7))
+        self.partial_schedule = nn.Parameter(torch.zeros(settings.partial_steps, 7))
         self.log_precision = nn.Parameter(torch.zeros(3))
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
@@ -70,8 +72,7 @@ class Otgm(Trainable):
         similarities = [first.lerp(second, share) for first, second in zip(raw, learned, strict=True)]
         terms = {"head_similarity": learned[2], "raw_similarity": raw[2]}
         if settings.denoising:
-            modules = self.within_gates, self.within_gates, self.across_gates
-            sampled = [gate(*block, s) for gate, block, s in zip(modules, blocks, similarities, strict=True)]
+            sampled = [self.gates(*block, s) for block, s in zip(blocks, similarities, strict=True)]
             similarities = [s * gates for s, (gates, _) in zip(similarities, sampled, strict=True)]
             terms |= {"gates_a": sampled[0][0], "gates_b": sampled[1][0], "gates_across": sampled[2][0]}
             if self.training:
@@ -121,10 +122,10 @@ class Otgm(Trainable):
         layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None], rescale=True)
         precision = (self.log_precision * SCHEDULE_RATE + self.log_precision.new_tensor([1, 4, 6])).exp()
         alignment = Alignment(points_a, points_b, precision[[0, 1, 1, 2, 2, 2]])
-        schedule = self.schedule[int(partial)] * SCHEDULE_RATE
+        schedule = (self.partial_schedule if partial else self.schedule) * SCHEDULE_RATE
 
         def cost_at(step: int, plan: Tensor) -> Tensor:
-            node, edge, distance, aligned, by_spread, threshold = schedule[step]
+            node, edge, distance, aligned, by_spread, threshold, relative = schedule[step]
             cost = 5 * settings.node_share * node.exp() * (node_cost - 0.5)
             if settings.gromov:
                 edge_cost = edge.exp() * structure(plan) + distance.exp() * layout(plan)
@@ -132,6 +133,15 @@ class Otgm(Trainable):
             if settings.alignment and step > 0:
                 misfit, log_spread = alignment(plan)
                 cost = cost + (aligned - 1 - by_spread * (log_spread + 5) / 4).exp() * (misfit - 1)
-            return cost + (threshold + settings.unmatched_bias if partial else 0)
+            if not partial:
+                return cost
+            # What counts as a good pair depends on how good this pair of images' other pairs are.
+            typical = (plan * cost).sum(dim=(1, 2), keepdim=True) / (plan.sum(dim=(1, 2), keepdim=True) + 1)
+            return (
+                cost
+                - relative.tanh() * typical
+                + threshold
+                + (0 if self.training else settings.unmatched_bias)
+            )
 
-        return transport(cost_at, node_cost, settings.steps, settings.sweeps, partial)
+        return transport(cost_at, node_cost, len(schedule), settings.sweeps, partial)

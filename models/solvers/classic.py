@@ -16,9 +16,9 @@ from models.solvers.delaunay import delaunay
 class Classic(Network):
     raw_width: int
     method: str
-    node_sharpness: float = 6.0
-    edge_spread: float = 0.5  # in units of the points' spread
-    node_weight: float = 4.0
+    node_sharpness: float = 4.0
+    edge_spread: float = 0.8  # in units of the points' spread
+    node_weight: float = 1.0
     differentiable = False
 
     def __post_init__(self) -> None:

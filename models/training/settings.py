@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    steps: int = 2000
+    steps: int = 2400
     learning_rate: float = 3e-3
     weight_decay: float = 0.1
     seed: int = 0
@@ -12,5 +12,5 @@ class TrainingSettings:
     copies: int = 2  # CR-OSRS's n
     similarity_weight: float = 0.01  # CR-OSRS's beta
     node_dropout: float = 0.4  # share of batches in which one view loses points
-    partial_share: float = 0.2  # share of batches with stray points on both sides
+    partial_share: float = 0.3  # share of batches with stray points on both sides
     corrupted: float = 0.0  # share of labels spoiled on purpose, to study label noise

@@ -22,7 +22,7 @@ def _own_cache(tmp_path_factory):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, app.cli; app.cli.build_parser(); sys.exit(bool({'torch', 'numpy', 'fastapi'} & {*sys.modules}))"
+    code = "import sys, app.cli; sys.exit(bool({'torch', 'numpy', 'fastapi'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,0 +1,47 @@
+"""The default model's pipeline with POT in place of our transport, for timing alone.
+
+POT's problem is the smaller one: one structure matrix and no alignment term, at the same step counts.
+"""
+
+import warnings
+
+import ot
+import torch
+from torch import Tensor
+
+from models.network import NetworkMatcher
+from models.otgm.network import Otgm
+from models.transport import GromovCost, distances
+
+EPSILON, STRUCTURE_SHARE = 0.2, 0.2
+warnings.filterwarnings("ignore", module="ot")  # a fixed step count is, to POT, a failure to converge
+
+
+class PotPerSample(Otgm):
+    def _transport(
+        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
+    ) -> Tensor:
+        matrices = (one[0].double().numpy() for one in (node_cost, distances(points_a), distances(points_b)))
+        steps = {"max_iter": self.settings.steps, "numItermax": self.settings.sweeps}
+        plan = ot.gromov.entropic_fused_gromov_wasserstein(
+            *matrices, epsilon=EPSILON, alpha=STRUCTURE_SHARE, symmetric=True, solver="PPA", **steps
+        )
+        return torch.from_numpy(plan).log()[None]
+
+
+class PotBatched(Otgm):
+    def _transport(
+        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
+    ) -> Tensor:
+        steps = {"max_iter": self.settings.steps, "max_iter_inner": self.settings.sweeps}
+        sides = distances(points_a), distances(points_b)
+        return ot.solve_gromov_batch(
+            *sides, EPSILON, symmetric=True, M=node_cost, alpha=STRUCTURE_SHARE, **steps
+        ).plan.log()
+
+
+def on_pot(matcher: NetworkMatcher, kind: type[Otgm]) -> NetworkMatcher:
+    assert isinstance(matcher.network, Otgm)
+    network = kind(matcher.backbone.spec.widths, matcher.network.settings)
+    network.load_state_dict(matcher.network.state_dict())
+    return NetworkMatcher(matcher.backbone, network)

@@ -1,0 +1,74 @@
+"""The matchers that the accuracy benchmarks compare, over one disk cache of features."""
+
+from functools import cache
+from statistics import mean
+from typing import Any
+
+from app.cli.research import caching_loader, find_model
+from benchmarks.data import dataset
+from models.backbone import DEFAULT_BACKBONE, Backbone
+from models.certify.smoothing import Smoothing
+from models.datasets.instances import Pair
+from models.default_noise import DefaultNoise
+from models.evaluation.scores import certified_scores, certify_pairs
+from models.matcher import Matcher
+from models.network import Graph, NetworkMatcher, Solution, cosines
+from models.otgm.network import Otgm, OtgmSettings
+from models.training.corpus import Corpus, build_corpus
+from models.training.loop import train
+from models.training.settings import TrainingSettings
+from models.training_free import TrainingFree
+
+SHORT_STEPS = 400
+loader = cache(caching_loader)
+
+
+class PlainAssignment(TrainingFree):
+    """A linear assignment on the raw features' cosines."""
+
+    def forward(self, a: Graph, b: Graph, allow_unmatched: bool = False) -> Solution:
+        return Solution((2 + cosines(a.features[0], b.features[0])[2]).log())
+
+
+def backbone() -> Backbone:
+    return loader().backbone(DEFAULT_BACKBONE)
+
+
+def named(name: str) -> Matcher:
+    if name == "assignment":
+        return NetworkMatcher(backbone(), PlainAssignment(backbone().spec.widths[-1]))
+    return loader().matcher(find_model(name))
+
+
+def noise_of(name: str) -> DefaultNoise:
+    return find_model(name).description.noise
+
+
+@cache
+def _willow_corpus(split: str) -> Corpus:
+    return build_corpus(dataset("willow").instances(split), backbone(), twins=0)
+
+
+def short_run(split: str = "trainval", **changes: float) -> Matcher:
+    """`otgm-willow`'s recipe on a short schedule, with some settings changed."""
+    recipe = find_model("otgm-willow").description
+    chosen: dict[str, Any] = recipe.settings | recipe.training | {"steps": SHORT_STEPS} | changes
+    shape = OtgmSettings(**{name: chosen[name] for name in OtgmSettings.__dataclass_fields__})
+    settings = TrainingSettings(**{name: chosen[name] for name in TrainingSettings.__dataclass_fields__})
+    network = train(lambda: Otgm(backbone().spec.widths, shape), [_willow_corpus(split)], settings)
+    return NetworkMatcher(backbone(), network)
+
+
+CERTIFIED_COLUMNS = ("CA(0)", "CA(4)", "mean lower radius, px", "ACR lower", "ACR upper", "ACR volume")
+
+
+def certified_columns(
+    matchers: list[Matcher], pairs: list[Pair], noise: DefaultNoise, smoothing: Smoothing
+) -> list[float]:
+    """CERTIFIED_COLUMNS, averaged over the matchers."""
+    rows = []
+    for matcher in matchers:
+        scores = certified_scores(certify_pairs(matcher, pairs, noise, smoothing))
+        accuracy = scores["certified_accuracy"]
+        rows.append([accuracy["0"], accuracy["4"], scores["mean_lower_radius"], *scores["acr"].values()])
+    return [mean(column) for column in zip(*rows, strict=True)]

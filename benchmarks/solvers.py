@@ -1,0 +1,47 @@
+"""CR-OSRS's Table 1 on Willow. `make table1` trains the six solvers first."""
+
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.data import willow_sample
+from benchmarks.matchers import certified_columns, named, noise_of
+from benchmarks.report import header, print_hardware, row
+from models.catalogue import CLASSIC_SOLVERS
+from models.certify.smoothing import Smoothing
+from models.default_noise import DefaultNoise
+from models.evaluation.scores import accuracy
+from models.training.calibration import search_noise
+
+# Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
+PAIRS, SMOOTHING = 50, Smoothing(300, 30)
+SEARCH_PAIRS, SEARCH_SAMPLES = 25, 40
+
+
+def main(checkpoints: list[str]) -> None:
+    print_hardware()
+    for_accuracy, test, validation = (
+        willow_sample(2000),
+        willow_sample(PAIRS),
+        willow_sample(SEARCH_PAIRS, "val"),
+    )
+    rows = []
+    for name in ("otgm-willow", *checkpoints, *CLASSIC_SOLVERS):
+        matcher, noise = named(name), noise_of(name)
+        if not noise.counts:
+            noise = search_noise(matcher, [validation], SEARCH_SAMPLES)
+        score = 100 * accuracy(matcher, for_accuracy)
+        baseline = certified_columns([matcher], test, DefaultNoise.fixed(0.5), SMOOTHING)[3:]
+        started = time.perf_counter()
+        searched = certified_columns([matcher], test, noise, SMOOTHING)[3:]
+        each = (time.perf_counter() - started) / PAIRS
+        acrs = (" / ".join(f"{acr:.1f}" for acr in three) for three in (searched, baseline))
+        rows.append((Path(name).stem, score, noise.sigma(10), noise.correlation, *acrs, each))
+    header("", "accuracy, %", "sigma", "b", "ACR, CR-OSRS", "ACR, RS-GM", "s per certificate")
+    for cells in rows:
+        row(*cells)
+    print(f"\nPlain assignment on the same pairs: {100 * accuracy(named('assignment'), for_accuracy):.2f} %")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
