@@ -40,6 +40,8 @@ def read(content, choice=None):
         '"x" "y"\n"1" 10.5 20\n"2" 30 40.25\n"3" 5 6\n',
         "1,10.5,20\n2,30,40.25\n3,5,6\n",
         "# x y\n1.05e+01 2.0e+01\n3.0e+01 4.025e+01\n5.0e+00 6.0e+00\n",
+        "```csv\nx,y\n10.5,20\n30,40.25\n5,6\n```\n",
+        "name,x,y\na,10.5,20\nb,30,40.25\nc,5,6\nTotal,45.5,66.25\n",
         "row,col\n20,10.5\n40.25,30\n6,5\n",
         saved(np.save, np.array(POINTS)),
         saved(np.save, np.array(POINTS, np.float32)[:, None]),
@@ -79,6 +81,7 @@ def test_missing_points_keep_their_index_and_name(content):
         ("x,y\n10,5,20\n30,40,25\n", "more cells than the header"),
         ("x;y\n1,234;20\n5;6\n", "decimal or thousands"),
         ("x,y\n1,2\n3,4o\n", "line 3: '4o' is not a number"),
+        ("#DIV/0!,2\n3,4\n5,6\n", "line 1: '#DIV/0!' is not a number"),
         ("x,y\n1,2\n3,\n", "only one of x and y"),
         ("u,w\n1,2\n3,4\n", "names no x and y"),
         ("image,x,y\na.jpg,1,2\nb.jpg,3,4\n", "several objects"),
@@ -93,6 +96,11 @@ def test_missing_points_keep_their_index_and_name(content):
 def test_what_is_ambiguous_or_broken_names_its_cause(content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize("cell", ["1,130.75", "1.130,75", "1\xa0130,75"])
+def test_thousands_marks_that_leave_no_doubt(cell):
+    assert read(f'x;y;name\n{cell};2;"two\nlines"').points == [(1130.75, 2)]
 
 
 def test_several_objects_need_a_choice_and_labelme_agrees_with_coco(data):

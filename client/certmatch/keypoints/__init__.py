@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from math import prod
 
 import numpy as np
@@ -44,7 +45,7 @@ def _objects(content: bytes) -> dict[int, Keypoints]:
         return {0: _read_mat(content)}
     if content.startswith(b"PK\x03\x04"):
         raise ValueError("a workbook or archive cannot be read; save the points as CSV or .npy")
-    text = content.decode("utf-8-sig")
+    text = re.sub(r"(?m)^```\w*\r?$", "", content.decode("utf-8-sig"))  # pasted with its Markdown fence
     if not text.lstrip().startswith(("[", "{")):
         return {0: read_table(text)}
     try:

@@ -9,6 +9,10 @@ from certmatch.keypoints.objects import Keypoints, point
 MOST_ROWS = 20_000
 NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# Thousands marks that cannot be decimal marks: 1,130.75 and 1.130,75, or a no-break space.
+CLEARLY_GROUPED = re.compile(r"([1-9]\d{0,2})(?:,(\d{3}\.\d+)|\.(\d{3},\d+)|[\xa0\u202f](\d{3}(?:[.,]\d+)?))")
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # but not a spreadsheet's error, such as #REF!
+SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 HEADINGS = {
     "x": ("x", "col", "column", "axis 1"),
@@ -31,13 +35,15 @@ class Row:
 
 
 def read_table(text: str) -> Keypoints:
-    lines = text.splitlines()
+    lines = text.splitlines(keepends=True)
     if len(lines) > MOST_ROWS or max(map(len, lines), default=0) > MOST_ROWS:
         raise ValueError(f"the file has over {MOST_ROWS} lines, or a line of over {MOST_ROWS} characters")
     rows = max((_split(lines, separator) for separator in "\t;|, "), key=_fitness)
+    while rows and any(cell.lower().rstrip(":") in SUMMARIES for cell in rows[-1].cells):
+        rows.pop()
     headed = next((i for i, row in enumerate(rows) if {"x", "y"} <= _named_columns(row).keys()), None)
     if headed is None:
-        rows = _data_rows([row for row in rows if not row.cells[0].startswith("#")])
+        rows = _data_rows([row for row in rows if not COMMENT.match(row.cells[0])])
         columns = _guessed_columns(rows)
     else:
         header, columns = rows[headed], _named_columns(rows[headed])
@@ -72,10 +78,15 @@ def _split(lines: list[str], separator: str) -> list[Row]:
         lines = [" ".join(line.split()) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        rows = [Row(reader.line_num, [_ungrouped(cell.strip()) for cell in cells]) for cells in reader]
     except csv.Error:
         return []
     return [row for row in rows if any(row.cells)]
+
+
+def _ungrouped(cell: str) -> str:
+    grouped = CLEARLY_GROUPED.fullmatch(cell)
+    return "".join(grouped.groups("")) if grouped else cell
 
 
 def _numbers_in(row: Row) -> int:
@@ -111,7 +122,7 @@ def _named_columns(row: Row) -> dict[str, int]:
 def _is_comment(row: Row, columns: dict[str, int]) -> bool:
     """A label may start with # too, and then its row has coordinates."""
     labelled = min(columns["x"], columns["y"]) > 0 and row.cells[0] != "#"
-    return row.cells[0].startswith("#") and not (labelled and NUMBER.fullmatch(row.cell(columns["x"])))
+    return bool(COMMENT.match(row.cells[0])) and not (labelled and NUMBER.fullmatch(row.cell(columns["x"])))
 
 
 def _aligned(columns: dict[str, int], header: Row, rows: list[Row]) -> dict[str, int]:
@@ -133,7 +144,7 @@ def _data_rows(rows: list[Row]) -> list[Row]:
     """Without the title above them. A line that may be a mistyped point is kept, to be refused."""
     first = next((i for i, row in enumerate(rows) if _numbers_in(row) >= 2), None)
     if first is None:
-        raise ValueError("no line holds two numbers, x and y")
+        raise ValueError("no line holds two numbers, x and y, and it does not start as JSON does")
     columns = [i for i, cell in enumerate(rows[first].cells) if NUMBER.fullmatch(cell)]
     while first and len((above := rows[first - 1]).cells) == len(rows[first].cells):
         cells = [above.cells[i].lower() for i in columns]
