@@ -22,7 +22,7 @@ class PotPerSample(Otgm):
         self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
     ) -> Tensor:
         matrices = (one[0].double().numpy() for one in (node_cost, distances(points_a), distances(points_b)))
-        steps = {"max_iter": self.settings.steps, "numItermax": self.settings.sweeps}
+        steps = {"max_iter": self.settings.transport_steps, "numItermax": self.settings.sweeps}
         plan = ot.gromov.entropic_fused_gromov_wasserstein(
             *matrices, epsilon=EPSILON, alpha=STRUCTURE_SHARE, symmetric=True, solver="PPA", **steps
         )
@@ -33,7 +33,7 @@ class PotBatched(Otgm):
     def _transport(
         self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
     ) -> Tensor:
-        steps = {"max_iter": self.settings.steps, "max_iter_inner": self.settings.sweeps}
+        steps = {"max_iter": self.settings.transport_steps, "max_iter_inner": self.settings.sweeps}
         sides = distances(points_a), distances(points_b)
         return ot.solve_gromov_batch(
             *sides, EPSILON, symmetric=True, M=node_cost, alpha=STRUCTURE_SHARE, **steps

@@ -11,7 +11,7 @@ from models.certify.smoothing import Smoothing
 from models.evaluation.scores import certify_pair, certify_pairs, run
 from models.matcher import PixelMatcher
 
-DENSE_EVERY = 5
+DENSE_EVERY = 8
 
 
 def keypoints() -> None:

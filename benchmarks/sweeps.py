@@ -20,7 +20,7 @@ TRAINING_SWEEPS = {
 
 def main() -> None:
     print_hardware()
-    test, validation, default = willow_sample(), willow_sample(split="val"), Smoothing()
+    test, validation, default = willow_sample(50), willow_sample(split="val"), Smoothing()
     robust, plain = short_run("train"), short_run("train", sigma=0, similarity_weight=0)
     searched, plain_searched = (search_noise(matcher, [validation]) for matcher in (robust, plain))
     sigma = searched.sigma(10)

@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 from app.cli.parser import build_parser
 
@@ -10,6 +11,8 @@ CERTIFIED, ERROR, ABSTAINED = 0, 1, 3  # argparse takes 2
 
 def main(argv: list[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may not fit the terminal's encoding
     from certmatch.errors import ServiceError
 
     try:

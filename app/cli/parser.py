@@ -58,7 +58,7 @@ def build_parser() -> ArgumentParser:
     train.add_argument(
         "--backbone", default="dinov2-small", help="dinov2-small, dinov2-base, vgg16 or resnet18"
     )
-    train.add_argument("--steps", type=_positive, default=2400)
+    train.add_argument("--steps", type=_positive, default=2000)
     train.add_argument(
         "--images", type=_positive, default=700, help="per data set, augmented copies included"
     )

@@ -26,7 +26,7 @@ class OtgmSettings:
     edge_channels: int = 3
     head_share: float = 0.4  # the learned embedding's part of each similarity; raw features give the rest
     node_share: float = 0.8  # the method's lambda, from which the learned step sizes start
-    steps: int = 6
+    transport_steps: int = 6
     partial_steps: int = 12  # strays take longer to shake out
     sweeps: int = 3
     gromov: bool = True
@@ -50,7 +50,7 @@ class Otgm(Trainable):
         self.gates = Gates(settings.width)
         self.edges = nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, settings.edge_channels))
         # Each step's weights, for one-to-one and for partial matching: see `_transport`.
-        self.schedule = nn.Parameter(torch.zeros(settings.steps, 7))
+        self.schedule = nn.Parameter(torch.zeros(settings.transport_steps, 7))
         self.partial_schedule = nn.Parameter(torch.zeros(settings.partial_steps, 7))
         self.log_precision = nn.Parameter(torch.zeros(3))
 

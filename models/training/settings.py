@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    steps: int = 2400
+    steps: int = 2000
     learning_rate: float = 3e-3
     weight_decay: float = 0.1
     seed: int = 0

@@ -1,8 +1,11 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.data import willow_sample
+from models.architectures import ARCHITECTURES
 from models.certify.smoothing import Smoothing
 from models.datasets.instances import Pair
 from models.default_noise import DefaultNoise
@@ -47,6 +50,11 @@ def test_the_similarity_term_counts_ordered_pairs_of_different_copies():
     same, swapped = torch.eye(4), torch.eye(4)[[1, 0, 2, 3]]
     assert disagreement(torch.stack([same, same]), 2, 4) == 0
     assert disagreement(torch.stack([same, swapped]), 2, 4) == 2 * (1 - 2 / 4)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES.values())
+def test_a_settings_name_means_one_thing(architecture):
+    assert not asdict(architecture.Settings()).keys() & asdict(TrainingSettings()).keys()
 
 
 def test_training_is_seeded():
