@@ -36,7 +36,7 @@ solvers: $(SOLVERS)
 
 build/%.safetensors: | install
 	mkdir -p build
-	$(BIN)/certmatch train --architecture $* --data willow:$(DATA)/WILLOW-ObjectClass --warps 0 --steps 600 --out $@
+	$(BIN)/certmatch train --architecture $* --data willow:$(DATA)/WILLOW-ObjectClass --warps 0 --steps 400 --out $@
 
 table1: solvers
 	$(BIN)/python -m benchmarks.solvers $(SOLVERS)

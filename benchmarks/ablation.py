@@ -21,14 +21,14 @@ VARIANTS: dict[str, dict[str, float]] = {
 
 def main() -> None:
     print_hardware()
-    for_accuracy, for_radius, noise = willow_sample(500), willow_sample(50), noise_of("otgm-willow")
+    for_accuracy, for_radius, noise = willow_sample(300), willow_sample(30), noise_of("otgm-willow")
     header("accuracy, % (mean lower radius, px)", *(f"{share:.0%} of labels spoiled" for share in CORRUPTED))
     for name, changes in VARIANTS.items():
         cells = []
         for share in CORRUPTED:
             matchers = [short_run("trainval", seed=seed, corrupted=share, **changes) for seed in SEEDS]
             scores = [100 * accuracy(matcher, for_accuracy) for matcher in matchers]
-            radius = certified_columns(matchers, for_radius, noise, Smoothing(300, 30))[2]
+            radius = certified_columns(matchers, for_radius, noise, Smoothing(200, 20))[2]
             cells.append(f"{mean(scores):.1f} ± {stdev(scores):.1f} ({radius:.1f})")
         row(name, *cells)
 

@@ -19,7 +19,7 @@ from models.training.loop import train
 from models.training.settings import TrainingSettings
 from models.training_free import TrainingFree
 
-SHORT_STEPS = 400
+SHORT_STEPS = 250
 loader = cache(caching_loader)
 
 

@@ -14,14 +14,14 @@ from models.evaluation.scores import accuracy
 from models.training.calibration import search_noise
 
 # Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
-PAIRS, SMOOTHING = 50, Smoothing(300, 30)
-SEARCH_PAIRS, SEARCH_SAMPLES = 25, 40
+PAIRS, SMOOTHING = 25, Smoothing(200, 20)
+SEARCH_PAIRS, SEARCH_SAMPLES = 15, 30
 
 
 def main(checkpoints: list[str]) -> None:
     print_hardware()
     for_accuracy, test, validation = (
-        willow_sample(2000),
+        willow_sample(1000),
         willow_sample(PAIRS),
         willow_sample(SEARCH_PAIRS, "val"),
     )

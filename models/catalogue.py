@@ -11,7 +11,7 @@ from models.checkpoint import Description, file_hash, read_description
 from models.default_noise import DefaultNoise
 
 SHIPPED = Path(__file__).parent / "weights"
-DEFAULT_MODEL = "transport"
+DEFAULT_MODEL = "otgm"
 MAX_POINTS = 512
 ENTRY_POINT_GROUP = "certmatch.matchers"
 CLASSIC_SOLVERS = ("rrwm", "ipfp", "sm")
