@@ -26,14 +26,16 @@ function say(text, isError = false) {
   $("status").classList.toggle("error", isError);
 }
 
-const reported = (action) => async (event) => {
-  event?.preventDefault();
-  try {
-    await action(event);
-  } catch (error) {
-    say(error.message, true);
-  }
-};
+function reported(action) {
+  return async (event) => {
+    event?.preventDefault();
+    try {
+      await action(event);
+    } catch (error) {
+      say(error.message, true);
+    }
+  };
+}
 
 // Any change to the input takes the result away, since it no longer describes what is shown.
 function show(result = null) {

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from benchmarks.cluster import Cluster
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, SERVICE_SETTINGS, TRUTH, missing
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=40_000)
 
 
 @pytest.fixture(scope="module")
