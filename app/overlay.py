@@ -35,6 +35,8 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
             axis.plot(
                 *side.keypoints[index] or (), "x", color="white", path_effects=[withStroke(linewidth=3)]
             )
+    # A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
+    radii = [match.radius.per_point for match in result.matches if match.radius and match.radius.per_point]
     for match in result.matches:
         style, ends = CERTIFIED if match.certified else UNCERTIFIED, (match.point_a, match.point_b)
         outline = [withStroke(linewidth=2.2, foreground="black", alpha=0.6)]
@@ -44,14 +46,12 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
         figure.add_artist(line)
         for axis, end in zip(axes, ends, strict=True):
             axis.plot(*end, ".", color=style["color"], markersize=3)
-            if match.radius and match.radius.per_point:
-                axis.add_patch(
-                    Circle(end, match.radius.per_point, fill=False, color="white", path_effects=outline)
-                )
+            if match.certified and radii:
+                axis.add_patch(Circle(end, min(radii), fill=False, color="white", path_effects=outline))
     legend = {
         "certified": Line2D([], [], **CERTIFIED),
         "not certified": Line2D([], [], **UNCERTIFIED),
-        "per-point radius, to scale": Line2D(
+        "smallest per-point radius, to scale": Line2D(
             [], [], marker="o", fillstyle="none", linestyle="", color="black"
         ),
         "unmatched": Line2D([], [], marker="x", linestyle="", color="black"),

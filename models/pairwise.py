@@ -43,8 +43,12 @@ def _partners(
     n, m = len(points_a), len(points_b)
     nothing = np.full(n, UNMATCHED, dtype=float)
     try:
-        answer = np.asarray(function(a, points_a, b, points_b), dtype=float)
+        given = function(a, points_a, b, points_b)
     except (ArithmeticError, np.linalg.LinAlgError):
+        return nothing
+    try:
+        answer = np.asarray(given, dtype=float)
+    except (ValueError, TypeError):
         return nothing
     if answer.shape == (n, m) and np.isin(answer, (0, 1)).all() and answer.sum(axis=1).max() <= 1:
         return np.where(answer.any(axis=1), answer.argmax(axis=1), nothing)

@@ -17,6 +17,7 @@ PLUG_INS = {
     "patches": "examples.patch_matcher:PatchMatcher",
     "slow": "tests.plug_ins:Slow",
     "fatal": "tests.plug_ins:Fatal",
+    "exiting": "tests.plug_ins:exiting",
     "raising": "tests.plug_ins:raising",
 }
 SERVICE_SETTINGS = {"matchers": json.dumps(PLUG_INS), "device": "cpu", "lease_seconds": 4}

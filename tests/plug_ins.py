@@ -34,5 +34,10 @@ class Identity(Slow):
 
 
 @pairwise
+def exiting(a, points_a, b, points_b):
+    raise SystemExit(2)
+
+
+@pairwise
 def raising(a, points_a, b, points_b):
     raise RuntimeError("the licence server is down")

@@ -6,9 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from certmatch.checks import CheckedSide, listing
-from models.certify.bounds import clopper_pearson
 from models.certify.radii import NoisePair
-from models.certify.smoothing import Evidence
+from models.certify.smoothing import Evidence, Smoothing
 
 STEADY_SHARE = 0.9
 CROWDED_SIGMAS = 3  # at this gap, noise swaps two look-alike points in about one sample of 15
@@ -45,14 +44,16 @@ def abstention_reason(evidence: Evidence, unstable: list[int]) -> str:
         reason.append(
             "It stopped early because target_radius is out of reach; a smaller radius may still hold."
         )
-    elif enough := _samples_to_certify(count, samples, evidence.smoothing.alpha):
+    elif enough := _samples_to_certify(count, samples, evidence.smoothing):
         reason.append(f"At this rate, about {enough} samples would certify it.")
     return " ".join(reason)
 
 
-def _samples_to_certify(count: int, samples: int, alpha: float) -> int | None:
+def _samples_to_certify(count: int, samples: int, smoothing: Smoothing) -> int | None:
     factors = (2**doublings for doublings in range(1, 11))
-    return next((samples * f for f in factors if clopper_pearson(count * f, samples * f, alpha) > 0.5), None)
+    return next(
+        (samples * f for f in factors if smoothing.bound(count * f, samples * f, smoothing.alpha) > 0.5), None
+    )
 
 
 def crowding_warnings(sides: Sequence[CheckedSide], noises: NoisePair) -> list[str]:

@@ -15,7 +15,7 @@ from redis import RedisError
 
 from worker.jobs import Jobs
 from worker.logs import configure_logging
-from worker.runner import Runner
+from worker.runner import Runner, stop_on_sigterm
 from worker.settings import Settings
 from worker.stores.base import Lane, StoreUnavailable
 from worker.stores.redis import TIMEOUT_SECONDS, RedisStore
@@ -89,6 +89,7 @@ def work(settings: Settings, lane: Lane) -> None:
 
     @celery.task(name=TASK)
     def run_next() -> None:
+        stop_on_sigterm()  # the pool sets its own handler after `load`
         runner.run_next()
 
     options = [

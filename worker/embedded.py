@@ -14,7 +14,7 @@ from contextlib import suppress
 import structlog
 
 from worker.logs import configure_logging
-from worker.runner import Runner
+from worker.runner import Runner, stop_on_sigterm
 from worker.settings import Settings
 from worker.stores.base import LANES, Lane, Store
 
@@ -71,7 +71,7 @@ class EmbeddedWorkers:
 def work(lane: Lane) -> None:
     configure_logging()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the API too, which then stops us
-    signal.signal(signal.SIGTERM, _leave)
+    stop_on_sigterm()
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
     woken = threading.Event()
 
@@ -87,11 +87,6 @@ def work(lane: Lane) -> None:
         woken.clear()
         if not runner.run_next():
             woken.wait(1)
-
-
-def _leave(*_: object) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not interrupt the handing back
-    sys.exit()
 
 
 if __name__ == "__main__":

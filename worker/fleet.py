@@ -39,6 +39,7 @@ class Fleet:
             if isinstance(self.store, RedisStore)
             else EmbeddedWorkers(self.settings, self.store)
         )
+        self._unserved_since: dict[str, float] = {}
         self._closed = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
         self._upkeep.start()
@@ -84,6 +85,7 @@ class Fleet:
                 if time.monotonic() >= recover_from:
                     self.jobs.recover()
                 self.workers.keep_up(self.queued())
+                self._give_up_on_unserved()
                 self.jobs.remove_expired()
                 self._forget_dead_workers()
             except StoreUnavailable as error:
@@ -92,6 +94,16 @@ class Fleet:
                 recover_from = time.monotonic() + self.settings.lease_seconds / 4 + UPKEEP_SECONDS
             except Exception:
                 log.exception("upkeep failed")
+
+    def _give_up_on_unserved(self) -> None:
+        """A job whose model or queue was taken away would otherwise wait for ever."""
+        served = {(worker.lane, model.name) for worker in self.alive() for model in worker.models}
+        unserved = [one.job.id for one in self.store.unfinished() if (one.lane, one.model) not in served]
+        now = time.monotonic()
+        self._unserved_since = {job_id: self._unserved_since.get(job_id, now) for job_id in unserved}
+        for job_id, since in self._unserved_since.items():
+            if now - since > self.settings.deadline_seconds:
+                self.jobs.give_up_on(job_id)
 
     def _forget_dead_workers(self) -> None:
         workers = self.store.workers()

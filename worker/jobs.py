@@ -133,6 +133,17 @@ class Jobs:
             if self._recovered(record):
                 self._update(record.job.id, self._recovered)
 
+    def give_up_on(self, job_id: str) -> None:
+        """Fail a queued job that no worker will take."""
+
+        def end(record: JobRecord) -> JobRecord | None:
+            cause = (
+                f"no worker offered the model {record.model} for noise on {record.lane} within the deadline"
+            )
+            return self._ended(record, Status.FAILED, cause) if record.job.status is Status.QUEUED else None
+
+        self._update(job_id, end)
+
     def remove_expired(self) -> None:
         for job_id in self.store.expired(time.time()):
             self.store.delete(job_id)
@@ -141,7 +152,8 @@ class Jobs:
         if record.job.status is not Status.RUNNING or record.job.started_at is None:
             return None
         deadline = self.settings.deadline_seconds
-        if time.time() > record.job.started_at.timestamp() + deadline:
+        # Time for which the whole service was down is not the job's.
+        if min(time.time(), record.lease_until) > record.job.started_at.timestamp() + deadline:
             return self._ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
         if time.time() < record.lease_until:
             return None

@@ -81,6 +81,12 @@ class Engine:
             result.warnings += crowding_warnings(sides, ruler.noises)
         return result
 
+    def device_works(self) -> bool:
+        try:
+            return bool(torch.ones(1, device=self.device).item())
+        except RuntimeError:
+            return False
+
     def _provenance(
         self,
         request: JobRequest,

@@ -1,6 +1,7 @@
 """One worker process: announce its models, load them, then run claimed jobs under a heartbeat."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +24,18 @@ T = TypeVar("T")
 
 class LeaseLost(Exception):
     """The job was canceled, deleted, failed at its deadline, or given to another worker."""
+
+
+class Stopping(SystemExit):
+    """The process was asked to stop, so its job goes back to the queue."""
+
+
+def stop_on_sigterm() -> None:
+    def stop(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not interrupt the handing back
+        raise Stopping
+
+    signal.signal(signal.SIGTERM, stop)
 
 
 class Runner:
@@ -61,7 +74,7 @@ class Runner:
         with Heartbeat(self.jobs, claimed) as heartbeat:
             try:
                 self._run(claimed, heartbeat)
-            except (SystemExit, KeyboardInterrupt):
+            except (Stopping, KeyboardInterrupt):
                 with suppress(StoreUnavailable):
                     self.jobs.hand_back(claimed)
                 raise
@@ -76,9 +89,13 @@ class Runner:
                 _patiently(partial(self.jobs.succeed, claimed, result))
         except LeaseLost:
             log.info("run abandoned", job_id=claimed.job.id, done=heartbeat.done)
-        except Exception as error:
+        except Stopping:
+            raise
+        except (Exception, SystemExit) as error:  # a plug-in may call sys.exit
             log.exception("job raised", job_id=claimed.job.id)
             _patiently(partial(self.jobs.fail, claimed, f"{type(error).__name__}: {error}"[:500]))
+            if not self.engine.device_works():
+                os._exit(1)  # only a new process recovers from a CUDA fault
 
     def _keep_announcing(self) -> None:
         while True:

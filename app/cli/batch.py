@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import json
 import sys
 from argparse import Namespace
@@ -17,7 +18,8 @@ Files = tuple[str, ...]
 
 def run(arguments: Namespace) -> int:
     options, pairs = options_from(arguments), read_pair_list(arguments.pairs)
-    codes = {files: exit_code(result) for files, result in resume(arguments.out, options).items()}
+    digests = {files: _digest([arguments.pairs.parent / name for name in files]) for files in pairs}
+    codes = {files: exit_code(result) for files, result in resume(arguments.out, options, digests).items()}
     pending, run_request = [files for files in pairs if files not in codes], job_runner(arguments.url)
 
     def certify(files: Files) -> Result:
@@ -29,6 +31,7 @@ def run(arguments: Namespace) -> int:
             certify, pending, arguments.concurrency if arguments.url else 1
         ):
             line: dict[str, Any] = {**dict(zip(COLUMNS, pending[index], strict=True)), "options": options}
+            line["files_sha256"] = digests[pending[index]]
             if isinstance(outcome, Result):
                 line["result"], codes[pending[index]] = outcome.model_dump(mode="json"), exit_code(outcome)
             else:
@@ -41,6 +44,16 @@ def run(arguments: Namespace) -> int:
         f"{certified} certified, {abstained} abstained, {failed} failed; see {arguments.out}", file=sys.stderr
     )
     return ERROR if failed else ABSTAINED if abstained else CERTIFIED
+
+
+def _digest(paths: list[Path]) -> str | None:
+    """None if a file cannot be read, which the pair's own run reports."""
+    try:
+        return hashlib.sha256(
+            b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)
+        ).hexdigest()
+    except OSError:
+        return None
 
 
 def read_pair_list(path: Path) -> list[Files]:
@@ -68,8 +81,9 @@ def read_pair_list(path: Path) -> list[Files]:
     return list(dict.fromkeys(pairs))
 
 
-def resume(path: Path, options: dict[str, Any]) -> dict[Files, Result]:
-    """The results already in the file. Its errors, and a last line cut short, are dropped to be run again."""
+def resume(path: Path, options: dict[str, Any], digests: dict[Files, str | None]) -> dict[Files, Result]:
+    """The results that still stand. Errors, results for files that have changed, and a last line cut short
+    are dropped, to be run again."""
     if not path.exists():
         return {}
     *lines, tail = path.read_text(encoding="utf-8").split("\n")
@@ -91,6 +105,9 @@ def resume(path: Path, options: dict[str, Any]) -> dict[Files, Result]:
         ) from error
     if any(entry.get("options") != options for entry in finished.values()):
         raise ValueError(f"{path} holds results for other options; repeat those, or choose another --out")
+    for files, digest in digests.items():
+        if digest and files in finished and finished[files].get("files_sha256") != digest:
+            del finished[files], results[files]
     partial = path.with_name(path.name + ".partial")
     partial.write_text("".join(json.dumps(entry) + "\n" for entry in finished.values()), encoding="utf-8")
     partial.replace(path)

@@ -39,6 +39,8 @@ def as_table(result: Result) -> str:
             f"pairs within a joint radius of {_floored(certificate.radii.joint)} ({result.noise.unit}), "
             f"at alpha {certificate.alpha:g}."
         )
+        if exit_code(result):
+            lines.append(f"That falls short of the target radius, {certificate.target_radius:g}.")
     elif certificate:
         lines.append(f"\nAbstained. {certificate.reason}")
     return "\n".join(lines + [f"Warning: {warning}" for warning in result.warnings])

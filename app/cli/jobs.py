@@ -36,7 +36,12 @@ def options_from(arguments: Namespace) -> dict[str, Any]:
 
 
 def exit_code(result: Result) -> int:
-    return ABSTAINED if result.certificate and not result.certificate.certified else CERTIFIED
+    certificate = result.certificate
+    if certificate is None or (
+        certificate.radii and certificate.radii.joint >= (certificate.target_radius or 0)
+    ):
+        return CERTIFIED
+    return ABSTAINED
 
 
 def job_runner(url: str | None) -> Callable[[JobRequest], Result]:

@@ -3,7 +3,10 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-EXIT_CODES = "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained, 1 error, 2 bad usage."
+EXIT_CODES = (
+    "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
+    "1 error, 2 bad usage."
+)
 DATA_HELP = "a COCO keypoints file, or willow:DIR, spair:DIR or voc:DIR; may be repeated"
 MODEL_HELP = "a model's name, or a checkpoint's path"
 

@@ -25,12 +25,15 @@ export function draw(svg, sides, result, onPoint) {
       add(svg, "text", { class: "hint", x: left(side) + WIDTH / 2, y: height / 2 }, hint);
     }
   }
-  for (const match of result?.matches ?? []) {
+  const matches = result?.matches ?? [];
+  // A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
+  const radius = Math.min(...matches.map((match) => match.radius?.per_point ?? Infinity));
+  for (const match of matches) {
     const ends = sides.map((side) => place(side, match[`point_${side.key}`]));
     const [[x1, y1], [x2, y2]] = ends;
     add(svg, "line", { class: match.certified ? "certified" : "uncertified", x1, y1, x2, y2 });
     if (!match.radius) continue;
-    ends.forEach(([cx, cy], i) => add(svg, "circle", { class: "radius", cx, cy, r: match.radius.per_point * scale(sides[i]) }));
+    ends.forEach(([cx, cy], i) => add(svg, "circle", { class: "radius", cx, cy, r: radius * scale(sides[i]) }));
   }
 }
 

@@ -44,6 +44,11 @@ def check_side(side: Side, size: tuple[int, int], name: str) -> CheckedSide:
             f"{name}: the points cover a small part of the image, which is seen at low resolution. Pass a "
             "box from your object detector, not one made from the points: that is outside the guarantee."
         )
+    if side.box and np.allclose([*points.min(axis=0), *points.max(axis=0)], box, rtol=0, atol=1):
+        warnings.append(
+            f"{name}: the box is the extent of the points. If it was made from them, it moves when they do, "
+            "and that is outside the guarantee. Pass a box from your object detector."
+        )
     return CheckedSide(indices, points, box, warnings)
 
 

@@ -24,7 +24,7 @@ RETRIED = (429, 502, 503, 504)
 
 
 class Client:
-    """Bad input raises InputError, and everything else ServiceError.
+    """Bad input raises InputError; a refusal, an outage or a failed job raises ServiceError.
 
     A busy or unreachable service is retried for `retry_seconds`. Each submit carries an idempotency key,
     so a retry never makes a second job. The key defaults to the variable CERTMATCH_API_KEY.
@@ -37,9 +37,11 @@ class Client:
             raise InputError("url", f"{url!r} must start with http:// or https://")
         key = api_key or os.environ.get("CERTMATCH_API_KEY")
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._http = httpx.Client(
-            base_url=url, headers=headers, timeout=httpx.Timeout(HOLD_SECONDS + 40, connect=5)
-        )
+        timeout = httpx.Timeout(HOLD_SECONDS + 40, connect=5)
+        try:
+            self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        except httpx.InvalidURL as error:
+            raise InputError("url", str(error)) from error
         self._retry_seconds = retry_seconds
 
     def __enter__(self) -> Self:

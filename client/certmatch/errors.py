@@ -6,6 +6,10 @@ class InputError(ValueError):
         self.field = field
         self.cause = cause
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        """So that it can cross a caller's process pool."""
+        return type(self), (self.field, self.cause)
+
 
 class TooLarge(InputError):
     """Input over a limit in bytes."""

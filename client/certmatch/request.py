@@ -6,6 +6,7 @@ from math import lgamma, log, pi
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -42,6 +43,7 @@ ImageBytes = Annotated[
 ]
 Point = tuple[FiniteFloat, FiniteFloat]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+Label = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # refuses half an emoji
 # Far below the floor, floating point would swallow the noise and the certificate with it.
 Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
 
@@ -55,7 +57,7 @@ class Side(Strict):
     """An image file, in base64."""
     keypoints: list[Point | None]
     """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index."""
-    labels: list[str | None] | None = None
+    labels: list[Label | None] | None = None
     """One for each keypoint; echoed back, and never shown to the matcher."""
     box: Box | None = None
     """(x0, y0, x1, y1) of the object. A box that follows the keypoints is outside the guarantee."""
@@ -120,7 +122,7 @@ class JobRequest(Options):
 
 
 class UploadSide(Strict):
-    labels: list[str | None] | None = None
+    labels: list[Label | None] | None = None
     box: Box | None = None
     object: int | None = None
     """Which object of a COCO or LabelMe file that holds several."""

@@ -31,6 +31,10 @@ class Smoothing:
     allow_unmatched: bool = False
     target: float | None = None  # stop once this R is certified or out of reach; `samples` is then a cap
 
+    @property
+    def bound(self) -> Callable[[int, int, float], float]:
+        return clopper_pearson if self.target is None else confidence_sequence
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -84,9 +88,8 @@ class Evidence:
         return self._claim(self.agreement[required:].sum(), len(self.matched))
 
     def _claim(self, count: int, claims: int) -> Claim:
-        bound = clopper_pearson if self.smoothing.target is None else confidence_sequence
         alpha = self.smoothing.alpha / claims
-        return Claim(int(count), alpha, bound(int(count), self.samples, alpha))
+        return Claim(int(count), alpha, self.smoothing.bound(int(count), self.samples, alpha))
 
 
 def certify(

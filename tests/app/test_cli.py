@@ -9,7 +9,7 @@ from PIL import Image
 from app.cli import main
 from benchmarks.cluster import EXAMPLE_FILES
 from models.catalogue import Model
-from tests.helpers import LEFT, PLUG_INS, TRUTH
+from tests.helpers import LEFT, PLUG_INS, POINTS_B, TRUTH
 
 FILES = [str(path) for path in EXAMPLE_FILES]
 
@@ -44,6 +44,8 @@ def test_exit_codes_tell_certified_abstained_and_error_apart(embedded, capsys, t
     ).sum() > 200
     assert main(["certify", *FILES, *remote, "--sigma", "80"]) == 3
     assert "Abstained" in capsys.readouterr().out
+    assert main(["certify", *FILES, *remote, "--target-radius", "12"]) == 3
+    assert "falls short of the target" in capsys.readouterr().out
     assert main(["certify", *FILES[:3], "nowhere.csv", *remote]) == 1
     assert "nowhere.csv" in capsys.readouterr().err
 
@@ -68,6 +70,10 @@ def test_batch_resumes_and_retries_only_what_failed(embedded, tmp_path):
     assert (first, json.loads(second)["keypoints_b"]) == (finished, "late.json")
     assert main([*command, "--samples", "60"]) == 1
     assert out.read_text().splitlines() == [first, second]
+    (tmp_path / "late.json").write_text(json.dumps(POINTS_B[::-1]))
+    assert main(command) == 0
+    kept, redone = out.read_text().splitlines()
+    assert (kept, json.loads(redone)["result"]["matches"][0]["b"]) == (first, 9 - TRUTH[0])
 
 
 def test_batch_never_overwrites_another_file(tmp_path, capsys):

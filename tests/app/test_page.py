@@ -58,7 +58,7 @@ def test_the_example_shows_matches_radii_to_scale_and_subspaces(page):
     assert (page.locator("line.certified").count(), page.locator("#subspaces tbody tr").count()) == (10, 10)
     drawn = float(page.locator(".radius").first.get_attribute("r"))
     scale = float(page.locator("image").first.get_attribute("width")) / 370
-    assert drawn / scale == pytest.approx(float(column(page, 6)[0]), abs=0.002)
+    assert drawn / scale == pytest.approx(min(map(float, column(page, 6))), abs=0.002)
     page.click("#side-a [name=undo]")
     expect(page.locator("#tables")).to_be_hidden()
 

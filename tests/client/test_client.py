@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES, free_port
 from certmatch import Client, InputError, ServiceError
-from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, partners
+from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, partners, request_for
 
 
 @pytest.fixture
@@ -61,3 +62,11 @@ def test_an_unreachable_service_is_named():
 def test_the_homography_example_runs(embedded):
     output = subprocess.check_output([sys.executable, "examples/homography.py", embedded.url], text=True)
     assert output.startswith("10 certified matches")
+
+
+def test_bad_input_is_an_input_error_that_survives_pickling():
+    with pytest.raises(InputError, match="url"):
+        Client("http://localhost:80a")
+    with pytest.raises(InputError, match="a.labels.0") as refusal:
+        request_for(points_a=rb'{"\ud83d": [5, 5], "b": [9, 9]}')
+    assert pickle.loads(pickle.dumps(refusal.value)).field == "a.labels.0"

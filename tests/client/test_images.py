@@ -61,3 +61,8 @@ def test_an_overhanging_box_is_clipped_and_odd_points_warn():
     assert checked.box == (0, 0, 100, 90)
     assert "points 3 lie outside the box" in checked.warnings[0]
     assert "points 0, 2 are duplicates" in checked.warnings[1]
+
+
+def test_a_box_that_hugs_the_points_warns():
+    side = Side(image=b"", keypoints=[(10, 20), (30, 40)], box=(10, 20, 30, 40))
+    assert "outside the guarantee" in check_side(side, (100, 100), "a").warnings[0]

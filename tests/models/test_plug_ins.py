@@ -23,6 +23,7 @@ def answer_of(function):
         ([[0.9, 0.1, 0], [0, 0, 1]], [-1, -1]),
         ([0, 1, 2], [-1, -1]),
         (None, [-1, -1]),
+        ([[0], [1, 2]], [-1, -1]),
     ],
 )
 def test_the_adapter_takes_lists_and_matrices_and_voids_the_rest(answer, partners):

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.cluster import Cluster, wait_until
 from models.catalogue import catalogue
 from tests.helpers import PLUG_INS, SERVICE_SETTINGS, body, ended, request_for, submit, under_way
+from worker.fleet import Fleet
 from worker.jobs import Jobs
 from worker.run_job import Engine
 from worker.settings import Settings
@@ -77,6 +78,20 @@ def test_cancel_stops_a_running_job_within_a_batch(cluster):
     assert cluster.http.post(f"{location}/cancel").json()["status"] == "canceled"
     assert ended(cluster, submit(cluster, samples=0))["status"] == "succeeded"
     assert "run abandoned" in cluster.log()
+
+
+def test_a_matcher_that_exits_fails_its_job(cluster):
+    assert ended(cluster, submit(cluster, model="exiting"))["error"] == "SystemExit: 2"
+
+
+def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
+    settings = Settings(data_dir=tmp_path, weights_dir=tmp_path, deadline_seconds=0.5)
+    jobs = Jobs(settings)
+    job_id, fleet = jobs.submit(request_for(model="removed"), "me").job.id, Fleet(jobs)
+    try:
+        assert "no worker offered the model removed" in wait_until(lambda: jobs.store.get(job_id).job.error)
+    finally:
+        fleet.close()
 
 
 def test_a_job_that_keeps_killing_its_worker_fails_and_says_so(cluster):

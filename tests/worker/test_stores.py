@@ -103,6 +103,14 @@ def test_a_job_fails_at_its_deadline(jobs):
     assert "deadline" in jobs.store.get(job_id).job.error
 
 
+def test_downtime_does_not_count_towards_the_deadline(jobs):
+    jobs.settings.lease_seconds, jobs.settings.deadline_seconds = 1e-6, 0.05
+    job_id, _ = queue(jobs), jobs.claim_next("keypoints", MODELS)
+    time.sleep(0.1)
+    jobs.recover()
+    assert status(jobs, job_id) == "queued"
+
+
 def test_a_full_queue_or_store_refuses(jobs, result):
     jobs.settings.max_queued_jobs, job_id = 1, queue(jobs)
     with pytest.raises(Full, match="queue"):

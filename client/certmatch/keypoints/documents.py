@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from certmatch.keypoints.objects import Keypoints, point
+from certmatch.keypoints.objects import Keypoints, is_visible, point
 from certmatch.request import Box, Point
 
 
@@ -23,8 +23,8 @@ def objects_in(document: Any) -> dict[int, Keypoints]:
     if (listed := document.get("keypoints", document.get("points"))) is not None:
         found = _plain(listed)
         return {0: replace(found, labels=document.get("labels", found.labels), box=document.get("box"))}
-    if document.keys() == {"x", "y"}:
-        return {0: _plain(list(map(list, zip(document["x"], document["y"], strict=True))))}
+    if (axes := {key.lower(): value for key, value in document.items()}).keys() == {"x", "y"}:
+        return {0: _plain(list(map(list, zip(axes["x"], axes["y"], strict=True))))}
     if all(value is None or isinstance(value, list) for value in document.values()):
         return {0: replace(_plain(list(document.values())), labels=list(document))}
     raise ValueError("not a list of [x, y], a COCO keypoints file or a LabelMe file")
@@ -40,7 +40,8 @@ def _plain(items: list[Any]) -> Keypoints:
             label = next(
                 (str(fields[key]) for key in ("label", "name", "id") if fields.get(key) is not None), None
             )
-            item = [fields["x"], fields["y"], fields.get("visibility", fields.get("v", 1))]
+            flag = next((fields[key] for key in ("visibility", "visible", "v") if key in fields), None)
+            item = [fields["x"], fields["y"], int(is_visible(flag))]
         if item is not None and not (
             isinstance(item, list) and len(item) > 1 and item[2:] in ([], [0], [1], [2])
         ):

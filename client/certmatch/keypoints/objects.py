@@ -28,6 +28,17 @@ def point(x: Any, y: Any, visibility: Any = 1) -> Point | None:
     return None if (isnan(x) and isnan(y)) or visibility == 0 else (x, y)
 
 
+def is_visible(flag: Any) -> bool:
+    """A number, or yes or no. A blank flag hides nothing."""
+    text = "" if flag is None else str(flag).lower()
+    if text in ("", "true", "yes", "false", "no"):
+        return text not in ("false", "no")
+    try:
+        return float(text.replace(",", ".")) != 0
+    except ValueError:
+        raise ValueError(f"the visibility {text[:40]!r} is not a number, true or false") from None
+
+
 def from_array(array: np.ndarray) -> Keypoints:
     """(n, 2), (2, n), OpenCV's (n, 1, 2), or (n, 3) with COCO's visibility. (2, 2) is two rows of x, y."""
     if array.dtype.kind not in "fiu":

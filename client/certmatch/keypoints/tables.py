@@ -4,7 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 
-from certmatch.keypoints.objects import Keypoints, point
+from certmatch.keypoints.objects import Keypoints, is_visible, point
 
 MOST_ROWS = 20_000
 NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
@@ -38,8 +38,10 @@ def read_table(text: str) -> Keypoints:
     lines = text.splitlines(keepends=True)
     if len(lines) > MOST_ROWS or max(map(len, lines), default=0) > MOST_ROWS:
         raise ValueError(f"the file has over {MOST_ROWS} lines, or a line of over {MOST_ROWS} characters")
-    rows = max((_split(lines, separator) for separator in "\t;|, "), key=_fitness)
-    while rows and any(cell.lower().rstrip(":") in SUMMARIES for cell in rows[-1].cells):
+    tables = {separator: _split(lines, separator) for separator in "\t;|, "}
+    separator = max(tables, key=lambda one: _fitness(tables[one]))
+    rows = tables[separator]
+    while rows and rows[-1].cells[0].lower().rstrip(":") in SUMMARIES:
         rows.pop()
     headed = next((i for i, row in enumerate(rows) if {"x", "y"} <= _named_columns(row).keys()), None)
     if headed is None:
@@ -50,7 +52,9 @@ def read_table(text: str) -> Keypoints:
         rows = [
             row for row in rows[headed + 1 :] if row.cells != header.cells and not _is_comment(row, columns)
         ]
-        columns = _aligned(columns, header, rows)
+        if separator == " ":
+            header = _one_word_a_column(header, rows)
+        columns = _aligned(_named_columns(header), header, rows)
     if "object" in columns and len(objects := {row.cell(columns["object"]) for row in rows} - {""}) > 1:
         raise ValueError(
             f"the table holds several objects ({', '.join(sorted(objects)[:10])}); keep one's rows"
@@ -59,12 +63,7 @@ def read_table(text: str) -> Keypoints:
     _check_decimal_marks(rows, (columns["x"], columns["y"]))
     points = []
     for row in rows:
-        hidden = "visibility" in columns and row.cell(columns["visibility"]).lower() in (
-            "0",
-            "0.0",
-            "0,0",
-            "false",
-        )
+        hidden = "visibility" in columns and not is_visible(row.cell(columns["visibility"]))
         x, y = _number(row, columns["x"]), _number(row, columns["y"])
         if (x is None) != (y is None) and not hidden:
             raise ValueError(f"line {row.line} has only one of x and y")
@@ -123,6 +122,19 @@ def _is_comment(row: Row, columns: dict[str, int]) -> bool:
     """A label may start with # too, and then its row has coordinates."""
     labelled = min(columns["x"], columns["y"]) > 0 and row.cells[0] != "#"
     return bool(COMMENT.match(row.cells[0])) and not (labelled and NUMBER.fullmatch(row.cell(columns["x"])))
+
+
+def _one_word_a_column(header: Row, rows: list[Row]) -> Row:
+    """Between spaces, the units and filler of `x [px] y position` are cells, and would shift the columns."""
+    width = max((len(row.cells) for row in rows), default=0) + (header.cells[0] == "#")
+    if len(header.cells) <= width:
+        return header
+    words = [cell for cell in header.cells if cell[:1] not in "([" and cell.lower() not in FILLER]
+    if len(words) > width:
+        raise ValueError(
+            f"line {header.line} has more words than the rows have columns; use one word for each"
+        )
+    return Row(header.line, words)
 
 
 def _aligned(columns: dict[str, int], header: Row, rows: list[Row]) -> dict[str, int]:
