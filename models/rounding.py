@@ -7,6 +7,10 @@ from torch import Tensor
 
 from models.matcher import UNMATCHED
 
+# Of a pair that `allow_unmatched` keeps. Among dense points a true pair shares its mass with neighbours,
+# and at one half most were dropped.
+LEAST_MASS = 0.25
+
 
 def round_plans(plans: Tensor, allow_unmatched: bool = False) -> Tensor:
     """Plans (batch, n, m) to partners (batch, n). A plan that is not finite matches nothing."""
@@ -21,7 +25,7 @@ def round_plans(plans: Tensor, allow_unmatched: bool = False) -> Tensor:
     assign = assign_with_scipy if plans.device.type == "cpu" else assign_on_device
     partners[contested] = assign(plans[contested])
     if allow_unmatched:
-        failed = failed | (plans.gather(2, partners[..., None])[..., 0] <= 0.5)
+        failed = failed | (plans.gather(2, partners[..., None])[..., 0] <= LEAST_MASS)
     return partners.masked_fill(failed, UNMATCHED)
 
 

@@ -76,6 +76,11 @@ def test_rounding_is_optimal_and_a_failed_sample_spoils_only_itself(n, m, device
         assert (partners >= 0).sum() == min(n, m)
 
 
+def test_partial_rounding_keeps_a_pair_that_shares_its_mass_and_drops_a_faint_one():
+    plan = torch.tensor([[[0.4, 0.3, 0.0], [0.0, 0.1, 0.2]]])
+    assert round_plans(plan, allow_unmatched=True).tolist() == [[0, -1]]
+
+
 @pytest.mark.parametrize("maps", [1, 3])
 def test_lookup_is_bilinear_with_the_border_value_outside(maps, device):
     features, points = random(maps, 5, 7, 4).to(device), (random(3, 20, 2) * 1.6 - 0.3).to(device)
