@@ -16,7 +16,7 @@ serve: install
 	$(BIN)/certmatch serve --host $(HOST) --port $(PORT)
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

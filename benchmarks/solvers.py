@@ -14,30 +14,28 @@ from models.evaluation.scores import accuracy
 from models.training.calibration import search_noise
 
 # Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
-PAIRS, SMOOTHING = 25, Smoothing(200, 20)
-SEARCH_PAIRS, SEARCH_SAMPLES = 15, 30
+PAIRS, SMOOTHING = 50, Smoothing(200, 20)
+SEARCH_PAIRS, SEARCH_SAMPLES = 25, 40
+FURTHER_CUT = {"rrwm": 5}  # a sample costs it some thirty times what it costs the next slowest
 
 
 def main(checkpoints: list[str]) -> None:
     print_hardware()
-    for_accuracy, test, validation = (
-        willow_sample(1000),
-        willow_sample(PAIRS),
-        willow_sample(SEARCH_PAIRS, "val"),
-    )
-    rows = []
+    for_accuracy, rows = willow_sample(1000), []
     for name in ("otgm-willow", *checkpoints, *CLASSIC_SOLVERS):
-        matcher, noise = named(name), noise_of(name)
+        matcher, noise, cut = named(name), noise_of(name), FURTHER_CUT.get(name, 1)
+        test = willow_sample(PAIRS // cut)
         if not noise.counts:
-            noise = search_noise(matcher, [validation], SEARCH_SAMPLES)
+            noise = search_noise(matcher, [willow_sample(SEARCH_PAIRS // cut, "val")], SEARCH_SAMPLES)
         score = 100 * accuracy(matcher, for_accuracy)
         baseline = certified_columns([matcher], test, DefaultNoise.fixed(0.5), SMOOTHING)[3:]
         started = time.perf_counter()
         searched = certified_columns([matcher], test, noise, SMOOTHING)[3:]
-        each = (time.perf_counter() - started) / PAIRS
+        each = (time.perf_counter() - started) / len(test)
         acrs = (" / ".join(f"{acr:.1f}" for acr in three) for three in (searched, baseline))
-        rows.append((Path(name).stem, score, noise.sigma(10), noise.correlation, *acrs, each))
-    header("", "accuracy, %", "sigma", "b", "ACR, CR-OSRS", "ACR, RS-GM", "s per certificate")
+        rows.append((Path(name).stem, score, len(test), noise.sigma(10), noise.correlation, *acrs, each))
+        print(*rows[-1], file=sys.stderr)
+    header("", "accuracy, %", "pairs", "sigma", "b", "ACR, CR-OSRS", "ACR, RS-GM", "s per certificate")
     for cells in rows:
         row(*cells)
     print(f"\nPlain assignment on the same pairs: {100 * accuracy(named('assignment'), for_accuracy):.2f} %")

@@ -26,12 +26,9 @@ def solve_quadratic(method: str, affinity: Tensor, n: int, m: int) -> Tensor:
 
     if not affinity.isfinite().all():
         return affinity.new_full((1, n, m), torch.nan)
-    # NumPy's calls cost less than torch's on matrices this small.
-    with np.errstate(all="ignore"):
-        scores = getattr(pygmtools, method)(
-            affinity.cpu().numpy(), np.array([n]), np.array([m]), backend="numpy"
-        )
-    return torch.from_numpy(np.ascontiguousarray(scores)).to(affinity)
+    # On the CPU, since every step tests for convergence, which would stall a GPU.
+    solve = getattr(pygmtools, method)
+    return solve(affinity.cpu(), torch.tensor([n]), torch.tensor([m]), backend="pytorch").to(affinity)
 
 
 def networks() -> Any:

@@ -29,6 +29,14 @@ def pytest_configure():
         del os.environ[name]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a running service stay in one process, so that it starts once."""
+    for item in items:
+        shares_a_service = item.path.parent.name in ("app", "client")
+        item.add_marker(pytest.mark.xdist_group("service" if shares_a_service else item.path.stem))
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
