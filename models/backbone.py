@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models.matcher import View
+from models.onednn import use_onednn
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Backbone:
         for weights in network.state_dict().values():
             digest.update(weights.cpu().contiguous().numpy())
         self.weights_hash = digest.hexdigest()
+        if self.device.type == "cpu":
+            use_onednn(network)
 
     @torch.no_grad()
     def encode(self, crops: Tensor) -> Tensor:
