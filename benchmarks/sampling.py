@@ -3,7 +3,7 @@
 import argparse
 import json
 import multiprocessing
-import resource
+import re
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -59,7 +59,6 @@ class Bench:
 
 def time_and_peak(points: int, samples: int) -> tuple[float, float]:
     """Seconds and peak megabytes of a process of its own."""
-
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measured, points, samples).result()
 
@@ -68,7 +67,9 @@ def _measured(points: int, samples: int) -> tuple[float, float]:
     bench = Bench()
     bench.run(bench.sampler(), 100)
     taken = seconds(partial(bench.run, bench.sampler(points), samples))
-    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not getrusage: its peak is inherited from the parent, and would hide this process's own.
+    peak = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]
+    return taken, int(peak) / 1024
 
 
 def arithmetic_row(bench: Bench) -> None:
