@@ -1,4 +1,4 @@
-"""The default model's pipeline with POT in place of our transport, for timing alone.
+"""The default model's pipeline with another transport in its place, for timing alone.
 
 POT's problem is the smaller one: one structure matrix and no alignment term, at the same step counts.
 """
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from models.network import NetworkMatcher
 from models.otgm.network import Otgm
-from models.transport import GromovCost, distances
+from models.transport import GromovCost, distances, transport
 
 EPSILON, STRUCTURE_SHARE = 0.2, 0.2
 warnings.filterwarnings("ignore", module="ot")  # a fixed step count is, to POT, a failure to converge
@@ -40,7 +40,19 @@ class PotBatched(Otgm):
         ).plan.log()
 
 
-def on_pot(matcher: NetworkMatcher, kind: type[Otgm]) -> NetworkMatcher:
+class OursOnPotsProblem(Otgm):
+    def _transport(
+        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
+    ) -> Tensor:
+        layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None])
+
+        def cost_at(step: int, plan: Tensor) -> Tensor:
+            return node_cost.lerp(2 * layout(plan), STRUCTURE_SHARE) / EPSILON
+
+        return transport(cost_at, node_cost, self.settings.transport_steps, self.settings.sweeps)
+
+
+def with_transport(matcher: NetworkMatcher, kind: type[Otgm]) -> NetworkMatcher:
     assert isinstance(matcher.network, Otgm)
     network = kind(matcher.backbone.spec.widths, matcher.network.settings)
     network.load_state_dict(matcher.network.state_dict())

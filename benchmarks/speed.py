@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from transformers import Dinov2Model
 
-from benchmarks.baselines import PotBatched, PotPerSample, on_pot
+from benchmarks.baselines import OursOnPotsProblem, PotBatched, PotPerSample, with_transport
 from benchmarks.cluster import EXAMPLE_FILES, Cluster, wait_until
 from benchmarks.report import header, median_seconds, print_hardware, row, seconds
 from benchmarks.sampling import Bench, arithmetic_row, gpu_rows, scaling_rows
@@ -41,18 +41,20 @@ def each_in_turn(client: Client, sides: int) -> Callable[[], object]:
 
 
 def sampling_rows(bench: Bench, stock: Callable[[], object]) -> None:
-    looped, batched = (
-        bench.sampler(matcher=on_pot(bench.matcher, kind)) for kind in (PotPerSample, PotBatched)
+    looped, batched, smaller = (
+        bench.sampler(matcher=with_transport(bench.matcher, kind))
+        for kind in (PotPerSample, PotBatched, OursOnPotsProblem)
     )
 
     def whole_certificate() -> None:
         bench.matcher.backbone.encode(torch.rand(2, 3, 224, 224))
         bench.run(bench.sampler())
 
-    ours, loop, pot, forward, whole = median_seconds(
+    ours, loop, pot, ours_smaller, forward, whole = median_seconds(
         partial(bench.run, bench.sampler()),
         partial(certify, looped, Smoothing(100, 10), 1),
         partial(bench.run, batched),
+        partial(bench.run, smaller),
         stock,
         whole_certificate,
     )
@@ -64,6 +66,7 @@ def sampling_rows(bench: Bench, stock: Callable[[], object]) -> None:
     )
     row("sampling against a per-sample loop over POT", f"{10 * loop / ours:.1f} x faster", "25 x")
     row("sampling against POT's batched solver", f"{pot / ours:.2f} x faster", "over 1 x")
+    row("the same, with both on POT's smaller problem", f"{pot / ours_smaller:.2f} x faster", "")
 
 
 def service_rows(way: str, cluster: Cluster, stock: Callable[[], object]) -> None:
