@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -21,15 +21,18 @@ class Gate:
         self.owners = [_digest(key.encode()) for key in settings.api_keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].removeprefix(scope.get("root_path", "")).startswith(
-            PROTECTED
-        ):
+        if scope["type"] != "http":
             return await self.app(scope, receive, send)
         headers, too_large = Headers(scope=scope), f"the body is over the limit of {self.limit} bytes"
+        declared = int(headers.get("content-length", 0))
+        if declared > self.limit or "transfer-encoding" in headers:
+            send = _hanging_up(send)
+        if not scope["path"].removeprefix(scope.get("root_path", "")).startswith(PROTECTED):
+            return await self.app(scope, receive, send)
         if (owner := self._owner(headers)) is None:
             detail = "send a valid API key as `Authorization: Bearer <key>`"
             return await problem(401, detail, headers={"WWW-Authenticate": "Bearer"})(scope, receive, send)
-        if int(headers.get("content-length", 0)) > self.limit:
+        if declared > self.limit:
             return await problem(413, too_large)(scope, receive, send)
         received = 0
 
@@ -51,6 +54,17 @@ class Gate:
         digest = _digest(key.strip().encode("latin-1"))
         known = any(secrets.compare_digest(digest, owner) for owner in self.owners)
         return digest if known and scheme.lower() == "bearer" else None
+
+
+def _hanging_up(send: Send) -> Send:
+    """To keep a connection open, the server would read and drop the rest of a refused body, however long."""
+
+    async def send_and_close(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message)["Connection"] = "close"
+        await send(message)
+
+    return send_and_close
 
 
 def _digest(key: bytes) -> str:

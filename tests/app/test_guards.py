@@ -78,9 +78,13 @@ def with_image(data):
 
 
 @pytest.mark.parametrize("declared", [{}, {"Content-Length": str(2**30)}], ids=["chunked", "declared"])
-def test_a_gigabyte_body_is_refused_under_a_memory_cap(guarded, declared):
-    chunks = (b" " * 2**20 for _ in range(1024))
-    assert guarded.http.post("/v1/jobs", content=chunks, headers=ALICE | declared).status_code == 413
+@pytest.mark.parametrize(
+    ("path", "key", "status"), [("/v1/jobs", ALICE, 413), ("/v1/jobs", {}, 401), ("/healthz", {}, 405)]
+)
+def test_a_gigabyte_body_is_refused_unread_under_a_memory_cap(guarded, declared, path, key, status):
+    chunks = iter([b" " * 2**20] * 1024)
+    assert guarded.http.post(path, content=chunks, headers=key | declared).status_code == status
+    assert len(list(chunks)) > 900
     assert guarded.http.get("/healthz").is_success
 
 
