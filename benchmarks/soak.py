@@ -24,14 +24,20 @@ from worker.jobs import Jobs
 from worker.settings import Settings
 
 JOBS, CLIENTS = 500, 16
-OPTIONS: dict[str, Any] = {"samples": 200, "seed": 1}
-# Seconds between kills. A worker takes several to load again, so with less the embedded way never works.
-KILL_GAP = {"embedded": (6, 12), "Celery": (3, 7)}
+OPTIONS: dict[str, Any] = {"seed": 1}
+KILL_GAP_SECONDS = 1, 4
+SUCCEEDED = '"job succeeded"'
 
 
-def keep_killing(cluster: Cluster, gap: tuple[int, int], over: threading.Event, kills: Counter[str]) -> None:
+def keep_killing(cluster: Cluster, over: threading.Event, kills: Counter[str]) -> None:
     rng = random.Random(0)
-    while not over.wait(rng.uniform(*gap)):
+    while True:
+        # A worker can take longer to load than the gap, so the gap starts once jobs are finishing again.
+        finished = cluster.log().count(SUCCEEDED)
+        while cluster.log().count(SUCCEEDED) == finished and not over.wait(0.5):
+            pass
+        if over.wait(rng.uniform(*KILL_GAP_SECONDS)):
+            return
         name = rng.choice(list(cluster.commands))
         if (children := cluster.children(name)) and name != "redis" and rng.random() < 0.5:
             with suppress(psutil.NoSuchProcess):
@@ -61,16 +67,15 @@ def soak(way: str, cluster: Cluster) -> None:
     def many(count: int) -> list[Result | Exception]:
         return client.certify_many([EXAMPLE_FILES] * count, CLIENTS, **OPTIONS)
 
-    killer = threading.Thread(target=keep_killing, args=(cluster, KILL_GAP[way], over, kills))
+    killer = threading.Thread(target=keep_killing, args=(cluster, over, kills))
     killer.start()
-    results = many(JOBS)
+    started, results = time.monotonic(), many(JOBS)
+    taken = time.monotonic() - started
     over.set()
     killer.join()
     records, expected = store.page("anonymous", None, 2 * JOBS), many(1)[0]
-    endings = Counter(
-        json.loads(line)["job_id"] for line in cluster.log().splitlines() if '"job succeeded"' in line
-    )
-    row(way, "kills", dict(kills))
+    endings = Counter(json.loads(line)["job_id"] for line in cluster.log().splitlines() if SUCCEEDED in line)
+    row(way, f"kills in {taken:.0f} s", dict(kills))
     row(way, "jobs stored, and with the undisturbed result", f"{len(records)}, {results.count(expected)}")
     row(
         way,
