@@ -19,7 +19,7 @@ from models.matcher import View
 from models.training.corpus import build_corpus
 from models.training.loop import train
 from models.training.settings import TrainingSettings
-from tests.helpers import SERVICE_SETTINGS, SOLVERS, missing
+from tests.helpers import SERVICE_SETTINGS, SOLVERS, missing, write_coco
 from worker.run_job import Engine
 from worker.settings import Settings
 
@@ -98,18 +98,8 @@ def _in_the_repository(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def coco(tmp_path_factory, example):
-    """A user's own data set: 20 crops of the example's left image, with eight labelled corners."""
-    folder, (views, points) = tmp_path_factory.mktemp("coco"), example
-    views[0].image.save(folder / "photo.png")
-    document = {"categories": [{"id": 1, "name": "bike"}], "images": [], "annotations": []}
-    for number in range(20):
-        document["images"].append({"id": number, "file_name": "photo.png"})
-        flat = [value for point in points[0][:8].tolist() for value in (*point, 2)]
-        box = [number % 3 * 5, number % 2 * 15, 350, 225]
-        document["annotations"].append({"image_id": number, "category_id": 1, "keypoints": flat, "bbox": box})
-    (folder / "keypoints.json").write_text(json.dumps(document))
-    return folder / "keypoints.json"
+def coco(tmp_path_factory):
+    return write_coco(tmp_path_factory.mktemp("coco"))
 
 
 @pytest.fixture(scope="session")

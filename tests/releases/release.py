@@ -1,0 +1,43 @@
+"""A past release: its own code, from its wheel, and what it recorded."""
+
+import json
+import lzma
+import sys
+import zipfile
+from pathlib import Path
+
+from benchmarks.cluster import COMMAND, EXAMPLE_FILES
+from certmatch.sides import build_request
+
+RECORDED = Path(__file__).parent / "0.1.0"
+(WHEEL,) = RECORDED.glob("*.whl")
+CHECKPOINTS = {path.stem: path for path in sorted((RECORDED / "checkpoints").iterdir())}
+PLUG_INS = {name: f"released_plug_ins:{name}" for name in ("nearest", "ByHeight", "Slow", "raising")}
+LEFT, POINTS_A, RIGHT, POINTS_B = EXAMPLE_FILES
+
+
+class Release:
+    def __init__(self, folder):
+        self.folder = folder
+        with zipfile.ZipFile(WHEEL) as wheel:
+            wheel.extractall(folder)
+        self.python = ["env", f"PYTHONPATH={folder}:{RECORDED}", sys.executable, "-P"]
+        self.command = [*self.python, "-c", "import sys, app.cli; sys.exit(app.cli.main())"]
+
+    def take_over(self, cluster, *names):
+        """Those processes of the cluster will run the release's code."""
+        for name in names:
+            program, *arguments = cluster.commands[name]
+            assert program == COMMAND
+            cluster.commands[name] = self.command + arguments
+
+
+def recorded(name):
+    content = (RECORDED / name).read_bytes()
+    return lzma.decompress(content) if name.endswith(".xz") else content
+
+
+def recorded_requests():
+    """Each is the example's files with these arguments changed."""
+    files = {"image_a": LEFT, "keypoints_a": POINTS_A, "image_b": RIGHT, "keypoints_b": POINTS_B}
+    return {name: build_request(**files | one) for name, one in json.loads(recorded("requests.json")).items()}
