@@ -5,8 +5,8 @@ from statistics import mean, stdev
 from benchmarks.data import willow_sample
 from benchmarks.matchers import certified_columns, noise_of, short_run
 from benchmarks.report import header, print_hardware, row
-from models.certify.smoothing import Smoothing
-from models.evaluation.scores import accuracy
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.evaluation.scores import accuracy
 
 SEEDS, CORRUPTED = (0, 1, 2), (0, 0.1, 0.3)
 VARIANTS: dict[str, dict[str, float]] = {

@@ -8,8 +8,8 @@ from benchmarks.data import animal_pairs, animal_warps, dataset, willow_sample
 from benchmarks.matchers import named
 from benchmarks.report import header, print_hardware, row
 from certmatch import Client
-from models.datasets.protocols import class_pairs, with_points_dropped
-from models.evaluation.scores import accuracy, plain_match
+from certmatch_models.datasets.protocols import class_pairs, with_points_dropped
+from certmatch_models.evaluation.scores import accuracy, plain_match
 
 MODELS = ("assignment", "transport", "otgm", "otgm-willow")
 

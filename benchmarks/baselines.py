@@ -9,9 +9,9 @@ import ot
 import torch
 from torch import Tensor
 
-from models.network import NetworkMatcher
-from models.otgm.network import Otgm
-from models.transport import GromovCost, distances, transport
+from certmatch_models.matchers.network import NetworkMatcher
+from certmatch_models.matchers.otgm.network import Otgm
+from certmatch_models.matchers.transport import GromovCost, distances, transport
 
 EPSILON, STRUCTURE_SHARE = 0.2, 0.2
 warnings.filterwarnings("ignore", module="ot")  # a fixed step count is, to POT, a failure to converge

@@ -6,10 +6,10 @@ from statistics import mean, median
 from benchmarks.data import animal_warps, willow_sample
 from benchmarks.matchers import CERTIFIED_COLUMNS, certified_columns, named, noise_of
 from benchmarks.report import header, print_hardware, row
-from models.certify.samplers import pixel_sampler
-from models.certify.smoothing import Smoothing
-from models.evaluation.scores import certify_pair, certify_pairs, run
-from models.matcher import PixelMatcher
+from certmatch_models.certify.samplers import pixel_sampler
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.evaluation.scores import certify_pair, certify_pairs, run
+from certmatch_models.matchers.protocol import PixelMatcher
 
 DENSE_EVERY = 8
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from certmatch.images import decode_image
-from models.datasets.instances import FRAME, Pair, shuffled_pair, to_frame
-from models.datasets.layouts import Dataset, read_dataset
-from models.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
+from certmatch_models.datasets.instances import FRAME, Pair, shuffled_pair, to_frame
+from certmatch_models.datasets.layouts import Dataset, read_dataset
+from certmatch_models.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
 
 DATA = Path(os.environ.get("DATA", Path(__file__).parents[2] / "shared" / "data"))
 WILLOW = f"willow:{DATA / 'WILLOW-ObjectClass'}"

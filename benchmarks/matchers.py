@@ -4,20 +4,20 @@ from functools import cache
 from statistics import mean
 from typing import Any
 
-from app.cli.research import caching_loader, find_model
 from benchmarks.data import dataset
-from models.backbone import DEFAULT_BACKBONE, Backbone
-from models.certify.smoothing import Smoothing
-from models.datasets.instances import Pair
-from models.default_noise import DefaultNoise
-from models.evaluation.scores import certified_scores, certify_pairs
-from models.matcher import Matcher
-from models.network import Graph, NetworkMatcher, Solution, cosines
-from models.otgm.network import Otgm, OtgmSettings
-from models.training.corpus import Corpus, build_corpus
-from models.training.loop import train
-from models.training.settings import TrainingSettings
-from models.training_free import TrainingFree
+from certmatch_app.cli.research import caching_loader, find_model
+from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.datasets.instances import Pair
+from certmatch_models.evaluation.scores import certified_scores, certify_pairs
+from certmatch_models.features.backbone import DEFAULT_BACKBONE, Backbone
+from certmatch_models.matchers.network import Graph, NetworkMatcher, Solution, cosines
+from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
+from certmatch_models.matchers.protocol import Matcher
+from certmatch_models.matchers.training_free import TrainingFree
+from certmatch_models.training.corpus import Corpus, build_corpus
+from certmatch_models.training.loop import train
+from certmatch_models.training.settings import TrainingSettings
 
 SHORT_STEPS = 250
 loader = cache(caching_loader)

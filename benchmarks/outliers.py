@@ -5,7 +5,7 @@ from statistics import mean
 from benchmarks.data import outlier_pairs
 from benchmarks.matchers import named
 from benchmarks.report import header, print_hardware, row
-from models.evaluation.scores import f1, plain_match
+from certmatch_models.evaluation.scores import f1, plain_match
 
 CONTENDERS = [
     ("otgm", True),

@@ -15,14 +15,14 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.report import header, median_seconds, print_hardware, row, seconds
-from models.backbone import DEFAULT_BACKBONE, Backbone
-from models.catalogue import DEFAULT_MODEL, catalogue
-from models.certify.noise import PointNoise
-from models.certify.samplers import MEMORY_BUDGET, Sampler, keypoint_sampler, pixel_sampler
-from models.certify.smoothing import Smoothing, certify
-from models.loading import Loader
-from models.matcher import View
-from models.network import NetworkMatcher
+from certmatch_models.catalogue.entries import DEFAULT_MODEL, catalogue
+from certmatch_models.certify.noise import PointNoise
+from certmatch_models.certify.samplers import MEMORY_BUDGET, Sampler, keypoint_sampler, pixel_sampler
+from certmatch_models.certify.smoothing import Smoothing, certify
+from certmatch_models.features.backbone import DEFAULT_BACKBONE, Backbone
+from certmatch_models.features.view import View
+from certmatch_models.matchers.loading import Loader
+from certmatch_models.matchers.network import NetworkMatcher
 
 EXAMPLE = Path(__file__).parents[1] / "examples/motorcycle"
 

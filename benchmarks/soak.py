@@ -20,8 +20,8 @@ from benchmarks.cluster import EXAMPLE_FILES, Cluster, wait_until
 from benchmarks.report import header, print_hardware, row
 from certmatch import Client, Result
 from certmatch.sides import build_request
-from worker.jobs import Jobs
-from worker.settings import Settings
+from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.settings import Settings
 
 JOBS, CLIENTS = 500, 16
 OPTIONS: dict[str, Any] = {"seed": 1}

@@ -7,11 +7,11 @@ from pathlib import Path
 from benchmarks.data import willow_sample
 from benchmarks.matchers import certified_columns, named, noise_of
 from benchmarks.report import header, print_hardware, row
-from models.catalogue import CLASSIC_SOLVERS
-from models.certify.smoothing import Smoothing
-from models.default_noise import DefaultNoise
-from models.evaluation.scores import accuracy
-from models.training.calibration import search_noise
+from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.evaluation.scores import accuracy
+from certmatch_models.training.calibration import search_noise
 
 # Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
 PAIRS, SMOOTHING = 50, Smoothing(200, 20)

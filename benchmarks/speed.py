@@ -17,10 +17,10 @@ from benchmarks.sampling import Bench, arithmetic_row, gpu_rows, scaling_rows
 from certmatch import Client
 from certmatch.request import JobRequest
 from certmatch.sides import build_request
-from models.catalogue import DEFAULT_MODEL, catalogue
-from models.certify.smoothing import Smoothing, certify
-from worker.run_job import Engine
-from worker.settings import Settings
+from certmatch_models.catalogue.entries import DEFAULT_MODEL, catalogue
+from certmatch_models.certify.smoothing import Smoothing, certify
+from certmatch_worker.engine.run_job import Engine
+from certmatch_worker.settings import Settings
 
 SAMPLES, ROUNDS = 1100, 15
 shades = count()

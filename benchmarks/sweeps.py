@@ -5,10 +5,10 @@ from dataclasses import replace
 from benchmarks.data import willow_sample
 from benchmarks.matchers import CERTIFIED_COLUMNS, certified_columns, short_run
 from benchmarks.report import header, print_hardware, row
-from models.certify.smoothing import Smoothing
-from models.default_noise import DefaultNoise
-from models.matcher import Matcher
-from models.training.calibration import search_noise
+from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.matchers.protocol import Matcher
+from certmatch_models.training.calibration import search_noise
 
 TRAINING_SWEEPS = {
     "copies": (1, 4),

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from models.matcher import View
-from models.pairwise import pairwise
+from certmatch_models.plugins import View, pairwise
 
 REACH = 12  # pixels
 

@@ -11,17 +11,17 @@ from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
 from benchmarks.data import DATA
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
-from models.architectures import ARCHITECTURES, save_network
-from models.catalogue import catalogue
-from models.datasets.layouts import read_dataset
-from models.loading import Loader
-from models.matcher import View
-from models.training.corpus import build_corpus
-from models.training.loop import train
-from models.training.settings import TrainingSettings
+from certmatch_models.catalogue.entries import catalogue
+from certmatch_models.datasets.layouts import read_dataset
+from certmatch_models.features.view import View
+from certmatch_models.matchers.architectures import ARCHITECTURES, save_network
+from certmatch_models.matchers.loading import Loader
+from certmatch_models.training.corpus import build_corpus
+from certmatch_models.training.loop import train
+from certmatch_models.training.settings import TrainingSettings
+from certmatch_worker.engine.run_job import Engine
+from certmatch_worker.settings import Settings
 from tests.helpers import SERVICE_SETTINGS, SOLVERS, missing, write_coco
-from worker.run_job import Engine
-from worker.settings import Settings
 
 
 def pytest_configure():

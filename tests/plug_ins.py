@@ -6,7 +6,7 @@ import time
 
 import torch
 
-from models.pairwise import pairwise
+from certmatch_models.plugins import pairwise
 
 
 class Slow:

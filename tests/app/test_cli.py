@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.cli import main
 from benchmarks.cluster import EXAMPLE_FILES
-from models.catalogue import Model
+from certmatch_app.cli import main
+from certmatch_models.catalogue.entries import Model
 from tests.helpers import LEFT, PLUG_INS, POINTS_B, TRUTH
 
 FILES = [str(path) for path in EXAMPLE_FILES]
@@ -22,7 +22,7 @@ def _own_cache(tmp_path_factory):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, app.cli; sys.exit(bool({'torch', 'numpy', 'fastapi'} & {*sys.modules}))"
+    code = "import sys, certmatch_app.cli; sys.exit(bool({'torch', 'numpy', 'fastapi'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -12,11 +12,11 @@ import pytest
 import yaml
 from PIL import Image
 
-from app.cli import main
 from benchmarks.cluster import Cluster, wait_until
+from certmatch_app.cli import main
+from certmatch_worker.queue.celery_app import make_celery
+from certmatch_worker.settings import Settings
 from tests.helpers import body, encoded
-from worker.celery_app import make_celery
-from worker.settings import Settings
 
 ALICE, BOB = ({"Authorization": f"Bearer {key}"} for key in ("alice-key", "bob-key"))
 
@@ -107,8 +107,8 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(embedded, tmp
 
 def test_listening_beyond_loopback_needs_a_key_or_the_flag(capsys, monkeypatch):
     served = []
-    monkeypatch.setattr("app.cli.serve.serve", lambda settings, host, port: served.append(host))
-    monkeypatch.setattr("app.cli.serve.configure_logging", lambda: None)
+    monkeypatch.setattr("certmatch_app.cli.serve.serve", lambda settings, host, port: served.append(host))
+    monkeypatch.setattr("certmatch_app.cli.serve.configure_logging", lambda: None)
     assert (main(["serve", "--host", "0.0.0.0"]), served) == (1, [])
     assert "--allow-open" in capsys.readouterr().err
     assert (main(["serve", "--host", "0.0.0.0", "--allow-open"]), served) == (0, ["0.0.0.0"])

@@ -3,11 +3,11 @@ import torch
 from PIL import Image
 from transformers import Dinov2Model
 
-from models import backbone as backbone_module
-from models.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
-from models.matcher import View
-from models.network import NetworkMatcher
-from models.training_free import TrainingFree
+from certmatch_models.features import backbone as backbone_module
+from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
+from certmatch_models.features.view import View
+from certmatch_models.matchers.network import NetworkMatcher
+from certmatch_models.matchers.training_free import TrainingFree
 from tests.helpers import TRUTH
 
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from models import checkpoint
-from models.catalogue import SHIPPED, Model, catalogue
-from models.default_noise import DefaultNoise
+from certmatch_models.catalogue import checkpoint
+from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.catalogue.entries import SHIPPED, Model, catalogue
 
 
 @pytest.mark.parametrize("name", ["otgm", "otgm-willow"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from models.solvers.delaunay import delaunay
+from certmatch_models.matchers.solvers.delaunay import delaunay
 
 
 def edges(points):

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from models.catalogue import catalogue
-from models.certify.noise import PointNoise, Stage, Stream
-from models.certify.samplers import keypoint_sampler, valid_or_unmatched
-from models.loading import Loader
+from certmatch_models.catalogue.entries import catalogue
+from certmatch_models.certify.noise import PointNoise, Stage, Stream
+from certmatch_models.certify.samplers import keypoint_sampler, valid_or_unmatched
+from certmatch_models.matchers.loading import Loader
 from tests.helpers import MATCHERS, PLUG_INS, TRUTH
 
 pytestmark = pytest.mark.parametrize("name", MATCHERS)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from models.catalogue import catalogue
-from models.certify.samplers import valid_or_unmatched
-from models.pairwise import pairwise
+from certmatch_models.catalogue.entries import catalogue
+from certmatch_models.certify.samplers import valid_or_unmatched
+from certmatch_models.matchers.pairwise import pairwise
 
 
 def answer_of(function):

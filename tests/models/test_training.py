@@ -5,20 +5,20 @@ import pytest
 import torch
 
 from benchmarks.data import willow_sample
-from models.architectures import ARCHITECTURES
-from models.certify.smoothing import Smoothing
-from models.datasets.instances import Pair
-from models.default_noise import DefaultNoise
-from models.evaluation import audit
-from models.evaluation.scores import accuracy, certified_scores, certify_pair, certify_pairs
-from models.losses import disagreement
-from models.network import graph_at
-from models.otgm.gates import Gates, expected_l0
-from models.otgm.network import Otgm, OtgmSettings
-from models.training.calibration import climb
-from models.training.corpus import Corpus, Example
-from models.training.loop import train
-from models.training.settings import TrainingSettings
+from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.datasets.instances import Pair
+from certmatch_models.evaluation import audit
+from certmatch_models.evaluation.scores import accuracy, certified_scores, certify_pair, certify_pairs
+from certmatch_models.matchers.architectures import ARCHITECTURES
+from certmatch_models.matchers.losses import disagreement
+from certmatch_models.matchers.network import graph_at
+from certmatch_models.matchers.otgm.gates import Gates, expected_l0
+from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
+from certmatch_models.training.calibration import climb
+from certmatch_models.training.corpus import Corpus, Example
+from certmatch_models.training.loop import train
+from certmatch_models.training.settings import TrainingSettings
 from tests.helpers import TRUTH
 from tests.plug_ins import Identity
 

@@ -5,9 +5,9 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch.nn import functional
 
-from models.lookup import look_up
-from models.rounding import assign_on_device, round_plans
-from models.transport import GromovCost, distances, transport
+from certmatch_models.features.lookup import look_up
+from certmatch_models.matchers.rounding import assign_on_device, round_plans
+from certmatch_models.matchers.transport import GromovCost, distances, transport
 
 
 def random(*shape, seed=0):

@@ -6,12 +6,12 @@ import time
 import pytest
 
 from benchmarks.cluster import Cluster, wait_until
-from models.catalogue import catalogue
+from certmatch_models.catalogue.entries import catalogue
+from certmatch_worker.engine.run_job import Engine
+from certmatch_worker.queue.fleet import Fleet
+from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.settings import Settings
 from tests.helpers import PLUG_INS, SERVICE_SETTINGS, body, ended, request_for, submit, under_way
-from worker.fleet import Fleet
-from worker.jobs import Jobs
-from worker.run_job import Engine
-from worker.settings import Settings
 
 JOB = {"model": "slow", "samples": 1500, "noise": {"sigma": 2}}
 

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 from scipy.stats import beta, norm
 
-from models.catalogue import catalogue
+from certmatch_models.catalogue.entries import catalogue
+from certmatch_worker.engine.run_job import Engine
+from certmatch_worker.settings import Settings
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, encoded, partners, request_for
-from worker.run_job import Engine
-from worker.settings import Settings
 
 SHAKY = {"noise": {"sigma": [9, 12], "correlation": 0.1}}
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.cluster import Cluster
+from certmatch_worker.queue.jobs import Full, Jobs
+from certmatch_worker.settings import Settings
 from tests.helpers import request_for
-from worker.jobs import Full, Jobs
-from worker.settings import Settings
 
 MODELS = ["otgm"]
 

@@ -3,7 +3,12 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from certmatch.request import fewest_samples
-from models.certify.bounds import clopper_pearson, confidence_sequence, mahalanobis_radius, required_matches
+from certmatch_models.certify.bounds import (
+    clopper_pearson,
+    confidence_sequence,
+    mahalanobis_radius,
+    required_matches,
+)
 
 
 @pytest.mark.parametrize(

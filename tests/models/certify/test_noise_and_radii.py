@@ -5,8 +5,14 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from models.certify.noise import PointNoise, Stage, Stream
-from models.certify.radii import joint_radius, marginal_radii, per_point_radius, sampled_size, shift_norm
+from certmatch_models.certify.noise import PointNoise, Stage, Stream
+from certmatch_models.certify.radii import (
+    joint_radius,
+    marginal_radii,
+    per_point_radius,
+    sampled_size,
+    shift_norm,
+)
 
 UNEQUAL = PointNoise(3, 0.3, 4), PointNoise(0.7, 0.3, 9)
 

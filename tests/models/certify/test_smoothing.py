@@ -4,12 +4,12 @@ import torch
 from PIL import Image
 from scipy.stats import binomtest, norm
 
-from models.certify import smoothing as smoothing_module
-from models.certify.noise import PointNoise, Stage
-from models.certify.radii import joint_radius
-from models.certify.samplers import Sampler, keypoint_sampler, pixel_sampler
-from models.certify.smoothing import Smoothing, certify, core_match
-from models.matcher import View
+from certmatch_models.certify import smoothing as smoothing_module
+from certmatch_models.certify.noise import PointNoise, Stage
+from certmatch_models.certify.radii import joint_radius
+from certmatch_models.certify.samplers import Sampler, keypoint_sampler, pixel_sampler
+from certmatch_models.certify.smoothing import Smoothing, certify, core_match
+from certmatch_models.features.view import View
 
 KEPT, SWAPPED = torch.tensor([0, 1, 2, 3]), torch.tensor([1, 0, 3, 2])
 

@@ -1,0 +1,1 @@
+"""The front doors: routes, the page and the `certmatch` command."""

@@ -1,0 +1,80 @@
+"""What the routes share: the running service, the caller, and the wait that `Prefer` asks for."""
+
+import asyncio
+import re
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from fastapi import Depends, Header, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+
+from certmatch.result import Job
+from certmatch_worker.queue.fleet import Fleet
+from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.queue.stores.base import JobRecord
+from certmatch_worker.settings import Settings
+
+
+@dataclass
+class Service:
+    settings: Settings
+    jobs: Jobs
+    fleet: Fleet
+    # A decoded image can take hundreds of megabytes, so only a few are open at once.
+    decoding: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass
+class Caller:
+    service: Service
+    owner: str
+
+    def record(self, job_id: str) -> JobRecord:
+        """Another caller's job looks exactly like one that does not exist."""
+        record = self.service.jobs.store.get(job_id)
+        if record is None or record.owner != self.owner or (record.expires_at or float("inf")) <= time.time():
+            raise no_such_job()
+        return record
+
+    def job(self, record: JobRecord) -> Job:
+        if (job := self.service.jobs.with_result(record)) is None:
+            raise no_such_job()
+        return job
+
+    async def job_after_waiting(self, job_id: str, seconds: float) -> Job:
+        started, seconds = time.monotonic(), min(seconds, self.service.settings.max_wait_seconds)
+        while True:
+            record, waited = await run_in_threadpool(self.record, job_id), time.monotonic() - started
+            if record.job.status.is_final or waited >= seconds or self.service.stopping.is_set():
+                return await run_in_threadpool(self.job, record)
+            # Looks grow rarer as the wait grows, and never add more than a small share to it.
+            await asyncio.sleep(min(0.015 + waited / 100, 0.5, seconds - waited))
+
+
+def no_such_job() -> HTTPException:
+    return HTTPException(404, "no such job; it may have expired or been deleted")
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+async def _caller(request: Request) -> Caller:
+    return Caller(request.app.state.service, request.state.owner)
+
+
+async def _wait(
+    prefer: Annotated[
+        str, Header(description="`wait=N` holds the reply until the job ends or N seconds pass.")
+    ] = "",
+) -> float:
+    found = re.search(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', prefer, re.IGNORECASE)
+    return float(found[1]) if found else 0
+
+
+TheService = Annotated[Service, Depends(_service)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+Wait = Annotated[float, Depends(_wait)]

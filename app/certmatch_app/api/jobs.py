@@ -1,0 +1,63 @@
+"""The routes for jobs that exist."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from certmatch.result import Job, JobPage
+from certmatch_app.api.context import TheCaller, Wait, no_such_job
+from certmatch_app.api.problems import documented
+from certmatch_app.overlay import draw_overlay
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 404, 413, 422, 503))
+
+
+@router.get("")
+def list_jobs(
+    caller: TheCaller,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{20}\.[0-9a-f]{32}$")] = None,
+) -> JobPage:
+    """The caller's jobs, newest first, without their results."""
+    records = caller.service.jobs.store.page(caller.owner, cursor, limit + 1)
+    following = records[limit - 1].position if len(records) > limit else None
+    return JobPage(jobs=[record.job for record in records[:limit]], next=following)
+
+
+@router.get("/{job_id}")
+async def get_job(job_id: str, caller: TheCaller, wait: Wait) -> Job:
+    return await caller.job_after_waiting(job_id, wait)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, caller: TheCaller) -> Job:
+    """Stop the job. One that has already ended stays as it is."""
+    caller.service.jobs.cancel(caller.record(job_id).job.id)
+    return caller.job(caller.record(job_id))
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: str, caller: TheCaller) -> None:
+    """Remove the job with its images, stopping it if it runs."""
+    caller.service.jobs.store.delete(caller.record(job_id).job.id)
+
+
+@router.get(
+    "/{job_id}/overlay.png",
+    response_class=Response,
+    responses={200: {"content": {"image/png": {}}}, **documented(409)},
+)
+async def get_overlay(job_id: str, caller: TheCaller) -> Response:
+    """Both images, with the matches and their `per_point` radii."""
+
+    def draw() -> bytes:
+        job, request = caller.job(caller.record(job_id)), caller.service.jobs.request(job_id)
+        if request is None:
+            raise no_such_job()
+        if job.result is None:
+            raise HTTPException(409, f"the job is {job.status}, and has no result to draw")
+        return draw_overlay(request, job.result)
+
+    async with caller.service.decoding:
+        return Response(await run_in_threadpool(draw), media_type="image/png")

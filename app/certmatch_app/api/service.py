@@ -1,0 +1,39 @@
+"""The routes about the service itself."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from certmatch.result import ModelList
+from certmatch_app.api.context import TheService
+from certmatch_app.api.metrics import StoreCollector
+from certmatch_app.api.problems import documented
+
+router = APIRouter(tags=["service"])
+
+
+@router.get("/v1/models", responses=documented(401, 413, 503))
+def list_models(service: TheService) -> ModelList:
+    """Each model, its default noise and its limits."""
+    return ModelList(models=list(service.fleet.models().values()))
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The API process is alive."""
+    return {"status": "alive"}
+
+
+@router.get("/readyz", responses=documented(503))
+def readiness(service: TheService) -> dict[str, str]:
+    """A worker has its models loaded."""
+    service.fleet.require_ready()
+    return {"status": "ready"}
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}, **documented(401, 503)},
+)
+def metrics(service: TheService) -> Response:
+    return Response(generate_latest(StoreCollector(service.fleet)), media_type=CONTENT_TYPE_LATEST)

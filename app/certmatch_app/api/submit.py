@@ -1,0 +1,125 @@
+"""The two routes that make a job."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Header, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+
+from certmatch.errors import InputError, TooLarge
+from certmatch.keypoints import read_keypoints
+from certmatch.request import JobRequest, UploadOptions
+from certmatch.result import Job, ModelInfo
+from certmatch.sides import side_from_file
+from certmatch_app.api.context import Caller, TheCaller, Wait
+from certmatch_app.api.problems import documented
+from certmatch_worker.engine.admission import check_request, parse_json
+from certmatch_worker.queue.stores.base import JobRecord, StoreUnavailable
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(400, 401, 404, 413, 422, 429, 503))
+IdempotencyKey = Annotated[
+    str | None,
+    Header(min_length=1, max_length=255, description="A repeat under this key returns the same job."),
+]
+
+
+@router.post("", status_code=202)
+async def submit(
+    http: Request, response: Response, caller: TheCaller, wait: Wait, idempotency_key: IdempotencyKey = None
+) -> Job:
+    """Match two images' keypoints, and certify the match."""
+    body = await http.body()
+
+    def parse() -> JobRequest:
+        return parse_json(JobRequest, body, "body", caller.service.settings)
+
+    return await _accept(parse, caller, idempotency_key, response, wait)
+
+
+@router.post("/upload", status_code=202)
+async def upload(
+    image_a: UploadFile,
+    image_b: UploadFile,
+    keypoints_a: UploadFile,
+    keypoints_b: UploadFile,
+    http: Request,
+    response: Response,
+    caller: TheCaller,
+    wait: Wait,
+    options: Annotated[
+        str, Form(description="JSON: the other fields; `a` and `b` take box, labels, object.")
+    ] = "{}",
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """The same, from files."""
+    settings, form = caller.service.settings, await http.form()
+    for name in form:
+        if name not in ("image_a", "image_b", "keypoints_a", "keypoints_b", "options"):
+            raise InputError(name[:100], "unknown form field; settings go in `options`, as JSON")
+        if len(form.getlist(name)) > 1:
+            raise InputError(name, "sent more than once")
+
+    def parse() -> JobRequest:
+        chosen, sides = parse_json(UploadOptions, options.encode(), "options", settings), {}
+        for key, image, keypoints, extra in (
+            ("a", image_a, keypoints_a, chosen.a),
+            ("b", image_b, keypoints_b, chosen.b),
+        ):
+            content = content_of(keypoints, f"keypoints_{key}", settings.max_keypoint_file_bytes)
+            found = read_keypoints(content, extra.object, f"keypoints_{key}")
+            sides[key] = side_from_file(
+                content_of(image, f"image_{key}", settings.max_image_bytes), found, extra, key
+            )
+        return JobRequest(**dict(chosen) | sides)
+
+    return await _accept(parse, caller, idempotency_key, response, wait)
+
+
+def content_of(file: UploadFile, field: str, limit: int) -> bytes:
+    if (file.size or 0) > limit:
+        raise TooLarge(field, f"the file is over the limit of {limit} bytes")
+    return file.file.read()
+
+
+async def _accept(
+    parse: Callable[[], JobRequest], caller: Caller, key: str | None, response: Response, wait: float
+) -> Job:
+    # The store is asked before the line for decoding, so that an outage is refused at once.
+    earlier, models = await run_in_threadpool(_before_decoding, caller, key)
+    async with caller.service.decoding:
+        record = await run_in_threadpool(_queue, parse, caller, key, earlier, models)
+    response.headers["Location"] = f"/v1/jobs/{record.job.id}"
+    # The job is accepted, and the caller must learn its id even if the store fails while we wait.
+    with suppress(StoreUnavailable):
+        return await caller.job_after_waiting(record.job.id, wait)
+    return record.job
+
+
+def _before_decoding(caller: Caller, key: str | None) -> tuple[JobRecord | None, dict[str, ModelInfo]]:
+    jobs = caller.service.jobs
+    if key and (earlier := jobs.store.by_idempotency_key(caller.owner, key)):
+        return earlier, {}
+    jobs.require_room(*jobs.store.usage())
+    return None, caller.service.fleet.models()
+
+
+def _queue(
+    parse: Callable[[], JobRequest],
+    caller: Caller,
+    key: str | None,
+    record: JobRecord | None,
+    models: dict[str, ModelInfo],
+) -> JobRecord:
+    service, request = caller.service, parse()
+    fingerprint = (
+        hashlib.sha256(request.model_dump_json(exclude_defaults=True).encode()).hexdigest() if key else None
+    )
+    if record is None:
+        check_request(request, models, service.settings)
+        record = service.jobs.submit(request, caller.owner, key, fingerprint)
+        service.fleet.workers.wake(record.lane)
+    if record.fingerprint != fingerprint:
+        raise InputError("Idempotency-Key", "this key was already used for a different request")
+    return record

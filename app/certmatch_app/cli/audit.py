@@ -1,0 +1,54 @@
+import json
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+from itertools import product
+from math import inf
+from statistics import median
+
+from tqdm import tqdm
+
+from certmatch_app.cli.research import caching_loader, certify_sample, find_model
+from certmatch_models.evaluation.audit import Finding, audit_pair
+from certmatch_models.matchers.network import NetworkMatcher
+
+
+def run(arguments: Namespace) -> int:
+    model = find_model(arguments.model)
+    matcher = caching_loader().matcher(model)
+    if not (isinstance(matcher, NetworkMatcher) and matcher.network.differentiable):
+        raise ValueError(f"{model.name} has no soft plan for the attack to follow")
+    print("pair  claim     moving  radius  inside     smoothed breaks  plain breaks   (px)")
+    findings = []
+    for index, certified in enumerate(
+        tqdm(certify_sample(arguments, model, matcher), "attacking", disable=None)
+    ):
+        for one in audit_pair(matcher, certified, arguments.seed * arguments.pairs + index):
+            smoothed, plain = (
+                "-" if px is None else f"{px:.1f}" for px in (one.smoothed_break, one.plain_break)
+            )
+            tqdm.write(
+                f"{index:<6}{one.claim:10}{one.moving:8}{one.radius:<8.1f}{one.inside:11}{smoothed:17}{plain}"
+            )
+            findings.append((index, one))
+    for claim, moving in product(("subspace", "match"), ("a", "both")):
+        if group := [one for _, one in findings if (one.claim, one.moving) == (claim, moving)]:
+            print(f"{claim}, moving {moving}: {_summary(group)}")
+    if arguments.json:
+        arguments.json.write_text(
+            json.dumps([{"pair": index, **asdict(one)} for index, one in findings], indent=1)
+        )
+    return int(any(one.inside == "broken" for _, one in findings))
+
+
+def _summary(group: list[Finding]) -> str:
+    inside = Counter(one.inside for one in group)
+    # An attack that never succeeded counts as infinitely far.
+    smoothed = median((one.smoothed_break or inf) / one.radius for one in group)
+    plain = median((inf if one.plain_break is None else one.plain_break) / one.radius for one in group)
+    return (
+        f"inside the radius {inside['held']} held, {inside['undecided']} undecided, "
+        f"{inside['broken']} broken; "
+        f"{sum(one.smoothed_break is not None for one in group)} broken at some distance; "
+        f"median distance over radius {smoothed:.2f} smoothed, {plain:.2f} plain"
+    )

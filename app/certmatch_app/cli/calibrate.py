@@ -1,0 +1,59 @@
+import json
+from argparse import Namespace
+from dataclasses import asdict, replace
+
+from certmatch_app.cli.research import caching_loader, find_model
+from certmatch_models.catalogue.checkpoint import read_description, read_weights, save_checkpoint
+from certmatch_models.catalogue.entries import SHIPPED
+from certmatch_models.datasets.layouts import read_dataset
+from certmatch_models.datasets.protocols import balanced_pairs, warp_pairs
+from certmatch_models.matchers.protocol import PixelMatcher
+from certmatch_models.training.calibration import search_noise, search_pixel_sigma
+
+FEW_PAIRS = 20  # for dense points and for pixels, where a sample costs far more
+
+
+def run(arguments: Namespace) -> None:
+    model, datasets = find_model(arguments.model), [read_dataset(source) for source in arguments.data]
+    shipped = model.checkpoint is not None and model.checkpoint.parent == SHIPPED
+    out = arguments.out or (None if shipped else model.checkpoint)
+    description = read_description(out) if out else model.description
+    matcher, few = caching_loader().matcher(model), min(FEW_PAIRS, arguments.pairs)
+
+    if arguments.pixels:
+        if not isinstance(matcher, PixelMatcher):
+            raise ValueError(f"{model.name} cannot be certified against pixel noise")
+        pairs, samples = (
+            balanced_pairs(datasets, arguments.split, few, arguments.seed),
+            max(arguments.samples // 10, 1),
+        )
+        noise = replace(
+            description.noise, pixel_sigma=search_pixel_sigma(matcher, pairs, samples, arguments.seed)
+        )
+    else:
+        photos = [
+            one
+            for d in datasets
+            for one in d.instances(arguments.split)[
+                :: max(len(d.instances(arguments.split)) * len(datasets) // few, 1)
+            ]
+        ]
+        pair_sets = [balanced_pairs(datasets, arguments.split, arguments.pairs, arguments.seed)]
+        for count in arguments.dense:
+            if count <= model.abilities.max_points:
+                pair_sets.append(
+                    [pair for pair in warp_pairs(photos, arguments.seed, count) if len(pair.points_a) > 1]
+                )
+        noise = search_noise(
+            matcher, [pairs for pairs in pair_sets if pairs], arguments.samples, arguments.seed
+        )
+        noise = replace(noise, pixel_sigma=description.noise.pixel_sigma)
+
+    print(json.dumps(asdict(noise)))
+    if out:
+        save_checkpoint(out, replace(description, noise=noise), read_weights(out))
+    print(
+        f"Stored in {out}."
+        if out
+        else f"Not stored: {model.name} has no checkpoint of yours. Send it as `noise`."
+    )

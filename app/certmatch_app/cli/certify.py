@@ -1,0 +1,56 @@
+from argparse import Namespace
+
+from certmatch.result import Result
+from certmatch.sides import build_request
+from certmatch_app.cli.jobs import exit_code, job_runner, options_from
+
+
+def run(arguments: Namespace) -> int:
+    sides = {key: {name: getattr(arguments, f"{name}_{key}") for name in ("box", "object")} for key in "ab"}
+    options = options_from(arguments) | sides
+    request = build_request(
+        arguments.image_a, arguments.keypoints_a, arguments.image_b, arguments.keypoints_b, **options
+    )
+    result = job_runner(arguments.url)(request)
+    print(result.model_dump_json(indent=2) if arguments.json else as_table(result))
+    if arguments.plot:
+        from certmatch_app.overlay import draw_overlay
+
+        arguments.plot.write_bytes(draw_overlay(request, result))
+    return exit_code(result)
+
+
+def as_table(result: Result) -> str:
+    rows = [("a", "b", "certified", "p lower", "joint radius", "per point")]
+    for match in result.matches:
+        radius = match.radius
+        figures = (match.p_lower, radius and radius.joint, radius and radius.per_point)
+        names = _name(match.a, match.label_a), _name(match.b, match.label_b)
+        p_lower, joint, per_point = (_floored(figure) for figure in figures)  # type: ignore[arg-type]
+        rows.append((*names, "yes" if match.certified else "no", p_lower, joint, per_point))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += [f"Unmatched in {key}: {indices}" for key, indices in result.unmatched if indices]
+    certificate = result.certificate
+    if certificate and certificate.radii and result.noise:
+        lines.append(
+            f"\nCertified: most noisy matches keep {certificate.required_matches} of these "
+            f"{len(result.matches)} "
+            f"pairs within a joint radius of {_floored(certificate.radii.joint)} ({result.noise.unit}), "
+            f"at alpha {certificate.alpha:g}."
+        )
+        if exit_code(result):
+            lines.append(f"That falls short of the target radius, {certificate.target_radius:g}.")
+    elif certificate:
+        lines.append(f"\nAbstained. {certificate.reason}")
+    return "\n".join(lines + [f"Warning: {warning}" for warning in result.warnings])
+
+
+def _floored(bound: float | None) -> str:
+    """Rounding a bound up would claim more than was proved."""
+    return "-" if bound is None else f"{int(bound * 1000) / 1000:.3f}"
+
+
+def _name(index: int, label: str | None) -> str:
+    # repr keeps a label's control characters from acting on the terminal.
+    return f"{index} {repr(label)[1:-1]}" if label else str(index)

@@ -1,0 +1,1 @@
+"""The mathematics. Only `plugins` is public."""

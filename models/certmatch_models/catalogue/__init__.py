@@ -1,0 +1,1 @@
+"""Which models exist, and their files. Nothing here needs torch."""

@@ -1,0 +1,64 @@
+"""From the certified space sqrt(|Ba^-1 da|^2 + |Bb^-1 db|^2) < R to radii that a caller can use.
+
+CR-OSRS's Eq. 9 adds the two images' shifts under one norm, which is unsound; see docs/method.md.
+"""
+
+from dataclasses import dataclass
+from math import exp, lgamma, pi, sqrt
+
+import numpy as np
+
+from certmatch_models.certify.noise import PointNoise, Stage, Stream
+
+NoisePair = tuple[PointNoise, PointNoise]
+SAMPLED_SHIFTS = 1000
+SAMPLED_HALF_WIDTHS = (0.25, 0.5, 1.0)
+
+
+@dataclass(frozen=True)
+class MarginalRadii:
+    """L2 budgets in pixels, each shared by all of one image's points, with the other image's held still.
+
+    Only `lower` holds in every direction. `volume` is the paper's proxy and no guarantee.
+    """
+
+    lower: float
+    upper: float
+    volume: float
+
+
+def marginal_radii(radius: float, noise: PointNoise) -> MarginalRadii:
+    """CR-OSRS Eq. 13 to 15, over the 2n eigenvalues of the covariance."""
+    scales = noise.scales
+    unit_ball = sqrt(pi) * exp(-lgamma(noise.points + 1) / (2 * noise.points))
+    return MarginalRadii(
+        radius * float(scales.min()), radius * float(scales.max()), radius * unit_ball * noise.mean_scale
+    )
+
+
+def joint_radius(radius: float, noises: NoisePair) -> float:
+    """One L2 budget in pixels for all points of both images."""
+    return radius * min(float(noise.scales.min()) for noise in noises)
+
+
+def per_point_radius(radius: float, noises: NoisePair) -> float:
+    """How far, in pixels, every point of both images may move at once."""
+    return radius / sqrt(sum(noise.points / float(noise.scales.min()) ** 2 for noise in noises))
+
+
+def shift_norm(shifts: tuple[np.ndarray, np.ndarray], noises: NoisePair) -> np.ndarray:
+    """Shifts (..., n, 2) and (..., m, 2) in pixels to their length (...). Below R they are certified."""
+    a, b = (
+        np.square(noise.whiten(shift)).sum(axis=(-2, -1)) for shift, noise in zip(shifts, noises, strict=True)
+    )
+    return np.sqrt(a + b)
+
+
+def sampled_size(radius: float, noises: NoisePair, seed: int) -> dict[float, float]:
+    """For each half width w, in sigmas: the certified share of shifts uniform on [-w, w] (Sec. 4.4)."""
+    shifts = []
+    for side, noise in enumerate(noises):
+        generator = Stream(seed, Stage.SAMPLED_SIZE, side, (noise.points, 2)).generator(0)
+        shifts.append(generator.uniform(-noise.sigma, noise.sigma, (SAMPLED_SHIFTS, noise.points, 2)))
+    norms = shift_norm((shifts[0], shifts[1]), noises)
+    return {width: float(np.mean(norms * width < radius)) for width in SAMPLED_HALF_WIDTHS}

@@ -1,0 +1,179 @@
+"""CR-OSRS: select a core match, count how often noisy matches agree with it, and bound that share.
+
+The promise. With probability at least 1 - alpha over the sampling: at every input in the certified space,
+more than half of the matcher's noisy answers share at least `required` pairs with this core.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+from torch import Tensor
+
+from certmatch_models.certify.bounds import (
+    clopper_pearson,
+    confidence_sequence,
+    mahalanobis_radius,
+    required_matches,
+)
+from certmatch_models.certify.noise import Stage
+from certmatch_models.certify.samplers import Sampler, valid_or_unmatched
+from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.matchers.pygm import assign_by_votes
+
+FIRST_LOOK, LOOK_GROWTH = 32, 1.25
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    samples: int = 1000
+    selection_samples: int = 100
+    alpha: float = 0.001
+    similarity: float = 0.9
+    allow_unmatched: bool = False
+    target: float | None = None  # stop once this R is certified or out of reach; `samples` is then a cap
+
+    @property
+    def bound(self) -> Callable[[int, int, float], float]:
+        return clopper_pearson if self.target is None else confidence_sequence
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That an event has probability at least `p_lower`. The claim is wrong with probability <= `alpha`."""
+
+    count: int
+    alpha: float
+    p_lower: float
+
+    @property
+    def radius(self) -> float | None:
+        return mahalanobis_radius(self.p_lower)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The counts from which every claim follows. Samples themselves are not kept."""
+
+    smoothing: Smoothing
+    core: np.ndarray  # (n,) partners
+    hits: np.ndarray  # (n,) samples that hold each core pair
+    agreement: np.ndarray  # (n + 1,) samples that share exactly that many pairs with the core
+    stopped_because: str = "all_samples"
+
+    @property
+    def samples(self) -> int:
+        return int(self.agreement.sum())
+
+    @property
+    def matched(self) -> list[int]:
+        return np.flatnonzero(self.core != UNMATCHED).tolist()
+
+    @property
+    def required(self) -> int:
+        # Every sample shares none of an empty core's pairs, which must not count as agreement.
+        return max(required_matches(self.smoothing.similarity, len(self.matched)), 1)
+
+    def similarity_of(self, required: int) -> float:
+        """Rounded down, so that typing it into a request asks for exactly `required` pairs."""
+        return required * 10**6 // len(self.matched) / 10**6
+
+    def headline(self) -> Claim:
+        return self._claim(self.agreement[self.required :].sum(), 1)
+
+    def match(self, point: int) -> Claim:
+        """For one core pair; all of them hold together."""
+        return self._claim(self.hits[point], len(self.matched))
+
+    def subspace(self, required: int) -> Claim:
+        """For one row of the table; all of them hold together."""
+        return self._claim(self.agreement[required:].sum(), len(self.matched))
+
+    def _claim(self, count: int, claims: int) -> Claim:
+        alpha = self.smoothing.alpha / claims
+        return Claim(int(count), alpha, self.smoothing.bound(int(count), self.samples, alpha))
+
+
+def certify(
+    sampler: Sampler,
+    smoothing: Smoothing,
+    batch_size: int,
+    on_batch: Callable[[int], None] = lambda done: None,
+) -> Evidence:
+    """`on_batch` gets the number of samples done so far, and may raise to stop the run."""
+    batches = Batches(sampler, batch_size, on_batch)
+    votes = np.zeros((sampler.n, sampler.m + 1), dtype=np.int64)
+    for partners in batches.between(Stage.SELECTION, 0, smoothing.selection_samples):
+        tally = partners.new_zeros(votes.shape).scatter_add(1, partners.T + 1, torch.ones_like(partners.T))
+        votes += tally.cpu().numpy()
+    core = core_match(votes[:, 1:], smoothing.selection_samples, smoothing.allow_unmatched)
+
+    evidence = Evidence(smoothing, core, np.zeros(sampler.n, np.int64), np.zeros(sampler.n + 1, np.int64))
+    if not evidence.matched:
+        return replace(evidence, stopped_because="empty_core")
+    for look in looks(smoothing):
+        for partners in batches.between(Stage.COUNT, evidence.samples, look):
+            shared = (partners == partners.new_tensor(core)) & (partners != UNMATCHED)
+            evidence.hits[:] += shared.sum(dim=0).cpu().numpy()
+            evidence.agreement[:] += shared.sum(dim=1).bincount(minlength=sampler.n + 1).cpu().numpy()
+        if verdict := early_verdict(evidence):
+            return replace(evidence, stopped_because=verdict)
+    return evidence
+
+
+def core_match(votes: np.ndarray, samples: int, allow_unmatched: bool) -> np.ndarray:
+    """Votes (n, m) to partners (n,): every pair with over half the votes, then Eq. 4 on the rest."""
+    core = np.where(2 * votes.max(axis=1) > samples, votes.argmax(axis=1), UNMATCHED)
+    rows, columns = np.flatnonzero(core == UNMATCHED), np.setdiff1d(np.arange(votes.shape[1]), core)
+    if not allow_unmatched and len(rows) and len(columns):
+        chosen_rows, chosen_columns = assign_by_votes(votes[np.ix_(rows, columns)]).nonzero()
+        core[rows[chosen_rows]] = columns[chosen_columns]
+    return core
+
+
+def looks(smoothing: Smoothing) -> Iterator[int]:
+    """The sample counts at which to consider stopping. They do not depend on the batch size."""
+    count = FIRST_LOOK
+    while smoothing.target is not None and count < smoothing.samples:
+        yield count
+        count = ceil(count * LOOK_GROWTH)
+    yield smoothing.samples
+
+
+def early_verdict(evidence: Evidence) -> str | None:
+    target = evidence.smoothing.target
+    if target is None:
+        return None
+    claim = evidence.headline()
+    if (claim.radius or 0) >= target:
+        return "target_certified"
+    p_upper = 1 - confidence_sequence(evidence.samples - claim.count, evidence.samples, claim.alpha)
+    return "target_ruled_out" if p_upper < ndtr(target) else None
+
+
+@dataclass
+class Batches:
+    """Walks a sampler in batches, which halve when memory runs out."""
+
+    sampler: Sampler
+    size: int
+    on_batch: Callable[[int], None]
+    done: int = 0
+
+    def between(self, stage: Stage, start: int, stop: int) -> Iterator[Tensor]:
+        while start < stop:
+            size = min(self.size, stop - start)
+            try:
+                partners = self.sampler.draw(stage, start, start + size)
+            except (torch.cuda.OutOfMemoryError, MemoryError):
+                if size == 1:
+                    raise
+                self.size = size // 2
+                continue
+            yield valid_or_unmatched(partners, size, self.sampler.n, self.sampler.m)
+            start += size
+            self.done += size
+            self.on_batch(self.done)

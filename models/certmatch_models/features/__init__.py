@@ -1,0 +1,1 @@
+"""From an image to features at its points."""

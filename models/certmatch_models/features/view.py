@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class View:
+    """An upright RGB image and the box (x0, y0, x1, y1) of it to look at. It holds no keypoints."""
+
+    image: Image.Image
+    box: Box
+
+    @classmethod
+    def whole(cls, image: Image.Image) -> "View":
+        return cls(image, (0, 0, image.width, image.height))
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return self.box[2] - self.box[0], self.box[3] - self.box[1]
+
+    def resized(self, size: int) -> Image.Image:
+        return self.image.resize((size, size), Image.Resampling.BICUBIC, self.box)
+
+    def crop(self, size: int) -> Tensor:
+        """The box as RGB (3, size, size) in [0, 1]."""
+        return torch.from_numpy(np.array(self.resized(size))).permute(2, 0, 1) / 255
+
+    def to_unit(self, points: Tensor) -> Tensor:
+        """Pixels (..., 2) to float32 coordinates in which the box is [0, 1] x [0, 1]."""
+        return ((points - points.new_tensor(self.box[:2])) / points.new_tensor(self.extent)).float()

@@ -1,0 +1,1 @@
+"""From two images' points to partners."""

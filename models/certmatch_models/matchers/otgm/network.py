@@ -1,0 +1,147 @@
+"""OTGM: encoder, denoising gates, and an unrolled transport whose step sizes are learned."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from certmatch_models.matchers.losses import info_nce, plan_loss
+from certmatch_models.matchers.network import Graph, Solution, Trainable, Truth, cosines
+from certmatch_models.matchers.otgm.alignment import Alignment
+from certmatch_models.matchers.otgm.encoder import Encoder, relative_offsets
+from certmatch_models.matchers.otgm.gates import Gates, expected_l0
+from certmatch_models.matchers.transport import GromovCost, distances, transport
+
+TRANSPORT_DISTANCE_WEIGHT = 0.1
+SCHEDULE_RATE = 10  # the schedule's few numbers must move much further in training than any weight
+
+
+@dataclass(frozen=True)
+class OtgmSettings:
+    taps: int = 1  # how many of the backbone's layers the head reads, deepest first
+    width: int = 64
+    message_width: int = 24
+    graph_layers: int = 2
+    edge_channels: int = 3
+    head_share: float = 0.4  # the learned embedding's part of each similarity; raw features give the rest
+    node_share: float = 0.8  # the method's lambda, from which the learned step sizes start
+    transport_steps: int = 6
+    partial_steps: int = 12  # strays take longer to shake out
+    sweeps: int = 3
+    gromov: bool = True
+    denoising: bool = True
+    alignment: bool = True
+    unmatched_bias: float = -0.35  # at inference; the higher, the fewer pairs `allow_unmatched` keeps
+    dropout: float = 0.2
+    head_dropout: float = 0.5  # training pairs solved without the head, as if of a class it never saw
+    matching_share: float = 0.9  # OTGM's beta; the rest of the loss is the gates' L0
+    anchor_weight: float = 10.0  # holds the head's similarities near the backbone's
+
+
+class Otgm(Trainable):
+    Settings = OtgmSettings
+
+    def __init__(self, widths: tuple[int, ...], settings: OtgmSettings) -> None:
+        super().__init__(widths, settings)
+        self.raw_width = widths[-1]
+        self.input = nn.Linear(sum(widths[-settings.taps :]), settings.width)
+        self.encoder = Encoder(settings.width, settings.message_width, settings.graph_layers)
+        self.gates = Gates(settings.width)
+        self.edges = nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, settings.edge_channels))
+        # Each step's weights, for one-to-one and for partial matching: see `_transport`.
+        self.schedule = nn.Parameter(torch.zeros(settings.transport_steps, 7))
+        self.partial_schedule = nn.Parameter(torch.zeros(settings.partial_steps, 7))
+        self.log_precision = nn.Parameter(torch.zeros(3))
+
+    def project(self, features: Tensor) -> tuple[Tensor, ...]:
+        read = features[..., -self.input.in_features :]
+        if self.training:  # whole channels of a view are dropped
+            read = read * functional.dropout(torch.ones_like(read[:, :1]), self.settings.dropout)
+        return features[..., -self.raw_width :], self.input(read) * 0.5
+
+    def forward(self, a: Graph, b: Graph, allow_unmatched: bool = False) -> Solution:
+        settings = self.settings
+        raw = cosines(a.features[0], b.features[0])
+        (nodes_a, edges_a), (nodes_b, edges_b) = self._encode(a, raw[0]), self._encode(b, raw[1])
+        blocks = (nodes_a, nodes_a), (nodes_b, nodes_b), (nodes_a, nodes_b)
+        learned = [rows @ columns.mT for rows, columns in blocks]
+        share = torch.full_like(raw[2][:, :1, :1], settings.head_share)
+        if self.training:
+            share = share * (torch.rand_like(share) >= settings.head_dropout)
+        similarities = [first.lerp(second, share) for first, second in zip(raw, learned, strict=True)]
+        terms = {"head_similarity": learned[2], "raw_similarity": raw[2]}
+        if settings.denoising:
+            sampled = [self.gates(*block, s) for block, s in zip(blocks, similarities, strict=True)]
+            similarities = [s * gates for s, (gates, _) in zip(similarities, sampled, strict=True)]
+            terms |= {"gates_a": sampled[0][0], "gates_b": sampled[1][0], "gates_across": sampled[2][0]}
+            if self.training:
+                terms["l0"] = torch.stack([expected_l0(logits) for _, logits in sampled]).mean()
+        within_a, within_b, across = similarities
+        structure = GromovCost(
+            torch.cat([within_a[..., None], edges_a], dim=3), torch.cat([within_b[..., None], edges_b], dim=3)
+        )
+        log_plan = self._transport(a.points, b.points, 1 - across, structure, allow_unmatched)
+        if self.training:
+            plan = log_plan[:, : across.shape[1], : across.shape[2]].detach().exp()
+            edge_cost = GromovCost(within_a[..., None], within_b[..., None])(plan) * settings.gromov
+            cost = edge_cost.lerp(1 - across, settings.node_share)
+            terms["transport_distance"] = (plan * cost).sum(dim=2).mean()
+        return Solution(log_plan, terms)
+
+    def loss(self, a: Graph, b: Graph, truth: Truth) -> tuple[Tensor, Solution]:
+        """OTGM's Eq. 4, 8 and 11, with the plan's likelihood, which holds the useful gates open."""
+        solution, settings = self(a, b, truth.partial), self.settings
+        terms = solution.terms
+        drift = (terms["head_similarity"] - terms["raw_similarity"]).square().mean()
+        matching = (
+            plan_loss(solution.log_plan, truth)
+            + info_nce(terms["head_similarity"], truth.shared) * (0.3 if truth.same_scene else 1)
+            + TRANSPORT_DISTANCE_WEIGHT * terms["transport_distance"]
+            + settings.anchor_weight * drift
+        )
+        denoising = terms.get("l0", 0)
+        return settings.matching_share * matching + (1 - settings.matching_share) * denoising, solution
+
+    def _encode(self, graph: Graph, raw_similarity: Tensor) -> tuple[Tensor, Tensor]:
+        """Node embeddings (batch, n, width), and edge descriptors (batch, n, n, edge_channels).
+
+        Edges see geometry and raw similarity but no embedding, so what they learn holds for any class:
+        that two look-alike points keep their left-right order, for one.
+        """
+        dx, dy = relative_offsets(graph.points)
+        nodes = self.encoder(graph.features[1], dx, dy, self.settings.dropout * self.training)
+        length = (dx * dx + dy * dy + 0.01).sqrt()
+        described = [dx / length, dy / length, dx, dy, length - 1, raw_similarity * 4 - 2]
+        return nodes, self.edges(torch.stack(described, dim=3))
+
+    def _transport(
+        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
+    ) -> Tensor:
+        settings = self.settings
+        layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None], rescale=True)
+        precision = (self.log_precision * SCHEDULE_RATE + self.log_precision.new_tensor([1, 4, 6])).exp()
+        alignment = Alignment(points_a, points_b, precision[[0, 1, 1, 2, 2, 2]])
+        schedule = (self.partial_schedule if partial else self.schedule) * SCHEDULE_RATE
+
+        def cost_at(step: int, plan: Tensor) -> Tensor:
+            node, edge, distance, aligned, by_spread, threshold, relative = schedule[step]
+            cost = 5 * settings.node_share * node.exp() * (node_cost - 0.5)
+            if settings.gromov:
+                edge_cost = edge.exp() * structure(plan) + distance.exp() * layout(plan)
+                cost = cost + 5 * (1 - settings.node_share) * edge_cost
+            if settings.alignment and step > 0:
+                misfit, log_spread = alignment(plan)
+                cost = cost + (aligned - 1 - by_spread * (log_spread + 5) / 4).exp() * (misfit - 1)
+            if not partial:
+                return cost
+            # What counts as a good pair depends on how good this pair of images' other pairs are.
+            typical = (plan * cost).sum(dim=(1, 2), keepdim=True) / (plan.sum(dim=(1, 2), keepdim=True) + 1)
+            return (
+                cost
+                - relative.tanh() * typical
+                + threshold
+                + (0 if self.training else settings.unmatched_bias)
+            )
+
+        return transport(cost_at, node_cost, len(schedule), settings.sweeps, partial)

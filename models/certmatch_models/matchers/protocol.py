@@ -1,0 +1,34 @@
+"""The protocol through which certification sees a matcher."""
+
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
+
+from torch import Tensor
+
+from certmatch_models.features.view import View
+
+UNMATCHED = -1
+
+MatchPoints = Callable[[Tensor, Tensor], Tensor]
+"""Points (batch, n, 2) and (batch, m, 2), as (x, y) in each image's pixels, to partners (batch, n).
+
+`partners[s, i]` is the index in b of a's point i in sample s, or UNMATCHED. A sample's answer must
+depend on that sample alone.
+"""
+
+
+class Matcher(Protocol):
+    def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> MatchPoints:
+        """Do the work that depends on the images alone."""
+
+
+@runtime_checkable
+class PixelMatcher(Protocol):
+    """What a matcher adds in order to be certified against pixel noise."""
+
+    crop_size: int
+
+    def match_crops(
+        self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
+    ) -> Tensor:
+        """RGB (batch, 3, crop_size, crop_size) and points (batch, n, 2) in the unit box, to partners."""

@@ -1,0 +1,1 @@
+"""A job's life (`queue`), and what it computes (`engine`). `process` joins the two."""

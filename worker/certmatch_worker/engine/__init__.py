@@ -1,0 +1,1 @@
+"""One request to one result. It knows nothing of stores or queues."""

@@ -1,0 +1,96 @@
+"""From counts to the result that the caller reads, in the caller's own indices."""
+
+import numpy as np
+
+from certmatch.checks import CheckedSide
+from certmatch.request import JobRequest
+from certmatch.result import Certificate, Match, Provenance, Result, Subspace, Unmatched
+from certmatch_models.certify.smoothing import Evidence
+from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_worker.engine.advice import abstention_reason, unstable_points
+from certmatch_worker.engine.rulers import Ruler, guaranteed
+
+Sides = tuple[CheckedSide, CheckedSide]
+
+
+def plain_report(request: JobRequest, sides: Sides, partners: np.ndarray, provenance: Provenance) -> Result:
+    """Partners (n,) among the present points, with no certificate."""
+    a, b = sides
+    pairs = [(a.indices[i], b.indices[j]) for i, j in enumerate(partners) if j != UNMATCHED]
+    matches = [
+        Match(
+            a=i,
+            b=j,
+            point_a=request.a.keypoints[i],
+            point_b=request.b.keypoints[j],
+            label_a=request.a.labels[i] if request.a.labels else None,
+            label_b=request.b.labels[j] if request.b.labels else None,
+        )
+        for i, j in pairs
+    ]
+    unmatched = Unmatched(
+        a=sorted({*a.indices} - {i for i, _ in pairs}), b=sorted({*b.indices} - {j for _, j in pairs})
+    )
+    return Result(
+        matches=matches,
+        unmatched=unmatched,
+        certificate=None,
+        subspaces=[],
+        noise=None,
+        provenance=provenance,
+        warnings=a.warnings + b.warnings,
+    )
+
+
+def certified_report(
+    request: JobRequest, sides: Sides, evidence: Evidence, ruler: Ruler, provenance: Provenance
+) -> Result:
+    result = plain_report(request, sides, evidence.core, provenance)
+    for match, point in zip(result.matches, evidence.matched, strict=True):
+        claim = evidence.match(point)
+        match.count, match.alpha, match.p_lower = claim.count, claim.alpha, claim.p_lower
+        match.certified, match.radius = claim.radius is not None, guaranteed(ruler, claim.radius)
+    result.subspaces = [
+        _subspace(evidence, required, ruler) for required in range(len(result.matches), 0, -1)
+    ]
+    result.certificate = _certificate(request, sides[0].indices, evidence, ruler)
+    result.noise = ruler.noise()
+    return result
+
+
+def _subspace(evidence: Evidence, required: int, ruler: Ruler) -> Subspace:
+    claim = evidence.subspace(required)
+    return Subspace(
+        similarity=evidence.similarity_of(required),
+        required_matches=required,
+        count=claim.count,
+        alpha=claim.alpha,
+        p_hat=claim.count / evidence.samples,
+        p_lower=claim.p_lower,
+        radius=guaranteed(ruler, claim.radius),
+    )
+
+
+def _certificate(request: JobRequest, indices: list[int], evidence: Evidence, ruler: Ruler) -> Certificate:
+    claim = evidence.headline()
+    unstable = [indices[point] for point in unstable_points(evidence)]
+    return Certificate(
+        certified=claim.radius is not None,
+        reason=None if claim.radius else abstention_reason(evidence, unstable),
+        unstable_points=unstable,
+        similarity=request.similarity,
+        required_matches=evidence.required,
+        count=claim.count,
+        samples=evidence.samples,
+        selection_samples=request.selection,
+        alpha=claim.alpha,
+        p_hat=claim.count / max(evidence.samples, 1),
+        p_lower=claim.p_lower,
+        mahalanobis_radius=claim.radius,
+        alpha_total=3 * claim.alpha,
+        bound="clopper_pearson" if request.target_radius is None else "beta_mixture_sequence",
+        stopped_because=evidence.stopped_because,
+        target_radius=request.target_radius,
+        radii=ruler.radii(claim.radius) if claim.radius else None,
+        sampled=ruler.sampled(claim.radius) if claim.radius else [],
+    )

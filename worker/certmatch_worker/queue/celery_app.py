@@ -1,0 +1,104 @@
+"""The distributed way of running.
+
+A message only wakes a worker, which then claims the oldest queued job from the store. So a message may be
+lost, repeated or late without harm, and a recovered job goes to the head of the queue.
+"""
+
+import socket
+import time
+import uuid
+from contextlib import suppress
+
+from celery import Celery, signals
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from certmatch_worker.logs import configure_logging
+from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.queue.runner import Runner, stop_on_sigterm
+from certmatch_worker.queue.stores.base import Lane, StoreUnavailable
+from certmatch_worker.queue.stores.redis import TIMEOUT_SECONDS, RedisStore
+from certmatch_worker.settings import Settings
+
+TASK = "certmatch.run_next"
+
+
+def queue_name(lane: Lane) -> str:
+    return f"certmatch.{lane}"
+
+
+def make_celery(settings: Settings) -> Celery:
+    celery = Celery("certmatch", broker=settings.redis_url, set_as_current=False)
+    celery.conf.update(
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_redirect_stdouts=False,
+        worker_proc_alive_timeout=24 * 3600,  # the child downloads and loads the models before it is up
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            "socket_timeout": TIMEOUT_SECONDS,
+            "socket_connect_timeout": TIMEOUT_SECONDS,
+        },
+    )
+    return celery
+
+
+class CeleryWorkers:
+    """The API's side."""
+
+    def __init__(self, settings: Settings, store: RedisStore) -> None:
+        self.celery, self.store = make_celery(settings), store
+        self.celery.conf.broker_transport_options["max_retries"] = 0
+
+    def wake(self, lane: Lane) -> None:
+        # The job is already stored, and `keep_up` replaces a message that is lost here.
+        with suppress(OperationalError, RedisError):
+            self.celery.send_task(TASK, queue=queue_name(lane))
+
+    def keep_up(self, queued: dict[Lane, int]) -> None:
+        for lane, jobs in queued.items():
+            for _ in range(jobs - self.store.client.llen(queue_name(lane))):
+                self.wake(lane)
+
+    def close(self) -> None:
+        self.celery.close()
+
+
+def is_ready_here(settings: Settings) -> bool:
+    """Whether a worker on this host has its models loaded and has lately reached the store."""
+    with suppress(StoreUnavailable):
+        workers = Jobs(settings).store.workers()
+        here = [worker for worker in workers if worker.id.rpartition("-")[0] == socket.gethostname()]
+        return any(worker.state == "ready" and worker.alive_until > time.time() for worker in here)
+    return False
+
+
+def work(settings: Settings, lane: Lane) -> None:
+    """A prefork worker with one child, which alone imports torch."""
+    celery, worker_id = make_celery(settings), f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+    runner = Runner(settings, worker_id, lane)
+    signals.setup_logging.connect(lambda **_: configure_logging(), weak=False)
+    signals.worker_process_init.connect(lambda **_: runner.load(), weak=False)
+
+    @celery.task(name=TASK)
+    def run_next() -> None:
+        stop_on_sigterm()  # the pool sets its own handler after `load`
+        runner.run_next()
+
+    options = [
+        "--pool=prefork",
+        "--concurrency=1",
+        "--without-gossip",
+        "--without-mingle",
+        "--without-heartbeat",
+    ]
+    celery.worker_main(
+        ["--quiet", "worker", *options, f"--queues={queue_name(lane)}", f"--hostname={worker_id}"]
+    )

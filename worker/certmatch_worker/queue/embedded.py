@@ -1,0 +1,93 @@
+"""The embedded way of running: the API supervises one child process for each lane.
+
+A child's standard input carries its settings, then a byte for each new job. Its end tells the child
+that the API is gone.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import structlog
+
+from certmatch_worker.logs import configure_logging
+from certmatch_worker.queue.runner import Runner, stop_on_sigterm
+from certmatch_worker.queue.stores.base import LANES, Lane, Store
+from certmatch_worker.settings import Settings
+
+log = structlog.get_logger(__name__)
+
+
+class EmbeddedWorkers:
+    """The pixel lane's child starts with the first pixel job, since most services never get one."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self.children: dict[Lane, subprocess.Popen[bytes]] = {}
+        self._lock = threading.Lock()
+        for worker in store.workers():
+            store.drop_worker(worker.id)
+        self._ensure_running("keypoints")
+
+    def wake(self, lane: Lane) -> None:
+        child = self._ensure_running(lane)
+        with suppress(OSError, ValueError):
+            assert child.stdin
+            child.stdin.write(b".")
+
+    def keep_up(self, queued: dict[Lane, int]) -> None:
+        for lane in LANES:
+            if lane in self.children or queued[lane]:
+                self._ensure_running(lane)
+
+    def close(self) -> None:
+        for child in self.children.values():
+            child.terminate()
+        for child in self.children.values():
+            try:
+                child.communicate(timeout=8)
+            except subprocess.TimeoutExpired:
+                child.kill()
+
+    def _ensure_running(self, lane: Lane) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if (child := self.children.get(lane)) and child.poll() is None:
+                return child
+            if child:
+                log.warning("worker died", lane=lane, exit_code=child.returncode)
+                self.store.drop_worker(f"embedded-{lane}")
+            # -P: a `models` or `worker` folder in the working directory must not shadow ours.
+            command = [sys.executable, "-P", "-m", "certmatch_worker.queue.embedded", lane]
+            child = self.children[lane] = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+            assert child.stdin
+            child.stdin.write(self.settings.model_dump_json(exclude={"api_keys"}).encode() + b"\n")
+            os.set_blocking(child.stdin.fileno(), False)
+            return child
+
+
+def work(lane: Lane) -> None:
+    configure_logging()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the API too, which then stops us
+    stop_on_sigterm()
+    settings = Settings.model_validate_json(sys.stdin.buffer.readline())
+    woken = threading.Event()
+
+    def listen() -> None:
+        while os.read(sys.stdin.fileno(), 4096):
+            woken.set()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=listen, daemon=True).start()
+    runner = Runner(settings, f"embedded-{lane}", lane)
+    runner.load()
+    while True:
+        woken.clear()
+        if not runner.run_next():
+            woken.wait(1)
+
+
+if __name__ == "__main__":
+    work("pixels" if sys.argv[1] == "pixels" else "keypoints")

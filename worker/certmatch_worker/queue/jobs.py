@@ -1,0 +1,209 @@
+"""A job's life, over either store: queued, running under a lease, and exactly one final state."""
+
+import secrets
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import structlog
+
+from certmatch.request import JobRequest
+from certmatch.result import Job, Progress, Result, Status
+from certmatch_worker.queue.stores.base import Change, JobRecord, Lane, Store, StoreUnavailable
+from certmatch_worker.queue.stores.redis import RedisStore
+from certmatch_worker.queue.stores.sqlite import SqliteStore
+from certmatch_worker.settings import Settings
+
+log = structlog.get_logger(__name__)
+DURATION_BUCKETS = (0.25, 0.5, 1, 2, 5, 15, 60, 300, 1800, float("inf"))
+
+
+class Full(Exception):
+    """The queue or the store has no room for another job."""
+
+
+class Jobs:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store: Store = (
+            RedisStore(settings.redis_url) if settings.redis_url else SqliteStore(settings.data_dir)
+        )
+
+    def submit(
+        self,
+        request: JobRequest,
+        owner: str,
+        idempotency_key: str | None = None,
+        fingerprint: str | None = None,
+    ) -> JobRecord:
+        """Fixes the seed, so that a run after a crash repeats the first one."""
+        if request.seed is None:
+            request = request.model_copy(update={"seed": secrets.randbelow(2**53)})
+        payload = request.model_dump_json().encode()
+        progress = Progress(done=0, total=request.selection + request.samples)
+        record = JobRecord(
+            job=Job(id=secrets.token_hex(16), status=Status.QUEUED, progress=progress, created_at=_now()),
+            owner=owner,
+            lane=request.noise.on if request.samples else "keypoints",
+            model=request.model or self.settings.default_model,
+            size=len(payload) + _room_for_result(request),
+            idempotency_key=idempotency_key,
+            fingerprint=fingerprint,
+        )
+        stored = self.store.insert(record, payload, partial(self.require_room, size=record.size))
+        if stored is record:
+            log.info("job queued", job_id=record.job.id, model=record.model, lane=record.lane)
+        return stored
+
+    def require_room(self, unfinished: int, stored_bytes: int, size: int = 0) -> None:
+        if unfinished >= self.settings.max_queued_jobs:
+            raise Full(f"the queue is full, with {unfinished} jobs")
+        if stored_bytes + size > self.settings.max_stored_bytes:
+            raise Full("the job store is full; delete finished jobs, or wait for them to expire")
+
+    def request(self, job_id: str) -> JobRequest | None:
+        payload = self.store.blob(job_id, "request")
+        return JobRequest.model_validate_json(payload) if payload else None
+
+    def with_result(self, record: JobRecord) -> Job | None:
+        """None if the job was deleted meanwhile."""
+        if record.job.status is not Status.SUCCEEDED:
+            return record.job
+        result = self.store.blob(record.job.id, "result")
+        return (
+            record.job.model_copy(update={"result": Result.model_validate_json(result)}) if result else None
+        )
+
+    def cancel(self, job_id: str) -> None:
+        self._update(job_id, lambda r: None if r.job.status.is_final else self._ended(r, Status.CANCELED))
+
+    def claim_next(self, lane: Lane, models: Collection[str]) -> JobRecord | None:
+        """Take the oldest queued job of the lane. Of two workers that try at once, one gets it."""
+
+        def claim(record: JobRecord) -> JobRecord | None:
+            if record.job.status is not Status.QUEUED:
+                return None
+            record.job.status, record.job.started_at = Status.RUNNING, _now()
+            record.lease, record.lease_until = secrets.token_hex(8), time.time() + self.settings.lease_seconds
+            record.attempts += 1
+            return record
+
+        for record in self.store.unfinished():
+            wanted = record.job.status is Status.QUEUED and record.lane == lane and record.model in models
+            if wanted and (claimed := self._update(record.job.id, claim)):
+                return claimed
+        return None
+
+    def still_holds(self, claimed: JobRecord) -> bool:
+        current = self.store.get(claimed.job.id)
+        return current is not None and current.lease == claimed.lease
+
+    def renew(self, claimed: JobRecord, done: int) -> bool:
+        def extend(record: JobRecord) -> JobRecord:
+            record.job.progress.done, record.lease_until = done, time.time() + self.settings.lease_seconds
+            return record
+
+        return self.store.update(claimed.job.id, _if_held(claimed, extend)) is not None
+
+    def succeed(self, claimed: JobRecord, result: Result) -> None:
+        certificate, payload = result.certificate, result.model_dump_json().encode()
+        done = certificate.selection_samples + certificate.samples if certificate else 0
+
+        def end(record: JobRecord) -> JobRecord:
+            record.job.progress = Progress(done=done, total=done)
+            return self._ended(record, Status.SUCCEEDED)
+
+        if self._update(claimed.job.id, _if_held(claimed, end), payload) and certificate:
+            self._count({f"samples:{claimed.lane}": done, "abstentions": int(not certificate.certified)})
+
+    def fail(self, claimed: JobRecord, error: str) -> None:
+        self._update(
+            claimed.job.id, _if_held(claimed, lambda record: self._ended(record, Status.FAILED, error))
+        )
+
+    def hand_back(self, claimed: JobRecord) -> None:
+        """An orderly shutdown is not the job's fault, and costs it no try."""
+        self._update(claimed.job.id, _if_held(claimed, lambda record: _requeued(record, record.attempts - 1)))
+
+    def recover(self) -> None:
+        """Requeue or fail jobs whose worker went silent, and fail those past their deadline."""
+        for record in self.store.unfinished():
+            if self._recovered(record):
+                self._update(record.job.id, self._recovered)
+
+    def give_up_on(self, job_id: str) -> None:
+        """Fail a queued job that no worker will take."""
+
+        def end(record: JobRecord) -> JobRecord | None:
+            cause = (
+                f"no worker offered the model {record.model} for noise on {record.lane} within the deadline"
+            )
+            return self._ended(record, Status.FAILED, cause) if record.job.status is Status.QUEUED else None
+
+        self._update(job_id, end)
+
+    def remove_expired(self) -> None:
+        for job_id in self.store.expired(time.time()):
+            self.store.delete(job_id)
+
+    def _recovered(self, record: JobRecord) -> JobRecord | None:
+        if record.job.status is not Status.RUNNING or record.job.started_at is None:
+            return None
+        deadline = self.settings.deadline_seconds
+        # Time for which the whole service was down is not the job's.
+        if min(time.time(), record.lease_until) > record.job.started_at.timestamp() + deadline:
+            return self._ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
+        if time.time() < record.lease_until:
+            return None
+        if record.attempts >= self.settings.max_attempts:
+            cause = (
+                f"the worker died in each of {record.attempts} tries at this job, perhaps for lack of memory"
+            )
+            return self._ended(record, Status.FAILED, cause)
+        return _requeued(record, record.attempts)
+
+    def _ended(self, record: JobRecord, status: Status, error: str | None = None) -> JobRecord:
+        record.job.status, record.job.error, record.job.finished_at = status, error, _now()
+        record.lease, record.expires_at = None, time.time() + self.settings.retention_seconds
+        return record
+
+    def _update(self, job_id: str, change: Change, result: bytes | None = None) -> JobRecord | None:
+        """A change of status, with its log line and its counters."""
+        if (record := self.store.update(job_id, change, result)) is None:
+            return None
+        job = record.job
+        log.info(f"job {job.status}", job_id=job.id, attempt=record.attempts, error=job.error)
+        amounts: dict[str, float] = {f"jobs:{job.status}": 1} if job.status.is_final else {}
+        if job.status is Status.SUCCEEDED and job.started_at and job.finished_at:
+            seconds = (job.finished_at - job.started_at).total_seconds()
+            bucket = next(limit for limit in DURATION_BUCKETS if seconds <= limit)
+            amounts |= {f"seconds:{record.lane}": seconds, f"bucket:{record.lane}:{bucket}": 1}
+        self._count(amounts)
+        return record
+
+    def _count(self, amounts: dict[str, float]) -> None:
+        if amounts:
+            with suppress(StoreUnavailable):
+                self.store.add_to_counters(amounts)
+
+
+def _if_held(claimed: JobRecord, change: Change) -> Change:
+    return lambda record: change(record) if record.lease == claimed.lease else None
+
+
+def _requeued(record: JobRecord, attempts: int) -> JobRecord:
+    record.job.status, record.job.started_at, record.job.progress.done = Status.QUEUED, None, 0
+    record.lease, record.attempts = None, attempts
+    return record
+
+
+def _room_for_result(request: JobRequest) -> int:
+    sides = (request.a, request.b)
+    labels = sum(len(label or "") for side in sides for label in side.labels or [])
+    return 8192 + 400 * sum(len(side.keypoints) for side in sides) + 6 * labels
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,52 @@
+"""Every setting. Each is read from the variable CERTMATCH_<NAME>; docs/operations.md explains them."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from certmatch_models.catalogue.entries import DEFAULT_MODEL, MAX_POINTS
+
+MEGABYTE = 2**20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CERTMATCH_", env_ignore_empty=True)
+
+    redis_url: str | None = None
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".local/share/certmatch")
+    cache_dir: Path = Field(default_factory=lambda: Path.home() / ".cache/certmatch")
+    api_keys: Annotated[list[str], NoDecode] = Field([], repr=False)
+
+    models: dict[str, Path] = {}
+    matchers: dict[str, str] = {}
+    default_model: str = DEFAULT_MODEL
+    weights_dir: Path | None = None
+    device: str = "auto"
+    threads: PositiveInt | None = None
+    memory_budget: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+
+    max_image_bytes: PositiveInt = 25 * MEGABYTE
+    max_image_pixels: PositiveInt = 64_000_000
+    max_keypoint_file_bytes: PositiveInt = 16 * MEGABYTE
+    max_body_bytes: PositiveInt = 84 * MEGABYTE
+    max_json_depth: PositiveInt = 16
+    max_points: PositiveInt = MAX_POINTS
+    max_label_length: PositiveInt = 200
+    max_keypoint_samples: PositiveInt = 1_000_000
+    max_pixel_samples: PositiveInt = 10_000
+    max_queued_jobs: PositiveInt = 256
+    max_stored_bytes: PositiveInt = 2048 * MEGABYTE
+    max_wait_seconds: PositiveFloat = 300
+
+    retention_seconds: PositiveFloat = 7 * 24 * 3600
+    deadline_seconds: PositiveFloat = 6 * 3600
+    lease_seconds: PositiveFloat = 20
+    max_attempts: PositiveInt = 3
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _comma_separated(cls, keys: Any) -> Any:
+        return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
