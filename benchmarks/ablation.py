@@ -5,7 +5,7 @@ from statistics import mean, stdev
 from benchmarks.data import willow_sample
 from benchmarks.matchers import certified_columns, noise_of, short_run
 from benchmarks.report import header, print_hardware, row
-from certmatch_models.certify.smoothing import Smoothing
+from certmatch.request import Options
 from certmatch_models.evaluation.scores import accuracy
 
 SEEDS, CORRUPTED = (0, 1, 2), (0, 0.1, 0.3)
@@ -28,7 +28,7 @@ def main() -> None:
         for share in CORRUPTED:
             matchers = [short_run("trainval", seed=seed, corrupted=share, **changes) for seed in SEEDS]
             scores = [100 * accuracy(matcher, for_accuracy) for matcher in matchers]
-            radius = certified_columns(matchers, for_radius, noise, Smoothing(200, 20))[2]
+            radius = certified_columns(matchers, for_radius, noise, Options(samples=200))[2]
             cells.append(f"{mean(scores):.1f} ± {stdev(scores):.1f} ({radius:.1f})")
         row(name, *cells)
 

@@ -9,7 +9,7 @@ import ot
 import torch
 from torch import Tensor
 
-from certmatch_models.matchers.network import NetworkMatcher
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.transport import GromovCost, distances, transport
 

@@ -5,43 +5,50 @@ from statistics import mean
 from typing import Any
 
 from benchmarks.data import dataset
-from certmatch_app.cli.research import caching_loader, find_model
+from certmatch.request import Options
+from certmatch_app.cli.research import caching_shelf, load_model
+from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.certify.smoothing import Smoothing
 from certmatch_models.datasets.instances import Pair
-from certmatch_models.evaluation.scores import certified_scores, certify_pairs
-from certmatch_models.features.backbone import DEFAULT_BACKBONE, Backbone
-from certmatch_models.matchers.network import Graph, NetworkMatcher, Solution, cosines
+from certmatch_models.evaluation.scores import Certifier, certified_scores, certify_pairs
+from certmatch_models.features.backbone import Backbone
+from certmatch_models.matchers.network import Graph, Solution, cosines
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
 from certmatch_models.matchers.protocol import Matcher
 from certmatch_models.matchers.training_free import TrainingFree
 from certmatch_models.training.corpus import Corpus, build_corpus
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
+from certmatch_worker.engine.labelled_pairs import certifier_of
 
 SHORT_STEPS = 250
-loader = cache(caching_loader)
+shelf = cache(caching_shelf)
 
 
 class PlainAssignment(TrainingFree):
     """A linear assignment on the raw features' cosines."""
 
-    def forward(self, a: Graph, b: Graph, allow_unmatched: bool = False) -> Solution:
+    def forward(self, a: Graph, b: Graph, partial: bool = False) -> Solution:
         return Solution((2 + cosines(a.features[0], b.features[0])[2]).log())
 
 
 def backbone() -> Backbone:
-    return loader().backbone(DEFAULT_BACKBONE)
+    return shelf().loader.backbone(DEFAULT_BACKBONE)
 
 
 def named(name: str) -> Matcher:
     if name == "assignment":
         return NetworkMatcher(backbone(), PlainAssignment(backbone().spec.widths[-1]))
-    return loader().matcher(find_model(name))
+    return load_model(name, shelf()).matcher
 
 
 def noise_of(name: str) -> DefaultNoise:
-    return find_model(name).description.noise
+    return load_model(name, shelf()).model.description.noise
+
+
+def certifier_named(name: str) -> Certifier:
+    return certifier_of(named(name), noise_of(name))
 
 
 @cache
@@ -51,7 +58,7 @@ def _willow_corpus(split: str) -> Corpus:
 
 def short_run(split: str = "trainval", **changes: float) -> Matcher:
     """`otgm-willow`'s recipe on a short schedule, with some settings changed."""
-    recipe = find_model("otgm-willow").description
+    recipe = shelf().read("otgm-willow").description
     chosen: dict[str, Any] = recipe.settings | recipe.training | {"steps": SHORT_STEPS} | changes
     shape = OtgmSettings(**{name: chosen[name] for name in OtgmSettings.__dataclass_fields__})
     settings = TrainingSettings(**{name: chosen[name] for name in TrainingSettings.__dataclass_fields__})
@@ -63,12 +70,12 @@ CERTIFIED_COLUMNS = ("CA(0)", "CA(4)", "mean lower radius, px", "ACR lower", "AC
 
 
 def certified_columns(
-    matchers: list[Matcher], pairs: list[Pair], noise: DefaultNoise, smoothing: Smoothing
+    matchers: list[Matcher], pairs: list[Pair], noise: DefaultNoise, options: Options
 ) -> list[float]:
     """CERTIFIED_COLUMNS, averaged over the matchers."""
     rows = []
     for matcher in matchers:
-        scores = certified_scores(certify_pairs(matcher, pairs, noise, smoothing))
+        scores = certified_scores(certify_pairs(certifier_of(matcher, noise), pairs, options))
         accuracy = scores["certified_accuracy"]
         rows.append([accuracy["0"], accuracy["4"], scores["mean_lower_radius"], *scores["acr"].values()])
     return [mean(column) for column in zip(*rows, strict=True)]

@@ -1,4 +1,4 @@
-"""The speed of `models/` alone, on the CPU or a GPU. It needs none of the service's packages."""
+"""The speed of sampling alone, on the CPU or a GPU. Of the service's packages it needs only pydantic."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import re
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,14 +16,16 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.report import header, median_seconds, print_hardware, row, seconds
+from certmatch.request import Options
+from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.entries import DEFAULT_MODEL, catalogue
-from certmatch_models.certify.noise import PointNoise
-from certmatch_models.certify.samplers import MEMORY_BUDGET, Sampler, keypoint_sampler, pixel_sampler
-from certmatch_models.certify.smoothing import Smoothing, certify
-from certmatch_models.features.backbone import DEFAULT_BACKBONE, Backbone
+from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
+from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.loading import Loader
-from certmatch_models.matchers.network import NetworkMatcher
+from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_worker.engine.plan import Inputs, Plan, resolve
+from certmatch_worker.engine.steps import gather_evidence
 
 EXAMPLE = Path(__file__).parents[1] / "examples/motorcycle"
 
@@ -31,15 +34,16 @@ class Bench:
     """The default model, on the example's left image against itself."""
 
     def __init__(self, random_weights: bool = False) -> None:
-        loader, self.model = Loader(), catalogue()[DEFAULT_MODEL]
+        loader, self.model = Loader(), catalogue()[DEFAULT_MODEL].read()
         if random_weights:
             from transformers import Dinov2Config, Dinov2Model
 
             network = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518))
-            loader.backbones[DEFAULT_BACKBONE] = Backbone(DEFAULT_BACKBONE, network.to(loader.device))
-        matcher = loader.matcher(self.model)
-        assert isinstance(matcher, NetworkMatcher)
-        self.matcher, self.device = matcher, loader.device
+            backbone = Backbone(DEFAULT_BACKBONE, network.to(loader.device))
+        else:
+            backbone = loader.backbone(DEFAULT_BACKBONE)
+        self.matcher = NetworkMatcher(backbone, build_network(self.model, backbone.spec.widths))
+        self.device = loader.device
         self.view = View.whole(Image.open(EXAMPLE / "left.jpg"))
 
     def points(self, count: int) -> tuple[Tensor, Tensor]:
@@ -48,13 +52,10 @@ class Bench:
         points = torch.tensor(chosen, dtype=torch.float64, device=self.device)
         return points, points.flip(0)
 
-    def sampler(self, count: int = 10, matcher: NetworkMatcher | None = None) -> Sampler:
-        noise = PointNoise(self.model.description.noise.sigma(count, self.view.extent), 0, count)
-        match = (matcher or self.matcher).prepare(self.view, self.view)
-        return keypoint_sampler(match, self.points(count), (noise, noise), seed=0)
-
-    def run(self, sampler: Sampler, samples: int = 1000) -> None:
-        certify(sampler, Smoothing(samples, 100), sampler.batch_size(MEMORY_BUDGET[self.device]))
+    def plan(self, count: int = 10, matcher: NetworkMatcher | None = None, **options: Any) -> Plan:
+        chosen = Options(**{"selection_samples": 100, "seed": 0} | options)
+        inputs = Inputs((self.view, self.view), self.points(count))
+        return resolve(chosen, inputs, matcher or self.matcher, self.model.description.noise)
 
 
 def time_and_peak(points: int, samples: int) -> tuple[float, float]:
@@ -65,50 +66,41 @@ def time_and_peak(points: int, samples: int) -> tuple[float, float]:
 
 def _measured(points: int, samples: int) -> tuple[float, float]:
     bench = Bench()
-    bench.run(bench.sampler(), 100)
-    taken = seconds(partial(bench.run, bench.sampler(points), samples))
+    gather_evidence(bench.plan(samples=100))
+    taken = seconds(partial(gather_evidence, bench.plan(points, samples=samples)))
     # Not getrusage: its peak is inherited from the parent, and would hide this process's own.
     peak = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]
     return taken, int(peak) / 1024
 
 
 def arithmetic_row(bench: Bench) -> None:
-    sampler, square = bench.sampler(), torch.rand(2048, 2048, device=bench.device)
+    run, square = partial(gather_evidence, bench.plan()), torch.rand(2048, 2048, device=bench.device)
     with FlopCounterMode(display=False) as counter:
-        bench.run(sampler)
-    ours, product = median_seconds(partial(bench.run, sampler), lambda: (square @ square)[0, 0].item())
+        run()
+    ours, product = median_seconds(run, lambda: (square @ square)[0, 0].item())
     rate, peak = counter.get_total_flops() / ours / 1e9, 2 * 2048**3 / product / 1e9
-    row(
-        "share of the matrix-multiply rate",
-        f"{rate / peak:.0%} ({rate:.0f} of {peak:.0f} GFLOPS)",
-        "aim: 50 %",
-    )
+    row("share of the matrix-multiply rate", f"{rate / peak:.0%} ({rate:.0f} of {peak:.0f} GFLOPS)")
 
 
 def scaling_rows() -> None:
     (few, small), (many, large) = time_and_peak(10, 1000), time_and_peak(10, 100_000)
-    row(
-        "100,000 samples against 1,000: time per sample",
-        f"{many / 100_100 / (few / 1100):.2f} x ({many:.1f} s)",
-        "linear",
-    )
-    row(
-        "100,000 samples against 1,000: peak memory",
-        f"{large / small:.2f} x ({large:.0f} MB)",
-        "at most 1.1 x",
-    )
-    row("100 points a side", f"{time_and_peak(100, 1000)[0]:.1f} s", "under 30 s")
-    row("512 points a side", "{:.0f} s, {:.0f} MB".format(*time_and_peak(512, 1000)), "under 4 GB")
+    each = many / 100_100 / (few / 1100)
+    row("100,000 samples against 1,000: time per sample", f"{each:.2f} x ({many:.1f} s)")
+    row("100,000 samples against 1,000: peak memory", f"{large / small:.2f} x ({large:.0f} MB)")
+    row("100 points a side", f"{time_and_peak(100, 1000)[0]:.1f} s")
+    row("512 points a side", "{:.0f} s, {:.0f} MB".format(*time_and_peak(512, 1000)))
 
 
 def gpu_rows(bench: Bench) -> None:
-    on_pixels = pixel_sampler(bench.matcher, (bench.view, bench.view), bench.points(10), 0.25, seed=0)
-    for name, run, target in (
-        ("100,000 keypoint samples", partial(bench.run, bench.sampler(), 100_000), "1 s"),
-        ("1,100 pixel samples", partial(bench.run, on_pixels), "3 s"),
+    for name, plan in (
+        ("100,000 keypoint samples", bench.plan(samples=100_000)),
+        ("1,100 pixel samples", bench.plan(noise={"on": "pixels"})),
     ):
-        measured = f"{median_seconds(run, rounds=3)[0]:.2f} s" if bench.device == "cuda" else "not measured"
-        row(f"GPU: {name}", measured, f"{target} on an H100")
+        run = partial(gather_evidence, plan)
+        row(
+            f"GPU: {name}",
+            f"{median_seconds(run, rounds=3)[0]:.2f} s" if bench.device == "cuda" else "not measured",
+        )
 
 
 if __name__ == "__main__":
@@ -118,6 +110,6 @@ if __name__ == "__main__":
     )
     chosen = Bench(parser.parse_args().random_weights)
     print_hardware()
-    header("", "measured", "target")
+    header("", "measured")
     arithmetic_row(chosen)
     gpu_rows(chosen)

@@ -7,14 +7,15 @@ from pathlib import Path
 from benchmarks.data import willow_sample
 from benchmarks.matchers import certified_columns, named, noise_of
 from benchmarks.report import header, print_hardware, row
+from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
-from certmatch_models.certify.smoothing import Smoothing
 from certmatch_models.evaluation.scores import accuracy
 from certmatch_models.training.calibration import search_noise
+from certmatch_worker.engine.labelled_pairs import certifier_of
 
 # Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
-PAIRS, SMOOTHING = 50, Smoothing(200, 20)
+PAIRS, OPTIONS = 50, Options(samples=200)
 SEARCH_PAIRS, SEARCH_SAMPLES = 25, 40
 FURTHER_CUT = {"rrwm": 5}  # a sample costs it some thirty times what it costs the next slowest
 
@@ -26,11 +27,13 @@ def main(checkpoints: list[str]) -> None:
         matcher, noise, cut = named(name), noise_of(name), FURTHER_CUT.get(name, 1)
         test = willow_sample(PAIRS // cut)
         if not noise.counts:
-            noise = search_noise(matcher, [willow_sample(SEARCH_PAIRS // cut, "val")], SEARCH_SAMPLES)
+            noise = search_noise(
+                certifier_of(matcher), [willow_sample(SEARCH_PAIRS // cut, "val")], SEARCH_SAMPLES
+            )
         score = 100 * accuracy(matcher, for_accuracy)
-        baseline = certified_columns([matcher], test, DefaultNoise.fixed(0.5), SMOOTHING)[3:]
+        baseline = certified_columns([matcher], test, DefaultNoise.fixed(0.5), OPTIONS)[3:]
         started = time.perf_counter()
-        searched = certified_columns([matcher], test, noise, SMOOTHING)[3:]
+        searched = certified_columns([matcher], test, noise, OPTIONS)[3:]
         each = (time.perf_counter() - started) / len(test)
         acrs = (" / ".join(f"{acr:.1f}" for acr in three) for three in (searched, baseline))
         rows.append((Path(name).stem, score, len(test), noise.sigma(10), noise.correlation, *acrs, each))

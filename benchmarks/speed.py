@@ -1,6 +1,7 @@
 """Every speed and memory row, from one run. Ten points a side and 100 + 1,000 samples, unless said."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -17,9 +18,10 @@ from benchmarks.sampling import Bench, arithmetic_row, gpu_rows, scaling_rows
 from certmatch import Client
 from certmatch.request import JobRequest
 from certmatch.sides import build_request
-from certmatch_models.catalogue.entries import DEFAULT_MODEL, catalogue
-from certmatch_models.certify.smoothing import Smoothing, certify
-from certmatch_worker.engine.run_job import Engine
+from certmatch_models.catalogue.entries import DEFAULT_MODEL
+from certmatch_worker.engine.run_job import run_job
+from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.engine.steps import gather_evidence
 from certmatch_worker.settings import Settings
 
 SAMPLES, ROUNDS = 1100, 15
@@ -42,45 +44,40 @@ def each_in_turn(client: Client, sides: int) -> Callable[[], object]:
 
 def sampling_rows(bench: Bench, stock: Callable[[], object]) -> None:
     looped, batched, smaller = (
-        bench.sampler(matcher=with_transport(bench.matcher, kind))
-        for kind in (PotPerSample, PotBatched, OursOnPotsProblem)
+        with_transport(bench.matcher, kind) for kind in (PotPerSample, PotBatched, OursOnPotsProblem)
     )
+    a_tenth = replace(bench.plan(matcher=looped, samples=100, selection_samples=10), batch_size=1)
 
     def whole_certificate() -> None:
         bench.matcher.backbone.encode(torch.rand(2, 3, 224, 224))
-        bench.run(bench.sampler())
+        gather_evidence(bench.plan())
 
+    plans = bench.plan(), a_tenth, bench.plan(matcher=batched), bench.plan(matcher=smaller)
     ours, loop, pot, ours_smaller, forward, whole = median_seconds(
-        partial(bench.run, bench.sampler()),
-        partial(certify, looped, Smoothing(100, 10), 1),
-        partial(bench.run, batched),
-        partial(bench.run, smaller),
-        stock,
-        whole_certificate,
+        *(partial(gather_evidence, plan) for plan in plans), stock, whole_certificate
     )
-    row("sampling, on cached features", f"{ours * 1000:.0f} ms", "")
+    row("sampling, on cached features", f"{ours * 1000:.0f} ms")
     row(
         "features and sampling against the whole network per sample",
         f"{SAMPLES * forward / whole:.0f} x faster",
-        "300 x",
     )
-    row("sampling against a per-sample loop over POT", f"{10 * loop / ours:.1f} x faster", "25 x")
-    row("sampling against POT's batched solver", f"{pot / ours:.2f} x faster", "over 1 x")
-    row("the same, with both on POT's smaller problem", f"{pot / ours_smaller:.2f} x faster", "")
+    row("sampling against a per-sample loop over POT", f"{10 * loop / ours:.1f} x faster")
+    row("sampling against POT's batched solver", f"{pot / ours:.2f} x faster")
+    row("the same, with both on POT's smaller problem", f"{pot / ours_smaller:.2f} x faster")
 
 
 def service_rows(way: str, cluster: Cluster, stock: Callable[[], object]) -> None:
-    client, engine, known = Client(cluster.url), Engine(catalogue(), Settings()), with_new_images(0)
+    client, loaded, known = Client(cluster.url), Shelf(Settings()).load(DEFAULT_MODEL), with_new_images(0)
     forward, new, half_new = median_seconds(
         stock, each_in_turn(client, 2), each_in_turn(client, 1), rounds=ROUNDS
     )
     measured = f"{new / forward:.2f} x ({new * 1000:.0f} ms against {forward * 1000:.0f} ms)"
-    row(f"{way}: a job over HTTP against the stock forward pass", measured, "at most 2 x; aim: 1.25 x")
-    row(f"{way}: a job with one image already seen", f"{half_new * 1000:.0f} ms", "")
+    row(f"{way}: a job over HTTP against the stock forward pass", measured)
+    row(f"{way}: a job with one image already seen", f"{half_new * 1000:.0f} ms")
     remote, local = median_seconds(
-        partial(client.run, known), partial(engine.run_job, known), rounds=3 * ROUNDS
+        partial(client.run, known), partial(run_job, known, loaded, Settings()), rounds=3 * ROUNDS
     )
-    row(f"{way}: queue and HTTP", f"{(remote - local) * 1000:.0f} ms", "under 50 ms")
+    row(f"{way}: queue and HTTP", f"{(remote - local) * 1000:.0f} ms")
 
 
 def forty_jobs(workers: int) -> float:
@@ -98,14 +95,13 @@ def main() -> None:
         Dinov2Model.from_pretrained("facebook/dinov2-small").requires_grad_(False), torch.rand(2, 3, 224, 224)
     )
     print_hardware()
-    header("", "measured", "target")
+    header("", "measured")
     for way, workers in (("embedded", 0), ("Celery", 1)):
         with TemporaryDirectory() as folder, Cluster(Path(folder), workers) as cluster:
             service_rows(way, cluster, stock)
     row(
         "two one-thread Celery workers against one, 40 jobs",
         f"{forty_jobs(1) / forty_jobs(2):.2f} x faster",
-        "1.7 x",
     )
     if bench.device == "cpu":
         sampling_rows(bench, stock)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from benchmarks.data import willow_sample
 from benchmarks.matchers import CERTIFIED_COLUMNS, certified_columns, short_run
 from benchmarks.report import header, print_hardware, row
+from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.certify.smoothing import Smoothing
 from certmatch_models.matchers.protocol import Matcher
 from certmatch_models.training.calibration import search_noise
+from certmatch_worker.engine.labelled_pairs import certifier_of
 
 TRAINING_SWEEPS = {
     "copies": (1, 4),
@@ -20,15 +21,17 @@ TRAINING_SWEEPS = {
 
 def main() -> None:
     print_hardware()
-    test, validation, default = willow_sample(50), willow_sample(split="val"), Smoothing()
+    test, validation, default = willow_sample(50), willow_sample(split="val"), Options()
     robust, plain = short_run("train"), short_run("train", sigma=0, similarity_weight=0)
-    searched, plain_searched = (search_noise(matcher, [validation]) for matcher in (robust, plain))
+    searched, plain_searched = (
+        search_noise(certifier_of(matcher), [validation]) for matcher in (robust, plain)
+    )
     sigma = searched.sigma(10)
 
     def score(
-        name: str, matcher: Matcher = robust, noise: DefaultNoise = searched, smoothing: Smoothing = default
+        name: str, matcher: Matcher = robust, noise: DefaultNoise = searched, options: Options = default
     ) -> None:
-        row(name, noise.sigma(10), noise.correlation, *certified_columns([matcher], test, noise, smoothing))
+        row(name, noise.sigma(10), noise.correlation, *certified_columns([matcher], test, noise, options))
 
     header("", "sigma", "b", *CERTIFIED_COLUMNS)
     score("CR-OSRS: robust training, sigma and b searched")
@@ -41,9 +44,9 @@ def main() -> None:
     for correlation in (0.05, 0.2):
         score(f"b {correlation}", noise=DefaultNoise.fixed(sigma, correlation))
     for similarity in (0.6, 0.8):
-        score(f"s {similarity}", smoothing=replace(default, similarity=similarity))
+        score(f"s {similarity}", options=Options(similarity=similarity))
     for samples in (100, 10_000):
-        score(f"k {samples}", smoothing=Smoothing(samples, samples // 10))
+        score(f"k {samples}", options=Options(samples=samples))
     for setting, values in TRAINING_SWEEPS.items():
         for value in values:
             score(f"{setting} {value}", short_run("train", **{setting: value}))

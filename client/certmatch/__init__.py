@@ -2,6 +2,7 @@
 
 from certmatch.client import Client
 from certmatch.errors import InputError, ServiceError
+from certmatch.local import Local
 from certmatch.result import Job, Result
 
-__all__ = ["Client", "InputError", "Job", "Result", "ServiceError"]
+__all__ = ["Client", "InputError", "Job", "Local", "Result", "ServiceError"]

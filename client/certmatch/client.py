@@ -4,26 +4,22 @@ import os
 import random
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, Self, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
-from tqdm import tqdm
 
+from certmatch.door import Door
 from certmatch.errors import InputError, ServiceError
 from certmatch.request import JobRequest
 from certmatch.result import Job, ModelInfo, ModelList, Problem, Result
 from certmatch.sides import ImageSource, KeypointSource, build_request
 
-Item = TypeVar("Item")
-PairSource = tuple[ImageSource, KeypointSource, ImageSource, KeypointSource]
 HOLD_SECONDS = 20
 RETRIED = (429, 502, 503, 504)
 
 
-class Client:
+class Client(Door):
     """Bad input raises InputError; a refusal, an outage or a failed job raises ServiceError.
 
     A busy or unreachable service is retried for `retry_seconds`. Each submit carries an idempotency key,
@@ -44,34 +40,8 @@ class Client:
             raise InputError("url", str(error)) from error
         self._retry_seconds = retry_seconds
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._http.close()
-
-    def certify(
-        self,
-        image_a: ImageSource,
-        keypoints_a: KeypointSource,
-        image_b: ImageSource,
-        keypoints_b: KeypointSource,
-        **options: Any,
-    ) -> Result:
-        """Submit and wait. `options` are the request's fields; `a` and `b` take box, labels and object."""
-        return self.run(build_request(image_a, keypoints_a, image_b, keypoints_b, **options))
-
-    def certify_many(
-        self, pairs: Iterable[PairSource], concurrency: int = 4, progress: bool = True, **options: Any
-    ) -> list[Result | Exception]:
-        """In the order given. A pair that fails gives its exception, and does not stop the others."""
-        outcomes = dict(
-            run_concurrently(lambda pair: self.certify(*pair, **options), list(pairs), concurrency, progress)
-        )
-        return [outcomes[index] for index in range(len(outcomes))]
 
     def submit(
         self,
@@ -152,22 +122,6 @@ class Client:
                 raise failure
             time.sleep(pause * random.uniform(1, 1.3))
             pause = min(2 * pause, 4)
-
-
-def run_concurrently(
-    work: Callable[[Item], Result], items: Sequence[Item], concurrency: int, progress: bool = True
-) -> Iterator[tuple[int, Result | Exception]]:
-    """Each item's index with its result or its exception, as they finish."""
-    pool = ThreadPoolExecutor(concurrency)
-    try:
-        futures = {pool.submit(work, item): index for index, item in enumerate(items)}
-        for future in tqdm(
-            as_completed(futures), total=len(items), unit="pair", disable=None if progress else True
-        ):
-            error = future.exception()
-            yield futures.pop(future), error if isinstance(error, Exception) else future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _path(job_id: str) -> str:

@@ -201,8 +201,19 @@ class ModelInfo(Reply):
     limits: ModelLimits
 
 
+class FailedModel(Reply):
+    name: str
+    error: str
+
+    def __str__(self) -> str:
+        return f"{self.name} failed to load: {self.error}"
+
+
 class ModelList(Reply):
     models: list[ModelInfo]
+    """Those that take jobs."""
+    failed: list[FailedModel] = []
+    """Those that did not load. One that only waits for its backbone's files is among `models` too."""
 
 
 class Problem(Reply):

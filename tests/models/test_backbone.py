@@ -6,7 +6,7 @@ from transformers import Dinov2Model
 from certmatch_models.features import backbone as backbone_module
 from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
 from certmatch_models.features.view import View
-from certmatch_models.matchers.network import NetworkMatcher
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.training_free import TrainingFree
 from tests.helpers import TRUTH
 

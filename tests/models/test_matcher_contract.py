@@ -5,8 +5,9 @@ import torch
 
 from certmatch_models.catalogue.entries import catalogue
 from certmatch_models.certify.noise import PointNoise, Stage, Stream
-from certmatch_models.certify.samplers import keypoint_sampler, valid_or_unmatched
+from certmatch_models.certify.samplers import keypoint_sampler
 from certmatch_models.matchers.loading import Loader
+from certmatch_models.matchers.prepared import valid_or_unmatched
 from tests.helpers import MATCHERS, PLUG_INS, TRUTH
 
 pytestmark = pytest.mark.parametrize("name", MATCHERS)

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from certmatch_models.catalogue.entries import catalogue
-from certmatch_models.certify.samplers import valid_or_unmatched
 from certmatch_models.matchers.pairwise import pairwise
+from certmatch_models.matchers.prepared import valid_or_unmatched
 
 
 def answer_of(function):

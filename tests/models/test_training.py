@@ -12,7 +12,7 @@ from certmatch_models.evaluation import audit
 from certmatch_models.evaluation.scores import accuracy, certified_scores, certify_pair, certify_pairs
 from certmatch_models.matchers.architectures import ARCHITECTURES
 from certmatch_models.matchers.losses import disagreement
-from certmatch_models.matchers.network import graph_at
+from certmatch_models.matchers.network_matcher import graph_at
 from certmatch_models.matchers.otgm.gates import Gates, expected_l0
 from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
 from certmatch_models.training.calibration import climb
@@ -26,7 +26,7 @@ from tests.plug_ins import Identity
 def test_gates_neither_all_close_nor_all_stay_open_and_close_more_around_corrupted_points(data, engine):
     matcher, rng, gates = engine.matchers["otgm-willow"], np.random.default_rng(0), []
     for pair in willow_sample(20):
-        prepared, points = matcher.prepare_soft(pair.a, pair.b), pair.points_a.clone()
+        prepared, points = matcher.prepare(pair.a, pair.b), pair.points_a.clone()
         points[:3] = torch.from_numpy(rng.uniform(0, 256, (3, 2)))
         sides = zip(prepared.maps, (points, pair.points_b[pair.truth]), strict=True)
         terms = matcher.network(*(graph_at(maps, (at / 256).float()[None]) for maps, at in sides)).terms

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from certmatch.request import Options
 from certmatch_models.catalogue.entries import DEFAULT_MODEL, MAX_POINTS
 
 MEGABYTE = 2**20
@@ -23,6 +24,7 @@ class Settings(BaseSettings):
     matchers: dict[str, str] = {}
     default_model: str = DEFAULT_MODEL
     weights_dir: Path | None = None
+    backbone_hashes: dict[str, str] = {}
     device: str = "auto"
     threads: PositiveInt | None = None
     memory_budget: PositiveInt | None = None
@@ -45,6 +47,9 @@ class Settings(BaseSettings):
     deadline_seconds: PositiveFloat = 6 * 3600
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
+
+    def model_for(self, options: Options) -> str:
+        return options.model or self.default_model
 
     @field_validator("api_keys", mode="before")
     @classmethod

@@ -13,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from certmatch.result import Job
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.stores.base import JobRecord
+from certmatch_worker.queue.records import JobRecord, Unreadable
 from certmatch_worker.settings import Settings
 
 
@@ -34,7 +34,13 @@ class Caller:
 
     def record(self, job_id: str) -> JobRecord:
         """Another caller's job looks exactly like one that does not exist."""
-        record = self.service.jobs.store.get(job_id)
+        store = self.service.jobs.store
+        try:
+            record = store.get(job_id)
+        except Unreadable:
+            if store.owns(self.owner, job_id):
+                raise
+            record = None
         if record is None or record.owner != self.owner or (record.expires_at or float("inf")) <= time.time():
             raise no_such_job()
         return record

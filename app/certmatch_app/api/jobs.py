@@ -1,5 +1,6 @@
 """The routes for jobs that exist."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -9,8 +10,9 @@ from certmatch.result import Job, JobPage
 from certmatch_app.api.context import TheCaller, Wait, no_such_job
 from certmatch_app.api.problems import documented
 from certmatch_app.overlay import draw_overlay
+from certmatch_worker.queue.records import Unreadable
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 404, 413, 422, 503))
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 404, 409, 413, 422, 503))
 
 
 @router.get("")
@@ -40,13 +42,15 @@ def cancel_job(job_id: str, caller: TheCaller) -> Job:
 @router.delete("/{job_id}", status_code=204)
 def delete_job(job_id: str, caller: TheCaller) -> None:
     """Remove the job with its images, stopping it if it runs."""
-    caller.service.jobs.store.delete(caller.record(job_id).job.id)
+    with suppress(Unreadable):
+        caller.record(job_id)
+    caller.service.jobs.store.delete(job_id)
 
 
 @router.get(
     "/{job_id}/overlay.png",
     response_class=Response,
-    responses={200: {"content": {"image/png": {}}}, **documented(409)},
+    responses={200: {"content": {"image/png": {}}}},
 )
 async def get_overlay(job_id: str, caller: TheCaller) -> Response:
     """Both images, with the matches and their `per_point` radii."""

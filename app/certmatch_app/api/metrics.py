@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 from certmatch.result import Status
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import DURATION_BUCKETS
-from certmatch_worker.queue.stores.base import LANES
+from certmatch_worker.queue.records import LANES
 
 
 class StoreCollector(Collector):

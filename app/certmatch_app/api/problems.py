@@ -13,6 +13,7 @@ from certmatch.errors import InputError, TooLarge
 from certmatch.result import Problem
 from certmatch_worker.queue.fleet import NoWorker
 from certmatch_worker.queue.jobs import Full
+from certmatch_worker.queue.records import Unreadable
 from certmatch_worker.queue.stores.base import StoreUnavailable
 
 MEDIA_TYPE = "application/problem+json"
@@ -43,6 +44,8 @@ async def _as_problem(request: Request, error: Exception) -> Response:
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():
             return problem(400, "the request ended before its body did")
+        case Unreadable():
+            return problem(409, str(error))
         case Full():
             return problem(429, str(error), headers=RETRY_AFTER)
         case NoWorker():
@@ -58,6 +61,7 @@ def install_problem_handlers(app: FastAPI) -> None:
         RequestValidationError,
         HTTPException,
         ClientDisconnect,
+        Unreadable,
         Full,
         NoWorker,
         StoreUnavailable,

@@ -7,14 +7,15 @@ from certmatch.result import ModelList
 from certmatch_app.api.context import TheService
 from certmatch_app.api.metrics import StoreCollector
 from certmatch_app.api.problems import documented
+from certmatch_worker.queue.records import summary
 
 router = APIRouter(tags=["service"])
 
 
 @router.get("/v1/models", responses=documented(401, 413, 503))
 def list_models(service: TheService) -> ModelList:
-    """Each model, its default noise and its limits."""
-    return ModelList(models=list(service.fleet.models().values()))
+    """Each model, its default noise and its limits; and why any failed to load."""
+    return service.fleet.models()
 
 
 @router.get("/healthz")
@@ -25,9 +26,9 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz", responses=documented(503))
 def readiness(service: TheService) -> dict[str, str]:
-    """A worker has its models loaded."""
-    service.fleet.require_ready()
-    return {"status": "ready"}
+    """A worker has a model loaded. `detail` names any that failed to load, and says why."""
+    failed = service.fleet.require_ready()
+    return {"status": "ready"} | ({"detail": summary(failed)} if failed else {})
 
 
 @router.get(

@@ -11,14 +11,19 @@ from fastapi.concurrency import run_in_threadpool
 from certmatch.errors import InputError, TooLarge
 from certmatch.keypoints import read_keypoints
 from certmatch.request import JobRequest, UploadOptions
-from certmatch.result import Job, ModelInfo
+from certmatch.result import Job, ModelList
 from certmatch.sides import side_from_file
 from certmatch_app.api.context import Caller, TheCaller, Wait
+from certmatch_app.api.json_body import parse_json
 from certmatch_app.api.problems import documented
-from certmatch_worker.engine.admission import check_request, parse_json
-from certmatch_worker.queue.stores.base import JobRecord, StoreUnavailable
+from certmatch_worker.engine.admission import check_request
+from certmatch_worker.queue.jobs import lane_of
+from certmatch_worker.queue.records import JobRecord
+from certmatch_worker.queue.stores.base import StoreUnavailable
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(400, 401, 404, 413, 422, 429, 503))
+router = APIRouter(
+    prefix="/v1/jobs", tags=["jobs"], responses=documented(400, 401, 404, 409, 413, 422, 429, 503)
+)
 IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=255, description="A repeat under this key returns the same job."),
@@ -97,10 +102,10 @@ async def _accept(
     return record.job
 
 
-def _before_decoding(caller: Caller, key: str | None) -> tuple[JobRecord | None, dict[str, ModelInfo]]:
+def _before_decoding(caller: Caller, key: str | None) -> tuple[JobRecord | None, ModelList]:
     jobs = caller.service.jobs
     if key and (earlier := jobs.store.by_idempotency_key(caller.owner, key)):
-        return earlier, {}
+        return earlier, ModelList(models=[])
     jobs.require_room(*jobs.store.usage())
     return None, caller.service.fleet.models()
 
@@ -110,7 +115,7 @@ def _queue(
     caller: Caller,
     key: str | None,
     record: JobRecord | None,
-    models: dict[str, ModelInfo],
+    models: ModelList,
 ) -> JobRecord:
     service, request = caller.service, parse()
     fingerprint = (
@@ -119,7 +124,7 @@ def _queue(
     if record is None:
         check_request(request, models, service.settings)
         record = service.jobs.submit(request, caller.owner, key, fingerprint)
-        service.fleet.workers.wake(record.lane)
+        service.fleet.workers.wake(lane_of(request))
     if record.fingerprint != fingerprint:
         raise InputError("Idempotency-Key", "this key was already used for a different request")
     return record

@@ -8,21 +8,19 @@ from statistics import median
 
 from tqdm import tqdm
 
-from certmatch_app.cli.research import caching_loader, certify_sample, find_model
+from certmatch_app.cli.research import certify_sample, load_model
 from certmatch_models.evaluation.audit import Finding, audit_pair
-from certmatch_models.matchers.network import NetworkMatcher
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 
 
 def run(arguments: Namespace) -> int:
-    model = find_model(arguments.model)
-    matcher = caching_loader().matcher(model)
+    loaded = load_model(arguments.model)
+    matcher = loaded.matcher
     if not (isinstance(matcher, NetworkMatcher) and matcher.network.differentiable):
-        raise ValueError(f"{model.name} has no soft plan for the attack to follow")
+        raise ValueError(f"{loaded.model.name} has no soft plan for the attack to follow")
     print("pair  claim     moving  radius  inside     smoothed breaks  plain breaks   (px)")
     findings = []
-    for index, certified in enumerate(
-        tqdm(certify_sample(arguments, model, matcher), "attacking", disable=None)
-    ):
+    for index, certified in enumerate(tqdm(certify_sample(arguments, loaded), "attacking", disable=None)):
         for one in audit_pair(matcher, certified, arguments.seed * arguments.pairs + index):
             smoothed, plain = (
                 "-" if px is None else f"{px:.1f}" for px in (one.smoothed_break, one.plain_break)

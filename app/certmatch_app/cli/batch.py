@@ -6,7 +6,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from certmatch.client import run_concurrently
+from pydantic import ValidationError
+
+from certmatch.door import run_concurrently
+from certmatch.request import Options
 from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch_app.cli import ABSTAINED, CERTIFIED, ERROR
@@ -81,6 +84,14 @@ def read_pair_list(path: Path) -> list[Files]:
     return list(dict.fromkeys(pairs))
 
 
+def _mean_the_same(earlier: Any, options: dict[str, Any]) -> bool:
+    """An option that is left out equals its default, so a flag from a later release changes nothing."""
+    try:
+        return Options.model_validate(earlier) == Options.model_validate(options)
+    except ValidationError:
+        return False
+
+
 def resume(path: Path, options: dict[str, Any], digests: dict[Files, str | None]) -> dict[Files, Result]:
     """The results that still stand. Errors, results for files that have changed, and a last line cut short
     are dropped, to be run again."""
@@ -103,7 +114,7 @@ def resume(path: Path, options: dict[str, Any], digests: dict[Files, str | None]
         raise ValueError(
             f"{path} exists and is not the output of an earlier batch; choose another --out"
         ) from error
-    if any(entry.get("options") != options for entry in finished.values()):
+    if not all(_mean_the_same(entry.get("options"), options) for entry in finished.values()):
         raise ValueError(f"{path} holds results for other options; repeat those, or choose another --out")
     for files, digest in digests.items():
         if digest and files in finished and finished[files].get("files_sha256") != digest:

@@ -2,33 +2,33 @@ import json
 from argparse import Namespace
 from dataclasses import asdict, replace
 
-from certmatch_app.cli.research import caching_loader, find_model
+from certmatch_app.cli.research import load_model
 from certmatch_models.catalogue.checkpoint import read_description, read_weights, save_checkpoint
-from certmatch_models.catalogue.entries import SHIPPED
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import balanced_pairs, warp_pairs
 from certmatch_models.matchers.protocol import PixelMatcher
 from certmatch_models.training.calibration import search_noise, search_pixel_sigma
+from certmatch_worker.engine.labelled_pairs import certifier_of
 
 FEW_PAIRS = 20  # for dense points and for pixels, where a sample costs far more
 
 
 def run(arguments: Namespace) -> None:
-    model, datasets = find_model(arguments.model), [read_dataset(source) for source in arguments.data]
-    shipped = model.checkpoint is not None and model.checkpoint.parent == SHIPPED
-    out = arguments.out or (None if shipped else model.checkpoint)
+    datasets, loaded = [read_dataset(source) for source in arguments.data], load_model(arguments.model)
+    model = loaded.model
+    out = arguments.out or (None if model.is_shipped else model.checkpoint)
     description = read_description(out) if out else model.description
-    matcher, few = caching_loader().matcher(model), min(FEW_PAIRS, arguments.pairs)
+    certifier, few = certifier_of(loaded.matcher), min(FEW_PAIRS, arguments.pairs)
 
     if arguments.pixels:
-        if not isinstance(matcher, PixelMatcher):
+        if not isinstance(loaded.matcher, PixelMatcher):
             raise ValueError(f"{model.name} cannot be certified against pixel noise")
         pairs, samples = (
             balanced_pairs(datasets, arguments.split, few, arguments.seed),
             max(arguments.samples // 10, 1),
         )
         noise = replace(
-            description.noise, pixel_sigma=search_pixel_sigma(matcher, pairs, samples, arguments.seed)
+            description.noise, pixel_sigma=search_pixel_sigma(certifier, pairs, samples, arguments.seed)
         )
     else:
         photos = [
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
                     [pair for pair in warp_pairs(photos, arguments.seed, count) if len(pair.points_a) > 1]
                 )
         noise = search_noise(
-            matcher, [pairs for pairs in pair_sets if pairs], arguments.samples, arguments.seed
+            certifier, [pairs for pairs in pair_sets if pairs], arguments.samples, arguments.seed
         )
         noise = replace(noise, pixel_sigma=description.noise.pixel_sigma)
 

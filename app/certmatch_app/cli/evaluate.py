@@ -2,7 +2,7 @@ import json
 from argparse import Namespace
 from statistics import mean
 
-from certmatch_app.cli.research import caching_loader, certify_sample, find_model
+from certmatch_app.cli.research import certify_sample, load_model
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import class_pairs
 from certmatch_models.evaluation.plot import plot_certified_accuracy
@@ -10,9 +10,9 @@ from certmatch_models.evaluation.scores import certified_scores, class_accuracie
 
 
 def run(arguments: Namespace) -> None:
-    model, datasets = find_model(arguments.model), [read_dataset(source) for source in arguments.data]
-    matcher = caching_loader().matcher(model)
-    scores = certified_scores(certify_sample(arguments, model, matcher))
+    datasets, loaded = [read_dataset(source) for source in arguments.data], load_model(arguments.model)
+    model, matcher = loaded.model, loaded.matcher
+    scores = certified_scores(certify_sample(arguments, loaded))
     pairs = [
         pair
         for one in datasets

@@ -32,6 +32,14 @@ def build_parser() -> ArgumentParser:
     )
     worker.add_argument("--check", action="store_true", help="only check that a worker on this host is ready")
 
+    download = command("download", "Fetch backbones ahead of time, for a host that is offline.")
+    download.add_argument(
+        "--backbone", action="append", metavar="NAME", help="default: those of the configured models"
+    )
+    download.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: CERTMATCH_WEIGHTS_DIR, or else the hub's cache"
+    )
+
     certify = command("certify", "Certify one pair.", EXIT_CODES)
     for name in ("image_a", "keypoints_a", "image_b", "keypoints_b"):
         certify.add_argument(name, type=Path)

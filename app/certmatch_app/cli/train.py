@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from certmatch_app.cli.research import caching_loader
+from certmatch_app.cli.research import caching_shelf
 from certmatch_models.catalogue.entries import ABILITIES, MAX_POINTS
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.matchers.architectures import ARCHITECTURES, save_network
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> None:
         raise ValueError(f"{arguments.out} must be a file in a folder that exists")
 
     datasets = [read_dataset(source) for source in arguments.data]
-    backbone = caching_loader().backbone(arguments.backbone)
+    backbone = caching_shelf().loader.backbone(arguments.backbone)
     # Warps teach dense points, which are beyond a solver with a point limit.
     warps = arguments.warps if abilities.max_points == MAX_POINTS else 0
     corpora = [
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
     ]
     network = train(lambda: architecture(backbone.spec.widths, shape), corpora, settings)
     record = {"data": [one.name for one in datasets], "split": arguments.split, "images": arguments.images}
-    save_network(arguments.out, network, backbone.name, record | {"warps": warps} | asdict(settings))
+    save_network(arguments.out, network, backbone, record | {"warps": warps} | asdict(settings))
     print(f"Wrote {arguments.out}. Next, search its noise with `certmatch calibrate`.")
 
 

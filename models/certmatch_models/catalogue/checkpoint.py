@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from certmatch_models.catalogue.default_noise import DefaultNoise
 
 FORMAT_VERSION = 1
+BACKBONE_HASH = "backbone_sha256"  # a key of `training`, where release 0.1 lets unknown keys pass
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,26 @@ def read_description(path: Path) -> Description:
     try:
         with safe_open(path, framework="numpy") as checkpoint:
             header = json.loads(checkpoint.metadata()["certmatch"])
-    except (SafetensorError, OSError, KeyError, TypeError) as error:
+        version = int(header.pop("format_version"))
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a certmatch checkpoint: {error}") from error
-    if (version := header.pop("format_version")) > FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; upgrade certmatch to open it")
-    noise = header.pop("noise")
-    noise |= {key: tuple(noise[key]) for key in ("counts", "sigmas")}
-    return Description(**header, noise=DefaultNoise(**noise))
+    try:
+        noise = header.pop("noise")
+        noise |= {key: tuple(noise[key]) for key in ("counts", "sigmas")}
+        return Description(**header, noise=DefaultNoise(**noise))
+    except (KeyError, TypeError) as error:
+        raise ValueError(
+            f"{path} has a header that is damaged, or from a later certmatch: {error}"
+        ) from error
 
 
-def read_weights(path: Path) -> dict[str, np.ndarray]:
-    return load_file(path)
+def read_weights(path: Path, expected_hash: str | None = None) -> dict[str, np.ndarray]:
+    content = path.read_bytes()
+    if expected_hash not in (None, hashlib.sha256(content).hexdigest()):
+        raise ValueError(f"{path} changed while it was being loaded")
+    return load(content)
 
 
 def file_hash(path: Path) -> str:

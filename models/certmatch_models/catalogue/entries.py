@@ -7,13 +7,15 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from certmatch_models.catalogue.checkpoint import Description, file_hash, read_description
+from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE, backbone_spec
+from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, file_hash, read_description
 from certmatch_models.catalogue.default_noise import DefaultNoise
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 DEFAULT_MODEL = "otgm"
 MAX_POINTS = 512
 ENTRY_POINT_GROUP = "certmatch.matchers"
+RELEASED_IMPORTS = ("models.matcher", "models.pairwise", "models.default_noise")
 CLASSIC_SOLVERS = ("rrwm", "ipfp", "sm")
 
 
@@ -43,24 +45,36 @@ class Model:
     weights_hash: str | None = None
     plug_in: Callable[[str], Any] | None = None
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.checkpoint is not None and self.checkpoint.parent == SHIPPED
+
+    def backbone_hash(self, stated: Mapping[str, str]) -> str | None:
+        """Of the backbone file that it was made for: its own record, or the operator's word, or the pin."""
+        name = self.description.backbone or DEFAULT_BACKBONE
+        pin, trusted = backbone_spec(name).pin, None if self.is_shipped else stated.get(name)
+        return self.description.training.get(BACKBONE_HASH) or trusted or (pin.file_hash if pin else None)
+
     @classmethod
     def untrained(cls, name: str) -> "Model":
-        return cls(name, Description("dinov2-small", name), ABILITIES[name])
+        return cls(name, Description(DEFAULT_BACKBONE, name), ABILITIES[name])
 
     @classmethod
     def from_checkpoint(cls, name: str, path: Path) -> "Model":
-        description = read_description(path)
+        # The hash comes first, so that loading notices a file that changes at any time after.
+        weights_hash, description = file_hash(path), read_description(path)
         if description.architecture not in ABILITIES:
             raise ValueError(f"{path} needs the architecture {description.architecture!r}; upgrade certmatch")
-        return cls(name, description, ABILITIES[description.architecture], path, file_hash(path))
+        return cls(name, description, ABILITIES[description.architecture], path, weights_hash)
 
     @classmethod
     def from_plug_in(cls, name: str, reference: str) -> "Model":
         """`reference` is `module:name` of a class that takes a device; docs/matchers.md has the rest."""
         try:
             factory = pkgutil.resolve_name(reference)
-        except Exception as error:
-            raise ValueError(f"the matcher {name} cannot be imported from {reference}: {error!r}") from error
+        except (Exception, SystemExit) as error:
+            cause = f"{error!r}{_import_advice(error)}"
+            raise ValueError(f"the matcher {name} cannot be imported from {reference}: {cause}") from error
         abilities = Abilities(
             getattr(factory, "max_points", MAX_POINTS),
             getattr(factory, "allows_unmatched", False),
@@ -70,14 +84,40 @@ class Model:
         return cls(name, description, abilities, plug_in=factory)
 
 
+@dataclass(frozen=True)
+class Entry:
+    """A model's name and where it comes from. Nothing is read or imported until `read`."""
+
+    name: str
+    checkpoint: Path | None = None
+    plug_in: str | None = None
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.plug_in is None and (self.checkpoint is None or self.checkpoint.parent == SHIPPED)
+
+    def read(self) -> Model:
+        if self.plug_in is not None:
+            return Model.from_plug_in(self.name, self.plug_in)
+        if self.checkpoint:
+            return Model.from_checkpoint(self.name, self.checkpoint)
+        return Model.untrained(self.name)
+
+
 def catalogue(
     checkpoints: Mapping[str, Path] | None = None, plug_ins: Mapping[str, str] | None = None
-) -> dict[str, Model]:
+) -> dict[str, Entry]:
     """The built-in models, then the user's own checkpoints and matchers, by name."""
     paths = {path.stem: path for path in sorted(SHIPPED.glob("*.safetensors"))} | dict(checkpoints or {})
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     return (
-        {name: Model.untrained(name) for name in ("transport", *CLASSIC_SOLVERS)}
-        | {name: Model.from_checkpoint(name, path) for name, path in paths.items()}
-        | {name: Model.from_plug_in(name, where) for name, where in {**installed, **(plug_ins or {})}.items()}
+        {name: Entry(name) for name in ("transport", *CLASSIC_SOLVERS)}
+        | {name: Entry(name, checkpoint=path) for name, path in paths.items()}
+        | {name: Entry(name, plug_in=where) for name, where in {**installed, **(plug_ins or {})}.items()}
     )
+
+
+def _import_advice(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in RELEASED_IMPORTS:
+        return "; a package of yours called `models` hides that name, so import from certmatch_models.plugins"
+    return ""

@@ -1,6 +1,6 @@
 """A matcher under noise. The clean input is added to the noise here, and goes nowhere else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +8,8 @@ from torch import Tensor
 
 from certmatch_models.certify.noise import PointNoise, Stage, Stream
 from certmatch_models.features.view import View
-from certmatch_models.matchers.protocol import UNMATCHED, MatchPoints, PixelMatcher
+from certmatch_models.matchers.prepared import valid_or_unmatched
+from certmatch_models.matchers.protocol import MatchCrops, MatchPoints
 
 MEGABYTE = 2**20
 # On a CPU a batch should stay near the cache; on a GPU it should fill the device.
@@ -27,6 +28,31 @@ class Sampler:
 
     def batch_size(self, memory_budget: int) -> int:
         return max(memory_budget // self.bytes_per_sample, 1)
+
+    def batches(self, stage: Stage, samples: range, size: int) -> Iterator[Tensor]:
+        """Partners (batch, n), each a partial permutation. Batches halve when memory runs out."""
+        start = samples.start
+        while start < samples.stop:
+            size = min(size, samples.stop - start)
+            try:
+                partners = self.draw(stage, start, start + size)
+            except (torch.cuda.OutOfMemoryError, MemoryError):
+                if size == 1:
+                    raise
+                size //= 2
+                continue
+            yield valid_or_unmatched(partners, size, self.n, self.m)
+            start += size
+
+
+def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Sampler:
+    """The plain match, again and again. No certificate may rest on it."""
+
+    def draw(stage: Stage, start: int, stop: int) -> Tensor:
+        a, b = (side.expand(stop - start, -1, -1) for side in points)
+        return match(a, b)
+
+    return Sampler(draw, len(points[0]), len(points[1]), bytes_per_sample=1)
 
 
 def keypoint_sampler(
@@ -47,15 +73,15 @@ def keypoint_sampler(
 
 
 def pixel_sampler(
-    matcher: PixelMatcher,
+    match: MatchCrops,
+    crop_size: int,
     views: tuple[View, View],
     points: tuple[Tensor, Tensor],
     sigma: float,
     seed: int,
-    allow_unmatched: bool = False,
 ) -> Sampler:
     """Isotropic noise on each resized RGB crop in [0, 1], unclipped, with the keypoints held still."""
-    crops = [view.crop(matcher.crop_size).double().to(points[0].device) for view in views]
+    crops = [view.crop(crop_size).double().to(points[0].device) for view in views]
     held = [view.to_unit(side) for view, side in zip(views, points, strict=True)]
 
     def draw(stage: Stage, start: int, stop: int) -> Tensor:
@@ -64,20 +90,9 @@ def pixel_sampler(
             for side, crop in enumerate(crops)
         )
         points_a, points_b = (side.expand(stop - start, -1, -1) for side in held)
-        return matcher.match_crops(a, b, points_a, points_b, allow_unmatched)
+        return match(a, b, points_a, points_b)
 
     n, m = (len(side) for side in points)
     return Sampler(
-        draw, n, m, 2 * matcher.crop_size**2 * BYTES_PER_CROP_PIXEL + (n * n + m * m) * BYTES_PER_POINT_PAIR
+        draw, n, m, 2 * crop_size**2 * BYTES_PER_CROP_PIXEL + (n * n + m * m) * BYTES_PER_POINT_PAIR
     )
-
-
-def valid_or_unmatched(partners: Tensor, samples: int, n: int, m: int) -> Tensor:
-    """A sample that is not a partial permutation matches nothing, so it counts against the certificate."""
-    if partners.shape != (samples, n):
-        raise ValueError(f"the matcher answered with shape {tuple(partners.shape)}, not {(samples, n)}")
-    whole = partners.long()
-    ordered = whole.sort(dim=1).values
-    repeated = ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] != UNMATCHED)).any(dim=1)
-    malformed = ((whole < UNMATCHED) | (whole >= m) | (whole != partners)).any(dim=1)
-    return torch.where((repeated | malformed)[:, None], UNMATCHED, whole)

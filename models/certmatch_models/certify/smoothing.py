@@ -2,10 +2,12 @@
 
 The promise. With probability at least 1 - alpha over the sampling: at every input in the certified space,
 more than half of the matcher's noisy answers share at least `required` pairs with this core.
+
+These are its pure parts, in the order in which the engine's `steps.py` uses them.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -19,8 +21,6 @@ from certmatch_models.certify.bounds import (
     mahalanobis_radius,
     required_matches,
 )
-from certmatch_models.certify.noise import Stage
-from certmatch_models.certify.samplers import Sampler, valid_or_unmatched
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.matchers.pygm import assign_by_votes
 
@@ -33,12 +33,50 @@ class Smoothing:
     selection_samples: int = 100
     alpha: float = 0.001
     similarity: float = 0.9
-    allow_unmatched: bool = False
+    partial: bool = False  # the core is only the pairs with a majority
     target: float | None = None  # stop once this R is certified or out of reach; `samples` is then a cap
 
     @property
     def bound(self) -> Callable[[int, int, float], float]:
         return clopper_pearson if self.target is None else confidence_sequence
+
+
+def votes_in(partners: Tensor, m: int) -> np.ndarray:
+    """Partners (batch, n) among m points to the number of samples that hold each pair (n, m)."""
+    tally = partners.new_zeros(partners.shape[1], m + 1)
+    return tally.scatter_add(1, partners.T + 1, torch.ones_like(partners.T))[:, 1:].cpu().numpy()
+
+
+def core_match(votes: np.ndarray, samples: int, partial: bool) -> np.ndarray:
+    """Votes (n, m) to partners (n,): every pair with over half the votes, then Eq. 4 on the rest."""
+    core = np.where(2 * votes.max(axis=1) > samples, votes.argmax(axis=1), UNMATCHED)
+    rows, columns = np.flatnonzero(core == UNMATCHED), np.setdiff1d(np.arange(votes.shape[1]), core)
+    if not partial and len(rows) and len(columns):
+        chosen_rows, chosen_columns = assign_by_votes(votes[np.ix_(rows, columns)]).nonzero()
+        core[rows[chosen_rows]] = columns[chosen_columns]
+    return core
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How some samples agree with a core. The counts of disjoint ranges of samples add up."""
+
+    hits: np.ndarray  # (n,) samples that hold each core pair
+    agreement: np.ndarray  # (n + 1,) samples that share exactly that many pairs with the core
+
+    @classmethod
+    def zero(cls, n: int) -> "Counts":
+        return cls(np.zeros(n, np.int64), np.zeros(n + 1, np.int64))
+
+    @classmethod
+    def of(cls, partners: Tensor, core: np.ndarray) -> "Counts":
+        """Partners (batch, n) against the core (n,)."""
+        shared = (partners == partners.new_tensor(core)) & (partners != UNMATCHED)
+        agreement = shared.sum(dim=1).bincount(minlength=len(core) + 1)
+        return cls(shared.sum(dim=0).cpu().numpy(), agreement.cpu().numpy())
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.hits + other.hits, self.agreement + other.agreement)
 
 
 @dataclass(frozen=True)
@@ -60,13 +98,12 @@ class Evidence:
 
     smoothing: Smoothing
     core: np.ndarray  # (n,) partners
-    hits: np.ndarray  # (n,) samples that hold each core pair
-    agreement: np.ndarray  # (n + 1,) samples that share exactly that many pairs with the core
+    counts: Counts
     stopped_because: str = "all_samples"
 
     @property
     def samples(self) -> int:
-        return int(self.agreement.sum())
+        return int(self.counts.agreement.sum())
 
     @property
     def matched(self) -> list[int]:
@@ -82,56 +119,19 @@ class Evidence:
         return required * 10**6 // len(self.matched) / 10**6
 
     def headline(self) -> Claim:
-        return self._claim(self.agreement[self.required :].sum(), 1)
+        return self._claim(self.counts.agreement[self.required :].sum(), 1)
 
     def match(self, point: int) -> Claim:
         """For one core pair; all of them hold together."""
-        return self._claim(self.hits[point], len(self.matched))
+        return self._claim(self.counts.hits[point], len(self.matched))
 
     def subspace(self, required: int) -> Claim:
         """For one row of the table; all of them hold together."""
-        return self._claim(self.agreement[required:].sum(), len(self.matched))
+        return self._claim(self.counts.agreement[required:].sum(), len(self.matched))
 
     def _claim(self, count: int, claims: int) -> Claim:
         alpha = self.smoothing.alpha / claims
         return Claim(int(count), alpha, self.smoothing.bound(int(count), self.samples, alpha))
-
-
-def certify(
-    sampler: Sampler,
-    smoothing: Smoothing,
-    batch_size: int,
-    on_batch: Callable[[int], None] = lambda done: None,
-) -> Evidence:
-    """`on_batch` gets the number of samples done so far, and may raise to stop the run."""
-    batches = Batches(sampler, batch_size, on_batch)
-    votes = np.zeros((sampler.n, sampler.m + 1), dtype=np.int64)
-    for partners in batches.between(Stage.SELECTION, 0, smoothing.selection_samples):
-        tally = partners.new_zeros(votes.shape).scatter_add(1, partners.T + 1, torch.ones_like(partners.T))
-        votes += tally.cpu().numpy()
-    core = core_match(votes[:, 1:], smoothing.selection_samples, smoothing.allow_unmatched)
-
-    evidence = Evidence(smoothing, core, np.zeros(sampler.n, np.int64), np.zeros(sampler.n + 1, np.int64))
-    if not evidence.matched:
-        return replace(evidence, stopped_because="empty_core")
-    for look in looks(smoothing):
-        for partners in batches.between(Stage.COUNT, evidence.samples, look):
-            shared = (partners == partners.new_tensor(core)) & (partners != UNMATCHED)
-            evidence.hits[:] += shared.sum(dim=0).cpu().numpy()
-            evidence.agreement[:] += shared.sum(dim=1).bincount(minlength=sampler.n + 1).cpu().numpy()
-        if verdict := early_verdict(evidence):
-            return replace(evidence, stopped_because=verdict)
-    return evidence
-
-
-def core_match(votes: np.ndarray, samples: int, allow_unmatched: bool) -> np.ndarray:
-    """Votes (n, m) to partners (n,): every pair with over half the votes, then Eq. 4 on the rest."""
-    core = np.where(2 * votes.max(axis=1) > samples, votes.argmax(axis=1), UNMATCHED)
-    rows, columns = np.flatnonzero(core == UNMATCHED), np.setdiff1d(np.arange(votes.shape[1]), core)
-    if not allow_unmatched and len(rows) and len(columns):
-        chosen_rows, chosen_columns = assign_by_votes(votes[np.ix_(rows, columns)]).nonzero()
-        core[rows[chosen_rows]] = columns[chosen_columns]
-    return core
 
 
 def looks(smoothing: Smoothing) -> Iterator[int]:
@@ -152,28 +152,3 @@ def early_verdict(evidence: Evidence) -> str | None:
         return "target_certified"
     p_upper = 1 - confidence_sequence(evidence.samples - claim.count, evidence.samples, claim.alpha)
     return "target_ruled_out" if p_upper < ndtr(target) else None
-
-
-@dataclass
-class Batches:
-    """Walks a sampler in batches, which halve when memory runs out."""
-
-    sampler: Sampler
-    size: int
-    on_batch: Callable[[int], None]
-    done: int = 0
-
-    def between(self, stage: Stage, start: int, stop: int) -> Iterator[Tensor]:
-        while start < stop:
-            size = min(self.size, stop - start)
-            try:
-                partners = self.sampler.draw(stage, start, start + size)
-            except (torch.cuda.OutOfMemoryError, MemoryError):
-                if size == 1:
-                    raise
-                self.size = size // 2
-                continue
-            yield valid_or_unmatched(partners, size, self.sampler.n, self.sampler.m)
-            start += size
-            self.done += size
-            self.on_batch(self.done)

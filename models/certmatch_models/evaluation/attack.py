@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from certmatch_models.certify.radii import NoisePair
-from certmatch_models.matchers.network import PreparedPair
+from certmatch_models.matchers.network_matcher import PreparedPair
 
 STEPS, DRAWS = 12, 4
 

@@ -13,7 +13,7 @@ from certmatch_models.certify.radii import joint_radius, marginal_radii
 from certmatch_models.certify.samplers import keypoint_sampler
 from certmatch_models.evaluation.attack import attack
 from certmatch_models.evaluation.scores import CertifiedPair
-from certmatch_models.matchers.network import NetworkMatcher, PreparedPair
+from certmatch_models.matchers.network_matcher import NetworkMatcher, PreparedPair
 
 Verdict = Literal["held", "broken", "undecided"]
 # In certified radii. The first is just inside.
@@ -72,7 +72,7 @@ class Target:
 
 def audit_pair(matcher: NetworkMatcher, certified: CertifiedPair, seed: int) -> list[Finding]:
     evidence, pair = certified.evidence, certified.pair
-    prepared, generator = matcher.prepare_soft(pair.a, pair.b), torch.Generator().manual_seed(seed)
+    prepared, generator = matcher.prepare(pair.a, pair.b), torch.Generator().manual_seed(seed)
     claims = [("subspace", evidence.matched, evidence.required, evidence.headline().radius)]
     if singles := [(radius, point) for point in evidence.matched if (radius := evidence.match(point).radius)]:
         claims.append(("match", [min(singles)[1]], 1, min(singles)[0]))

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.certify.noise import PointNoise
+from certmatch.request import Options
 from certmatch_models.certify.radii import SAMPLED_HALF_WIDTHS, NoisePair, marginal_radii, sampled_size
-from certmatch_models.certify.samplers import MEMORY_BUDGET, Sampler, keypoint_sampler
-from certmatch_models.certify.smoothing import Evidence, Smoothing, certify
+from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.datasets.instances import Pair
+from certmatch_models.matchers.prepared import as_prepared
 from certmatch_models.matchers.protocol import UNMATCHED, Matcher
 
 RADIUS_KINDS = ("lower", "upper", "volume")
@@ -21,8 +20,8 @@ CURVE_RADII = np.arange(0, 20.25, 0.25)
 
 
 def plain_match(matcher: Matcher, pair: Pair, allow_unmatched: bool = False) -> np.ndarray:
-    match = matcher.prepare(pair.a, pair.b, allow_unmatched)
-    return match(pair.points_a[None], pair.points_b[None])[0].cpu().numpy()
+    prepared = as_prepared(matcher.prepare(pair.a, pair.b, allow_unmatched))
+    return prepared.match_once(pair.points_a, pair.points_b)
 
 
 def found(partners: np.ndarray, pair: Pair) -> np.ndarray:
@@ -59,21 +58,16 @@ def accuracy(matcher: Matcher, pairs: Sequence[Pair]) -> float:
     return float(np.mean(list(class_accuracies(matcher, pairs).values())))
 
 
-def noises_for(pair: Pair, noise: DefaultNoise) -> NoisePair:
-    n, m = len(pair.points_a), len(pair.points_b)
-    sigma = noise.sigma(max(n, m))
-    return PointNoise(sigma, noise.correlation, n), PointNoise(sigma, noise.correlation, m)
-
-
-def run(sampler: Sampler, smoothing: Smoothing) -> Evidence:
-    return certify(sampler, smoothing, sampler.batch_size(MEMORY_BUDGET["cpu"]))
-
-
 @dataclass(frozen=True)
 class CertifiedPair:
     pair: Pair
-    noises: NoisePair
     evidence: Evidence
+    point_noises: NoisePair | None  # None under pixel noise
+
+    @property
+    def noises(self) -> NoisePair:
+        assert self.point_noises, "only keypoint noise has radii for points"
+        return self.point_noises
 
     @property
     def core_is_right(self) -> bool:
@@ -96,20 +90,16 @@ class CertifiedPair:
         )
 
 
-def certify_pair(
-    matcher: Matcher, pair: Pair, noise: DefaultNoise, smoothing: Smoothing, seed: int
-) -> CertifiedPair:
-    noises, match = noises_for(pair, noise), matcher.prepare(pair.a, pair.b, smoothing.allow_unmatched)
-    sampler = keypoint_sampler(match, (pair.points_a, pair.points_b), noises, seed)
-    return CertifiedPair(pair, noises, run(sampler, smoothing))
+Certifier = Callable[[Pair, Options], CertifiedPair]
+"""The engine, bound to one matcher and its default noise."""
 
 
-def certify_pairs(
-    matcher: Matcher, pairs: Sequence[Pair], noise: DefaultNoise, smoothing: Smoothing, seed: int = 0
-) -> list[CertifiedPair]:
-    shown = tqdm(pairs, "certifying", disable=None, leave=False)
+def certify_pairs(certifier: Certifier, pairs: Sequence[Pair], options: Options) -> list[CertifiedPair]:
+    """Each pair gets a seed of its own, made from the options' seed, or from 0."""
+    first_seed, shown = (options.seed or 0) * len(pairs), tqdm(pairs, "certifying", disable=None, leave=False)
     return [
-        certify_pair(matcher, pair, noise, smoothing, seed * len(pairs) + i) for i, pair in enumerate(shown)
+        certifier(pair, options.model_copy(update={"seed": seed}))
+        for seed, pair in enumerate(shown, first_seed)
     ]
 
 

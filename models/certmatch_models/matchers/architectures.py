@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from certmatch_models.catalogue.checkpoint import Description, read_weights, save_checkpoint
+from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, read_weights, save_checkpoint
 from certmatch_models.catalogue.entries import CLASSIC_SOLVERS, Model
+from certmatch_models.features.backbone import Backbone
 from certmatch_models.matchers.network import Network, Trainable
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.solvers.asar import Asar
@@ -36,12 +37,16 @@ def build_network(model: Model, widths: tuple[int, ...]) -> Network:
         return Classic(widths[-1], name) if name in CLASSIC_SOLVERS else TrainingFree(widths[-1])
     network = ARCHITECTURES[name](widths, ARCHITECTURES[name].Settings(**model.description.settings))
     network.load_state_dict(
-        {key: torch.tensor(array) for key, array in read_weights(model.checkpoint).items()}
+        {
+            key: torch.tensor(array)
+            for key, array in read_weights(model.checkpoint, model.weights_hash).items()
+        }
     )
     return network
 
 
-def save_network(path: Path, network: Trainable, backbone: str, training: dict[str, Any]) -> None:
+def save_network(path: Path, network: Trainable, backbone: Backbone, training: dict[str, Any]) -> None:
     name = next(name for name, kind in ARCHITECTURES.items() if type(network) is kind)
     weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in network.state_dict().items()}
-    save_checkpoint(path, Description(backbone, name, asdict(network.settings), training), weights)
+    training = training | {BACKBONE_HASH: backbone.file_hash}
+    save_checkpoint(path, Description(backbone.name, name, asdict(network.settings), training), weights)

@@ -6,6 +6,8 @@ from torch import Tensor
 from certmatch_models.matchers.network import Truth
 
 INFO_NCE_TEMPERATURE = 0.15
+LIKELIHOOD_FLOOR = 0.02  # so that one wrong label cannot outweigh a whole batch
+LOG_GUARD = 1e-6
 
 
 def info_nce(similarity: Tensor, shared: int) -> Tensor:
@@ -20,14 +22,13 @@ def plan_loss(log_plan: Tensor, truth: Truth) -> Tensor:
     true = [log_plan.diagonal(dim1=1, dim2=2)[:, : truth.shared]]
     if truth.partial:
         true += [log_plan[:, truth.shared : -1, -1], log_plan[:, -1, truth.shared : -1]]
-    # Bounded below, so that one wrong label cannot outweigh a whole batch.
-    return -(torch.cat(true, dim=1).exp() + 0.02).log().mean()
+    return -(torch.cat(true, dim=1).exp() + LIKELIHOOD_FLOOR).log().mean()
 
 
 def permutation_loss(plan: Tensor, attention: Tensor | None = None) -> Tensor:
     """Cross-entropy of each entry of plans (batch, n, m) whose true pairs are the diagonal."""
     true = torch.eye(*plan.shape[1:], device=plan.device)
-    entries = -(torch.where(true > 0, plan, 1 - plan).relu() + 1e-6).log()
+    entries = -(torch.where(true > 0, plan, 1 - plan).relu() + LOG_GUARD).log()
     return (entries if attention is None else entries * attention).sum(dim=2).mean()
 
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from certmatch_models.catalogue.entries import MAX_POINTS
 from certmatch_models.features.view import View
-from certmatch_models.matchers.protocol import UNMATCHED, MatchPoints
+from certmatch_models.matchers.prepared import Prepared, PreparedFunction
+from certmatch_models.matchers.protocol import UNMATCHED
 
 PairFunction = Callable[[View, np.ndarray, View, np.ndarray], Any]
 
@@ -27,12 +28,12 @@ def pairwise(function: PairFunction) -> type:
         def __init__(self, device: str) -> None:
             pass
 
-        def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> MatchPoints:
+        def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> Prepared:
             def match(points_a: Tensor, points_b: Tensor) -> Tensor:
                 samples = zip(points_a.cpu().numpy(), points_b.cpu().numpy(), strict=True)
                 return torch.from_numpy(np.stack([_partners(function, a, p, b, q) for p, q in samples]))
 
-            return match
+            return PreparedFunction(match)
 
     return Pairwise
 

@@ -16,10 +16,13 @@ MatchPoints = Callable[[Tensor, Tensor], Tensor]
 depend on that sample alone.
 """
 
+MatchCrops = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+"""`PixelMatcher.match_crops`, with its last argument bound."""
+
 
 class Matcher(Protocol):
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> MatchPoints:
-        """Do the work that depends on the images alone."""
+        """Do the work that depends on the images alone. Ours return a `Prepared`."""
 
 
 @runtime_checkable

@@ -7,16 +7,19 @@ from torch import Tensor
 
 from certmatch_models.matchers.protocol import UNMATCHED
 
-# Of a pair that `allow_unmatched` keeps. Among dense points a true pair shares its mass with neighbours,
+# Of a pair that partial matching keeps. Among dense points a true pair shares its mass with neighbours,
 # and at one half most were dropped.
 LEAST_MASS = 0.25
 
 
-def round_plans(plans: Tensor, allow_unmatched: bool = False) -> Tensor:
-    """Plans (batch, n, m) to partners (batch, n). A plan that is not finite matches nothing."""
+def round_plans(plans: Tensor, least_mass: float | None = None) -> Tensor:
+    """Plans (batch, n, m) to partners (batch, n), less the pairs with no more than `least_mass`.
+
+    A plan that is not finite matches nothing.
+    """
     _, n, m = plans.shape
     if n > m:
-        return invert(round_plans(plans.mT, allow_unmatched), n)
+        return invert(round_plans(plans.mT, least_mass), n)
     failed = ~plans.sum(dim=(1, 2)).isfinite()[:, None]
     plans = plans.nan_to_num(0, 0, 0)
     partners = plans.argmax(dim=2)
@@ -24,8 +27,8 @@ def round_plans(plans: Tensor, allow_unmatched: bool = False) -> Tensor:
     contested = (partners.sort(dim=1).values.diff(dim=1) == 0).any(dim=1)
     assign = assign_with_scipy if plans.device.type == "cpu" else assign_on_device
     partners[contested] = assign(plans[contested])
-    if allow_unmatched:
-        failed = failed | (plans.gather(2, partners[..., None])[..., 0] <= LEAST_MASS)
+    if least_mass is not None:
+        failed = failed | (plans.gather(2, partners[..., None])[..., 0] <= least_mass)
     return partners.masked_fill(failed, UNMATCHED)
 
 

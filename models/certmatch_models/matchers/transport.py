@@ -18,18 +18,18 @@ def transport(
     like: Tensor,
     steps: int,
     sweeps: int,
-    allow_unmatched: bool = False,
+    partial: bool = False,
 ) -> Tensor:
     """Repeat T <- argmin <cost_at(step, T), T'> + KL(T' | T), and return log T.
 
     `like` gives the shape (batch, n, m), n <= m. Where m > n, a dummy row takes the spare columns' mass.
-    With `allow_unmatched` a dummy row and a dummy column take any point at no cost, so only pairs of
+    With `partial` a dummy row and a dummy column take any point at no cost, so only pairs of
     negative cost attract mass. Dummies come last in the result.
     """
     batch, n, m = like.shape
-    dummy_row, dummy_column = int(allow_unmatched or m > n), int(allow_unmatched)
+    dummy_row, dummy_column = int(partial or m > n), int(partial)
     row_mass, column_mass = like.new_ones(n + dummy_row, 1, 1), like.new_ones(1, m + dummy_column, 1)
-    row_mass[n:] = m if allow_unmatched else m - n
+    row_mass[n:] = m if partial else m - n
     column_mass[:, m:] = n
     # Samples go last: a sum over ten points then runs along whole vectors of samples.
     log_plan = (row_mass * column_mass / row_mass.sum()).log().expand(-1, -1, batch)

@@ -15,8 +15,9 @@ CROWDED_SIGMAS = 3  # at this gap, noise swaps two look-alike points in about on
 
 def unstable_points(evidence: Evidence) -> list[int]:
     """Core pairs missing from over a tenth of the samples, worst first."""
-    shaky = [point for point in evidence.matched if evidence.hits[point] < STEADY_SHARE * evidence.samples]
-    return sorted(shaky, key=lambda point: evidence.hits[point])
+    hits = evidence.counts.hits
+    shaky = [point for point in evidence.matched if hits[point] < STEADY_SHARE * evidence.samples]
+    return sorted(shaky, key=lambda point: hits[point])
 
 
 def abstention_reason(evidence: Evidence, unstable: list[int]) -> str:

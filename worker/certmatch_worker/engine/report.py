@@ -1,4 +1,4 @@
-"""From counts to the result that the caller reads, in the caller's own indices."""
+"""The last step: from counts to the result that the caller reads, in the caller's own indices."""
 
 import numpy as np
 
@@ -7,13 +7,21 @@ from certmatch.request import JobRequest
 from certmatch.result import Certificate, Match, Provenance, Result, Subspace, Unmatched
 from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.matchers.protocol import UNMATCHED
-from certmatch_worker.engine.advice import abstention_reason, unstable_points
-from certmatch_worker.engine.rulers import Ruler, guaranteed
+from certmatch_worker.engine.advice import abstention_reason, crowding_warnings, unstable_points
+from certmatch_worker.engine.plan import Plan
+from certmatch_worker.engine.rulers import KeypointRuler, Ruler, guaranteed
 
 Sides = tuple[CheckedSide, CheckedSide]
 
 
-def plain_report(request: JobRequest, sides: Sides, partners: np.ndarray, provenance: Provenance) -> Result:
+def report(
+    request: JobRequest, sides: Sides, plan: Plan, evidence: Evidence, provenance: Provenance
+) -> Result:
+    result = _matches_only(request, sides, evidence.core, provenance)
+    return _with_certificate(result, request, sides, evidence, plan.ruler) if plan.ruler else result
+
+
+def _matches_only(request: JobRequest, sides: Sides, partners: np.ndarray, provenance: Provenance) -> Result:
     """Partners (n,) among the present points, with no certificate."""
     a, b = sides
     pairs = [(a.indices[i], b.indices[j]) for i, j in enumerate(partners) if j != UNMATCHED]
@@ -42,10 +50,9 @@ def plain_report(request: JobRequest, sides: Sides, partners: np.ndarray, proven
     )
 
 
-def certified_report(
-    request: JobRequest, sides: Sides, evidence: Evidence, ruler: Ruler, provenance: Provenance
+def _with_certificate(
+    result: Result, request: JobRequest, sides: Sides, evidence: Evidence, ruler: Ruler
 ) -> Result:
-    result = plain_report(request, sides, evidence.core, provenance)
     for match, point in zip(result.matches, evidence.matched, strict=True):
         claim = evidence.match(point)
         match.count, match.alpha, match.p_lower = claim.count, claim.alpha, claim.p_lower
@@ -55,6 +62,8 @@ def certified_report(
     ]
     result.certificate = _certificate(request, sides[0].indices, evidence, ruler)
     result.noise = ruler.noise()
+    if isinstance(ruler, KeypointRuler):
+        result.warnings += crowding_warnings(sides, ruler.noises)
     return result
 
 

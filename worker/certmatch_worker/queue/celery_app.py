@@ -8,6 +8,7 @@ import socket
 import time
 import uuid
 from contextlib import suppress
+from functools import cache
 
 from celery import Celery, signals
 from kombu.exceptions import OperationalError
@@ -15,8 +16,9 @@ from redis import RedisError
 
 from certmatch_worker.logs import configure_logging
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.runner import Runner, stop_on_sigterm
-from certmatch_worker.queue.stores.base import Lane, StoreUnavailable
+from certmatch_worker.queue.records import Lane
+from certmatch_worker.queue.runner import Runner, StartExecutor, stop_on_sigterm
+from certmatch_worker.queue.stores.base import StoreUnavailable
 from certmatch_worker.queue.stores.redis import TIMEOUT_SECONDS, RedisStore
 from certmatch_worker.settings import Settings
 
@@ -80,17 +82,23 @@ def is_ready_here(settings: Settings) -> bool:
     return False
 
 
-def work(settings: Settings, lane: Lane) -> None:
+def work(settings: Settings, lane: Lane, start: StartExecutor) -> None:
     """A prefork worker with one child, which alone imports torch."""
     celery, worker_id = make_celery(settings), f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
-    runner = Runner(settings, worker_id, lane)
     signals.setup_logging.connect(lambda **_: configure_logging(), weak=False)
-    signals.worker_process_init.connect(lambda **_: runner.load(), weak=False)
+
+    @cache
+    def runner() -> Runner:
+        stop_on_sigterm()
+        jobs = Jobs(settings)
+        return Runner(jobs, lane, start(jobs, worker_id, lane))
+
+    signals.worker_process_init.connect(lambda **_: runner(), weak=False)
 
     @celery.task(name=TASK)
     def run_next() -> None:
-        stop_on_sigterm()  # the pool sets its own handler after `load`
-        runner.run_next()
+        stop_on_sigterm()  # the pool sets its own handler after the models are loaded
+        runner().run_next()
 
     options = [
         "--pool=prefork",

@@ -9,13 +9,16 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
 import structlog
 
 from certmatch_worker.logs import configure_logging
-from certmatch_worker.queue.runner import Runner, stop_on_sigterm
-from certmatch_worker.queue.stores.base import LANES, Lane, Store
+from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.queue.records import LANES, Lane
+from certmatch_worker.queue.runner import Runner, StartExecutor, Stopping, stop_on_sigterm
+from certmatch_worker.queue.stores.base import Store
 from certmatch_worker.settings import Settings
 
 log = structlog.get_logger(__name__)
@@ -58,17 +61,22 @@ class EmbeddedWorkers:
                 return child
             if child:
                 log.warning("worker died", lane=lane, exit_code=child.returncode)
-                self.store.drop_worker(f"embedded-{lane}")
-            # -P: a `models` or `worker` folder in the working directory must not shadow ours.
-            command = [sys.executable, "-P", "-m", "certmatch_worker.queue.embedded", lane]
+                self._mark_dead(f"embedded-{lane}")
+            # -P: no module in the working directory may shadow one that we import.
+            command = [sys.executable, "-P", "-m", "certmatch_worker.process", lane]
             child = self.children[lane] = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
             assert child.stdin
             child.stdin.write(self.settings.model_dump_json(exclude={"api_keys"}).encode() + b"\n")
             os.set_blocking(child.stdin.fileno(), False)
             return child
 
+    def _mark_dead(self, worker_id: str) -> None:
+        for worker in self.store.workers():
+            if worker.id == worker_id:
+                self.store.put_worker(worker.model_copy(update={"alive_until": time.time()}))
 
-def work(lane: Lane) -> None:
+
+def work(lane: Lane, start: StartExecutor) -> None:
     configure_logging()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the API too, which then stops us
     stop_on_sigterm()
@@ -81,13 +89,10 @@ def work(lane: Lane) -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=listen, daemon=True).start()
-    runner = Runner(settings, f"embedded-{lane}", lane)
-    runner.load()
-    while True:
-        woken.clear()
-        if not runner.run_next():
-            woken.wait(1)
-
-
-if __name__ == "__main__":
-    work("pixels" if sys.argv[1] == "pixels" else "keypoints")
+    with suppress(Stopping):
+        jobs = Jobs(settings)
+        runner = Runner(jobs, lane, start(jobs, f"embedded-{lane}", lane))
+        while True:
+            woken.clear()
+            if not runner.run_next():
+                woken.wait(1)

@@ -6,11 +6,12 @@ from typing import Protocol
 
 import structlog
 
-from certmatch.result import ModelInfo, Status
+from certmatch.result import FailedModel, ModelList, Status
 from certmatch_worker.queue.celery_app import CeleryWorkers
 from certmatch_worker.queue.embedded import EmbeddedWorkers
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.stores.base import LANES, Lane, StoreUnavailable, WorkerRecord
+from certmatch_worker.queue.records import LANES, Lane, WorkerRecord
+from certmatch_worker.queue.stores.base import StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 
 log = structlog.get_logger(__name__)
@@ -52,19 +53,23 @@ class Fleet:
     def alive(self) -> list[WorkerRecord]:
         return [worker for worker in self.store.workers() if worker.alive_until > time.time()]
 
-    def require_ready(self) -> None:
+    def require_ready(self) -> list[FailedModel]:
+        """Raises NoWorker unless a worker has a model loaded. Returns the models that failed."""
         workers = [worker for worker in self.alive() if worker.lane == "keypoints"]
         if not any(worker.state == "ready" for worker in workers):
             raise NoWorker(
                 workers[0].detail if workers else "no worker is running yet, so no model is loaded"
             )
+        return _failures(workers)
 
-    def models(self) -> dict[str, ModelInfo]:
+    def models(self) -> ModelList:
         """What the workers have published. It outlives them, so jobs are accepted while one restarts."""
         give_up = time.monotonic() + FIRST_CATALOGUE_SECONDS
         while True:
             workers = sorted(self.store.workers(), key=lambda worker: worker.alive_until)
-            if models := {model.name: model for worker in workers for model in worker.models}:
+            models = {model.name: model for worker in workers for model in worker.models}
+            failed = _failures([one for one in workers if one.alive_until > time.time()] or workers)
+            if models or failed:
                 break
             if time.monotonic() > give_up:
                 raise NoWorker(workers[-1].detail if workers else "no worker has published its models yet")
@@ -72,7 +77,7 @@ class Fleet:
         for model in models.values():
             model.default = model.name == self.settings.default_model
             model.limits.max_points = min(model.limits.max_points, self.settings.max_points)
-        return models
+        return ModelList(models=list(models.values()), failed=failed)
 
     def queued(self) -> dict[Lane, int]:
         lanes = [record.lane for record in self.store.unfinished() if record.job.status is Status.QUEUED]
@@ -96,17 +101,27 @@ class Fleet:
                 log.exception("upkeep failed")
 
     def _give_up_on_unserved(self) -> None:
-        """A job whose model or queue was taken away would otherwise wait for ever."""
-        served = {(worker.lane, model.name) for worker in self.alive() for model in worker.models}
-        unserved = [one.job.id for one in self.store.unfinished() if (one.lane, one.model) not in served]
-        now = time.monotonic()
-        self._unserved_since = {job_id: self._unserved_since.get(job_id, now) for job_id in unserved}
-        for job_id, since in self._unserved_since.items():
-            if now - since > self.settings.deadline_seconds:
-                self.jobs.give_up_on(job_id)
+        """A job whose model failed to load, or was taken away, would otherwise wait for ever."""
+        known, alive, now = self.store.workers(), self.alive(), time.monotonic()
+        unserved = [job for job in self.store.unfinished() if not any(one.offers(job) for one in alive)]
+        self._unserved_since = {one.job.id: self._unserved_since.get(one.job.id, now) for one in unserved}
+        failures = {failure.name: failure for failure in _failures(alive)}
+        for record in unserved:
+            waited, failure = now - self._unserved_since[record.job.id], failures.get(record.model_name)
+            # A worker that has the model may only be restarting.
+            hopeless = not any(one.offers(record) or one.state == "loading" for one in known)
+            if failure and hopeless and waited > self.settings.lease_seconds:
+                self.jobs.give_up_on(record.job.id, str(failure))
+            elif waited > self.settings.deadline_seconds:
+                cause = f"no worker offered the model {record.model} for noise on {record.lane}"
+                self.jobs.give_up_on(record.job.id, f"{cause} within the deadline")
 
     def _forget_dead_workers(self) -> None:
         workers = self.store.workers()
         for worker in workers:
             if worker.alive_until < max(other.alive_until for other in workers) - FORGET_WORKER_SECONDS:
                 self.store.drop_worker(worker.id)
+
+
+def _failures(workers: list[WorkerRecord]) -> list[FailedModel]:
+    return list({failure.name: failure for worker in workers for failure in worker.failed}.values())

@@ -2,18 +2,30 @@
 
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
 import structlog
+from pydantic_core import from_json, to_json
 
 from certmatch.request import JobRequest
-from certmatch.result import Job, Progress, Result, Status
-from certmatch_worker.queue.stores.base import Change, JobRecord, Lane, Store, StoreUnavailable
+from certmatch.result import Job, Result, Status
+from certmatch_worker.queue.compatibility import NEEDS_MET, needs_of
+from certmatch_worker.queue.records import (
+    Footing,
+    JobRecord,
+    Lane,
+    StoredJob,
+    StoredProgress,
+    Unreadable,
+    read,
+)
+from certmatch_worker.queue.stores.base import Change, Store, StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.queue.stores.sqlite import SqliteStore
+from certmatch_worker.seeds import seed_for
 from certmatch_worker.settings import Settings
 
 log = structlog.get_logger(__name__)
@@ -39,19 +51,22 @@ class Jobs:
         fingerprint: str | None = None,
     ) -> JobRecord:
         """Fixes the seed, so that a run after a crash repeats the first one."""
-        if request.seed is None:
-            request = request.model_copy(update={"seed": secrets.randbelow(2**53)})
-        payload = request.model_dump_json().encode()
-        progress = Progress(done=0, total=request.selection + request.samples)
+        request = request.model_copy(update={"seed": seed_for(request)})
+        document = request.model_dump(mode="json", exclude_defaults=True)
+        payload = to_json(document)
+        progress = StoredProgress(done=0, total=request.selection + request.samples)
         record = JobRecord(
-            job=Job(id=secrets.token_hex(16), status=Status.QUEUED, progress=progress, created_at=_now()),
+            job=StoredJob(
+                id=secrets.token_hex(16), status=Status.QUEUED, progress=progress, created_at=_now()
+            ),
             owner=owner,
-            lane=request.noise.on if request.samples else "keypoints",
-            model=request.model or self.settings.default_model,
+            lane=lane_of(request),
+            model=self.settings.model_for(request),
             size=len(payload) + _room_for_result(request),
             idempotency_key=idempotency_key,
             fingerprint=fingerprint,
         )
+        record.add_needs(needs_of(document))
         stored = self.store.insert(record, payload, partial(self.require_room, size=record.size))
         if stored is record:
             log.info("job queued", job_id=record.job.id, model=record.model, lane=record.lane)
@@ -65,7 +80,13 @@ class Jobs:
 
     def request(self, job_id: str) -> JobRequest | None:
         payload = self.store.blob(job_id, "request")
-        return JobRequest.model_validate_json(payload) if payload else None
+        return read(JobRequest, payload, job_id) if payload else None
+
+    def unmet_needs(self, job_id: str) -> set[str]:
+        """The fields of a stored request that this release does not know."""
+        with suppress(ValueError, AttributeError):
+            return needs_of(from_json(self.store.blob(job_id, "request") or b"")) - NEEDS_MET
+        return set()
 
     def with_result(self, record: JobRecord) -> Job | None:
         """None if the job was deleted meanwhile."""
@@ -73,32 +94,38 @@ class Jobs:
             return record.job
         result = self.store.blob(record.job.id, "result")
         return (
-            record.job.model_copy(update={"result": Result.model_validate_json(result)}) if result else None
+            record.job.model_copy(update={"result": read(Result, result, record.job.id)}) if result else None
         )
 
     def cancel(self, job_id: str) -> None:
         self._update(job_id, lambda r: None if r.job.status.is_final else self._ended(r, Status.CANCELED))
 
-    def claim_next(self, lane: Lane, models: Collection[str]) -> JobRecord | None:
-        """Take the oldest queued job of the lane. Of two workers that try at once, one gets it."""
+    def claim_next(self, lane: Lane, models: Mapping[str, Footing]) -> JobRecord | None:
+        """Take the lane's oldest queued job that we can run. Of two workers that try, one gets it."""
+
+        def runnable(record: JobRecord) -> bool:
+            ours = record.lane == lane and record.model_name in models and record.needs <= NEEDS_MET
+            return ours and record.job.status is Status.QUEUED
 
         def claim(record: JobRecord) -> JobRecord | None:
-            if record.job.status is not Status.QUEUED:
+            if not runnable(record):
                 return None
             record.job.status, record.job.started_at = Status.RUNNING, _now()
             record.lease, record.lease_until = secrets.token_hex(8), time.time() + self.settings.lease_seconds
             record.attempts += 1
+            record.first_footing = record.first_footing or models[record.model_name]
             return record
 
-        for record in self.store.unfinished():
-            wanted = record.job.status is Status.QUEUED and record.lane == lane and record.model in models
-            if wanted and (claimed := self._update(record.job.id, claim)):
+        for record in filter(runnable, self.store.unfinished()):
+            if claimed := self._update(record.job.id, claim):
                 return claimed
         return None
 
     def still_holds(self, claimed: JobRecord) -> bool:
-        current = self.store.get(claimed.job.id)
-        return current is not None and current.lease == claimed.lease
+        with suppress(Unreadable):
+            current = self.store.get(claimed.job.id)
+            return current is not None and current.lease == claimed.lease
+        return False
 
     def renew(self, claimed: JobRecord, done: int) -> bool:
         def extend(record: JobRecord) -> JobRecord:
@@ -112,7 +139,7 @@ class Jobs:
         done = certificate.selection_samples + certificate.samples if certificate else 0
 
         def end(record: JobRecord) -> JobRecord:
-            record.job.progress = Progress(done=done, total=done)
+            record.job.progress.done = record.job.progress.total = done
             return self._ended(record, Status.SUCCEEDED)
 
         if self._update(claimed.job.id, _if_held(claimed, end), payload) and certificate:
@@ -123,9 +150,14 @@ class Jobs:
             claimed.job.id, _if_held(claimed, lambda record: self._ended(record, Status.FAILED, error))
         )
 
-    def hand_back(self, claimed: JobRecord) -> None:
-        """An orderly shutdown is not the job's fault, and costs it no try."""
-        self._update(claimed.job.id, _if_held(claimed, lambda record: _requeued(record, record.attempts - 1)))
+    def hand_back(self, claimed: JobRecord, needs: Set[str] = frozenset()) -> None:
+        """Neither an orderly shutdown nor a worker that is too old is the job's fault, so it costs no try."""
+
+        def requeue(record: JobRecord) -> JobRecord:
+            record.add_needs({*needs})
+            return _requeued(record, record.attempts - 1)
+
+        self._update(claimed.job.id, _if_held(claimed, requeue))
 
     def recover(self) -> None:
         """Requeue or fail jobs whose worker went silent, and fail those past their deadline."""
@@ -133,16 +165,11 @@ class Jobs:
             if self._recovered(record):
                 self._update(record.job.id, self._recovered)
 
-    def give_up_on(self, job_id: str) -> None:
+    def give_up_on(self, job_id: str, cause: str) -> None:
         """Fail a queued job that no worker will take."""
-
-        def end(record: JobRecord) -> JobRecord | None:
-            cause = (
-                f"no worker offered the model {record.model} for noise on {record.lane} within the deadline"
-            )
-            return self._ended(record, Status.FAILED, cause) if record.job.status is Status.QUEUED else None
-
-        self._update(job_id, end)
+        self._update(
+            job_id, lambda r: self._ended(r, Status.FAILED, cause) if r.job.status is Status.QUEUED else None
+        )
 
     def remove_expired(self) -> None:
         for job_id in self.store.expired(time.time()):
@@ -187,6 +214,10 @@ class Jobs:
         if amounts:
             with suppress(StoreUnavailable):
                 self.store.add_to_counters(amounts)
+
+
+def lane_of(request: JobRequest) -> Lane:
+    return request.noise.on if request.samples else "keypoints"
 
 
 def _if_held(claimed: JobRecord, change: Change) -> Change:

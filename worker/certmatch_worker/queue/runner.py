@@ -1,33 +1,43 @@
-"""One worker process: announce its models, load them, then run claimed jobs under a heartbeat."""
+"""A worker's side of the queue: claim a job, have it computed under a heartbeat, and store how it ended."""
 
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import structlog
 
-from certmatch_models.catalogue.entries import catalogue
-from certmatch_worker.engine.model_info import describe
+from certmatch.request import JobRequest
+from certmatch.result import Result
+from certmatch_worker.queue.heartbeat import BEAT_SECONDS, Heartbeat, LeaseLost
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.stores.base import JobRecord, Lane, StoreUnavailable, WorkerRecord
-from certmatch_worker.settings import Settings
+from certmatch_worker.queue.records import Footing, JobRecord, Lane, Unreadable
+from certmatch_worker.queue.stores.base import StoreUnavailable
 
 log = structlog.get_logger(__name__)
-BEAT_SECONDS, RELOAD_SECONDS, STUCK_SECONDS = 0.5, 15, 120
 T = TypeVar("T")
 
 
-class LeaseLost(Exception):
-    """The job was canceled, deleted, failed at its deadline, or given to another worker."""
+class Executor(Protocol):
+    """All that the queue knows of what a job computes."""
+
+    def footings(self) -> dict[str, Footing]:
+        """Of each model that is ready, by name."""
+
+    def run_job(self, request: JobRequest, on_batch: Callable[[int], None]) -> Result: ...
+
+    def device_works(self) -> bool: ...
 
 
-class Stopping(SystemExit):
-    """The process was asked to stop, so its job goes back to the queue."""
+StartExecutor = Callable[[Jobs, str, Lane], Executor]
+"""Gets a worker's id and lane, in the process that will run the jobs. Returns once a model is loaded."""
+
+
+class Stopping(BaseException):
+    """The process was asked to stop. It is no SystemExit, which is caught as a plug-in's fault."""
 
 
 def stop_on_sigterm() -> None:
@@ -39,105 +49,57 @@ def stop_on_sigterm() -> None:
 
 
 class Runner:
-    def __init__(self, settings: Settings, worker_id: str, lane: Lane) -> None:
-        self.settings, self.jobs = settings, Jobs(settings)
-        self.status = WorkerRecord(id=worker_id, lane=lane, models=[])
-
-    def load(self) -> None:
-        """Blocks until the models are loaded. A failure shows in /readyz, and is tried again."""
-        threading.Thread(target=self._keep_announcing, daemon=True).start()
-        while True:
-            try:
-                models = catalogue(self.settings.models, self.settings.matchers)
-                self.status.models = [describe(model, self.settings) for model in models.values()]
-                self._announce()
-                from certmatch_worker.engine.run_job import Engine  # torch, and so CUDA, only after any fork
-
-                self.engine = Engine(models, self.settings)
-                break
-            except Exception as error:
-                log.exception("models failed to load")
-                self.status.state, self.status.detail = "failed", f"the models failed to load: {error}"
-                time.sleep(RELOAD_SECONDS)
-        self.status.state, self.status.detail = "ready", f"models loaded on {self.engine.device}"
-        self._announce()
-        log.info("worker ready", worker=self.status.id, device=str(self.engine.device))
+    def __init__(self, jobs: Jobs, lane: Lane, executor: Executor) -> None:
+        self.jobs, self.lane, self.executor = jobs, lane, executor
 
     def run_next(self) -> bool:
         """Run the lane's oldest queued job. False if there was none."""
+        footings = self.executor.footings()
         try:
-            claimed = self.jobs.claim_next(self.status.lane, self.engine.models)
+            claimed = self.jobs.claim_next(self.lane, footings)
         except StoreUnavailable:
             return False
         if claimed is None:
             return False
         with Heartbeat(self.jobs, claimed) as heartbeat:
             try:
-                self._run(claimed, heartbeat)
+                self._run(claimed, footings[claimed.model_name], heartbeat)
             except (Stopping, KeyboardInterrupt):
                 with suppress(StoreUnavailable):
                     self.jobs.hand_back(claimed)
                 raise
         return True
 
-    def _run(self, claimed: JobRecord, heartbeat: "Heartbeat") -> None:
+    def _run(self, claimed: JobRecord, footing: Footing, heartbeat: Heartbeat) -> None:
         try:
             if request := _patiently(partial(self.jobs.request, claimed.job.id)):
-                result = self.engine.run_job(
-                    request.model_copy(update={"model": claimed.model}), heartbeat.on_batch
+                result = self.executor.run_job(
+                    request.model_copy(update={"model": claimed.model_name}), heartbeat.on_batch
                 )
+                result.warnings += _changes(claimed.first_footing or footing, footing)
                 _patiently(partial(self.jobs.succeed, claimed, result))
         except LeaseLost:
             log.info("run abandoned", job_id=claimed.job.id, done=heartbeat.done)
-        except Stopping:
-            raise
+        except Unreadable as error:
+            if needs := _patiently(partial(self.jobs.unmet_needs, claimed.job.id)):
+                _patiently(partial(self.jobs.hand_back, claimed, needs))
+            else:
+                _patiently(partial(self.jobs.fail, claimed, str(error)))
         except (Exception, SystemExit) as error:  # a plug-in may call sys.exit
             log.exception("job raised", job_id=claimed.job.id)
             _patiently(partial(self.jobs.fail, claimed, f"{type(error).__name__}: {error}"[:500]))
-            if not self.engine.device_works():
+            if not self.executor.device_works():
                 os._exit(1)  # only a new process recovers from a CUDA fault
 
-    def _keep_announcing(self) -> None:
-        while True:
-            time.sleep(min(self.settings.lease_seconds / 4, 2))
-            self._announce()
 
-    def _announce(self) -> None:
-        self.status.alive_until = time.time() + self.settings.lease_seconds
-        with suppress(StoreUnavailable):
-            self.jobs.store.put_worker(self.status)
-
-
-class Heartbeat:
-    """Renews a job's lease and writes its progress, from a thread, so that a long batch loses neither."""
-
-    def __init__(self, jobs: Jobs, claimed: JobRecord) -> None:
-        self.jobs, self.claimed = jobs, claimed
-        self.done = 0
-        self._over = threading.Event()
-
-    def __enter__(self) -> "Heartbeat":
-        threading.Thread(target=self._beat, daemon=True).start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._over.set()
-
-    def on_batch(self, done: int) -> None:
-        self.done = done
-        with suppress(StoreUnavailable):
-            if not self.jobs.still_holds(self.claimed):
-                raise LeaseLost
-
-    def _beat(self) -> None:
-        held = True
-        while held and not self._over.wait(BEAT_SECONDS):
-            with suppress(StoreUnavailable):
-                held = self.jobs.renew(self.claimed, self.done)
-        if not self._over.wait(STUCK_SECONDS):
-            # Only a new process frees a worker from a matcher that never returns.
-            log.error("worker stuck in a job that has ended", job_id=self.claimed.job.id)
-            os._exit(1)
+def _changes(first: Footing, now: Footing) -> list[str]:
+    """A warning, if this run does not repeat the job's first."""
+    if changed := [name for name in now if first.get(name, now[name]) != now[name]]:
+        return [
+            f"This job was started again after an interruption, and these had changed: {', '.join(changed)}. "
+            "The result holds for what `provenance` and `noise` name."
+        ]
+    return []
 
 
 def _patiently(action: Callable[[], T]) -> T:

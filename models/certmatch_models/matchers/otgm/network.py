@@ -7,14 +7,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from certmatch_models.matchers.losses import info_nce, plan_loss
-from certmatch_models.matchers.network import Graph, Solution, Trainable, Truth, cosines
+from certmatch_models.matchers.network import PROJECTION_SCALE, Graph, Solution, Trainable, Truth, cosines
 from certmatch_models.matchers.otgm.alignment import Alignment
 from certmatch_models.matchers.otgm.encoder import Encoder, relative_offsets
 from certmatch_models.matchers.otgm.gates import Gates, expected_l0
+from certmatch_models.matchers.otgm.schedule import (
+    COST_SCALE,
+    NEUTRAL_MISFIT,
+    NEUTRAL_NODE_COST,
+    RATE,
+    StepWeights,
+)
 from certmatch_models.matchers.transport import GromovCost, distances, transport
 
 TRANSPORT_DISTANCE_WEIGHT = 0.1
-SCHEDULE_RATE = 10  # the schedule's few numbers must move much further in training than any weight
+SAME_SCENE_CONTRAST_WEIGHT = 0.3  # of InfoNCE on a warped copy, where it is 1 between two objects
+FIRST_LOG_PRECISION = (1, 4, 6)  # of the alignment's prior, before any training
+LENGTH_GUARD = 0.01  # added to an edge's squared length, so that its direction is defined
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class OtgmSettings:
     gromov: bool = True
     denoising: bool = True
     alignment: bool = True
-    unmatched_bias: float = -0.35  # at inference; the higher, the fewer pairs `allow_unmatched` keeps
+    unmatched_bias: float = -0.35  # at inference; the higher, the fewer pairs partial matching keeps
     dropout: float = 0.2
     head_dropout: float = 0.5  # training pairs solved without the head, as if of a class it never saw
     matching_share: float = 0.9  # OTGM's beta; the rest of the loss is the gates' L0
@@ -49,18 +58,20 @@ class Otgm(Trainable):
         self.encoder = Encoder(settings.width, settings.message_width, settings.graph_layers)
         self.gates = Gates(settings.width)
         self.edges = nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, settings.edge_channels))
-        # Each step's weights, for one-to-one and for partial matching: see `_transport`.
-        self.schedule = nn.Parameter(torch.zeros(settings.transport_steps, 7))
-        self.partial_schedule = nn.Parameter(torch.zeros(settings.partial_steps, 7))
-        self.log_precision = nn.Parameter(torch.zeros(3))
+        self.schedule = nn.Parameter(torch.zeros(settings.transport_steps, len(StepWeights._fields)))
+        self.partial_schedule = nn.Parameter(torch.zeros(settings.partial_steps, len(StepWeights._fields)))
+        self.log_precision = nn.Parameter(torch.zeros(len(FIRST_LOG_PRECISION)))
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
         read = features[..., -self.input.in_features :]
         if self.training:  # whole channels of a view are dropped
             read = read * functional.dropout(torch.ones_like(read[:, :1]), self.settings.dropout)
-        return features[..., -self.raw_width :], self.input(read) * 0.5
+        return features[..., -self.raw_width :], self.input(read) * PROJECTION_SCALE
 
-    def forward(self, a: Graph, b: Graph, allow_unmatched: bool = False) -> Solution:
+    def forward_partial(self, a: Graph, b: Graph) -> Solution:
+        return self(a, b, partial=True)
+
+    def forward(self, a: Graph, b: Graph, partial: bool = False) -> Solution:
         settings = self.settings
         raw = cosines(a.features[0], b.features[0])
         (nodes_a, edges_a), (nodes_b, edges_b) = self._encode(a, raw[0]), self._encode(b, raw[1])
@@ -81,7 +92,7 @@ class Otgm(Trainable):
         structure = GromovCost(
             torch.cat([within_a[..., None], edges_a], dim=3), torch.cat([within_b[..., None], edges_b], dim=3)
         )
-        log_plan = self._transport(a.points, b.points, 1 - across, structure, allow_unmatched)
+        log_plan = self._transport(a.points, b.points, 1 - across, structure, partial)
         if self.training:
             plan = log_plan[:, : across.shape[1], : across.shape[2]].detach().exp()
             edge_cost = GromovCost(within_a[..., None], within_b[..., None])(plan) * settings.gromov
@@ -94,9 +105,10 @@ class Otgm(Trainable):
         solution, settings = self(a, b, truth.partial), self.settings
         terms = solution.terms
         drift = (terms["head_similarity"] - terms["raw_similarity"]).square().mean()
+        contrast_weight = SAME_SCENE_CONTRAST_WEIGHT if truth.same_scene else 1
         matching = (
             plan_loss(solution.log_plan, truth)
-            + info_nce(terms["head_similarity"], truth.shared) * (0.3 if truth.same_scene else 1)
+            + info_nce(terms["head_similarity"], truth.shared) * contrast_weight
             + TRANSPORT_DISTANCE_WEIGHT * terms["transport_distance"]
             + settings.anchor_weight * drift
         )
@@ -111,7 +123,8 @@ class Otgm(Trainable):
         """
         dx, dy = relative_offsets(graph.points)
         nodes = self.encoder(graph.features[1], dx, dy, self.settings.dropout * self.training)
-        length = (dx * dx + dy * dy + 0.01).sqrt()
+        length = (dx * dx + dy * dy + LENGTH_GUARD).sqrt()
+        # Each is brought to about zero mean and unit spread.
         described = [dx / length, dy / length, dx, dy, length - 1, raw_similarity * 4 - 2]
         return nodes, self.edges(torch.stack(described, dim=3))
 
@@ -120,28 +133,23 @@ class Otgm(Trainable):
     ) -> Tensor:
         settings = self.settings
         layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None], rescale=True)
-        precision = (self.log_precision * SCHEDULE_RATE + self.log_precision.new_tensor([1, 4, 6])).exp()
-        alignment = Alignment(points_a, points_b, precision[[0, 1, 1, 2, 2, 2]])
-        schedule = (self.partial_schedule if partial else self.schedule) * SCHEDULE_RATE
+        precision = (self.log_precision * RATE + self.log_precision.new_tensor(FIRST_LOG_PRECISION)).exp()
+        alignment = Alignment(points_a, points_b, precision)
+        fit = alignment.first_fit()
+        schedule = (self.partial_schedule if partial else self.schedule) * RATE
 
         def cost_at(step: int, plan: Tensor) -> Tensor:
-            node, edge, distance, aligned, by_spread, threshold, relative = schedule[step]
-            cost = 5 * settings.node_share * node.exp() * (node_cost - 0.5)
+            nonlocal fit
+            weights = StepWeights(*schedule[step])
+            cost = COST_SCALE * settings.node_share * weights.node.exp() * (node_cost - NEUTRAL_NODE_COST)
             if settings.gromov:
-                edge_cost = edge.exp() * structure(plan) + distance.exp() * layout(plan)
-                cost = cost + 5 * (1 - settings.node_share) * edge_cost
+                edge_cost = weights.structure.exp() * structure(plan) + weights.layout.exp() * layout(plan)
+                cost = cost + COST_SCALE * (1 - settings.node_share) * edge_cost
             if settings.alignment and step > 0:
-                misfit, log_spread = alignment(plan)
-                cost = cost + (aligned - 1 - by_spread * (log_spread + 5) / 4).exp() * (misfit - 1)
+                misfit, fit = alignment.refit(plan, fit)
+                cost = cost + weights.alignment_weight(fit.log_spread) * (misfit - NEUTRAL_MISFIT)
             if not partial:
                 return cost
-            # What counts as a good pair depends on how good this pair of images' other pairs are.
-            typical = (plan * cost).sum(dim=(1, 2), keepdim=True) / (plan.sum(dim=(1, 2), keepdim=True) + 1)
-            return (
-                cost
-                - relative.tanh() * typical
-                + threshold
-                + (0 if self.training else settings.unmatched_bias)
-            )
+            return weights.priced(cost, plan) + (0 if self.training else settings.unmatched_bias)
 
         return transport(cost_at, node_cost, len(schedule), settings.sweeps, partial)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from certmatch_models.matchers.losses import permutation_loss
-from certmatch_models.matchers.network import Graph, Solution, Trainable, Truth
+from certmatch_models.matchers.network import PROJECTION_SCALE, Graph, Solution, Trainable, Truth
 from certmatch_models.matchers.transport import transport
 
 LARGEST_BATCH = 2**22  # entries of a batch's n*m x n*m matrices
@@ -33,9 +33,11 @@ class Solver(Trainable):
         raise NotImplementedError
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
-        return (self.input(functional.dropout(features, self.settings.dropout, self.training)) * 0.5,)
+        return (
+            self.input(functional.dropout(features, self.settings.dropout, self.training)) * PROJECTION_SCALE,
+        )
 
-    def forward(self, a: Graph, b: Graph, allow_unmatched: bool = False) -> Solution:
+    def forward(self, a: Graph, b: Graph) -> Solution:
         size = max(LARGEST_BATCH // (a.points.shape[1] * b.points.shape[1]) ** 2, 1)
         parts = [slice(start, start + size) for start in range(0, len(a.points), size)]
         return Solution((torch.cat([self.solve(a[part], b[part]) for part in parts]) + 1e-20).log())

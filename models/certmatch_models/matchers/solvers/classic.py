@@ -27,7 +27,7 @@ class Classic(Network):
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
         return (features[..., -self.raw_width :],)
 
-    def forward(self, a: Graph, b: Graph, allow_unmatched: bool = False) -> Solution:
+    def forward(self, a: Graph, b: Graph) -> Solution:
         # One at a time: these solvers stop on a test over the whole batch, and RRWM normalises across it.
         plans = [self._solve(a[i : i + 1], b[i : i + 1]) for i in range(len(a.points))]
         return Solution(torch.cat(plans).log())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from certmatch_models.matchers.losses import INFO_NCE_TEMPERATURE
-from certmatch_models.matchers.network import Graph, Solution, Truth, cosines
+from certmatch_models.matchers.network import PROJECTION_SCALE, Graph, Solution, Truth, cosines
 from certmatch_models.matchers.otgm.encoder import Encoder, relative_offsets
 from certmatch_models.matchers.solvers.base import Solver, SolverSettings, balanced
 from certmatch_models.matchers.solvers.delaunay import delaunay
@@ -23,7 +23,7 @@ class Common(Solver):
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
         student = super().project(features)
-        return (*student, self.teacher[0](features) * 0.5) if self.training else student
+        return (*student, self.teacher[0](features) * PROJECTION_SCALE) if self.training else student
 
     def solve(self, a: Graph, b: Graph) -> Tensor:
         nodes_a, nodes_b = (self._embed(side, delaunay(side.points)) for side in (a, b))

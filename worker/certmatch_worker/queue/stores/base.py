@@ -1,49 +1,13 @@
-"""What is stored, and the few operations that each store provides. Job rules live in worker/jobs.py."""
+"""The few operations that each store provides. The rules of a job's life are in jobs.py."""
 
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-from pydantic import BaseModel
-
-from certmatch.result import Job, ModelInfo
-
-Lane = Literal["keypoints", "pixels"]
-LANES: tuple[Lane, ...] = ("keypoints", "pixels")
+from certmatch_worker.queue.records import JobRecord, WorkerRecord
 
 
 class StoreUnavailable(Exception):
     pass
-
-
-class JobRecord(BaseModel):
-    """A job, less its request and result, which are large and stored beside it. Times are Unix seconds."""
-
-    format_version: Literal[1] = 1
-    job: Job
-    owner: str
-    lane: Lane
-    model: str
-    size: int  # bytes counted against the quota, with room for the result
-    idempotency_key: str | None = None
-    fingerprint: str | None = None
-    attempts: int = 0
-    lease: str | None = None  # names the one run that may still write to this job
-    lease_until: float = 0
-    expires_at: float | None = None
-
-    @property
-    def position(self) -> str:
-        """Sorts as creation time does, and is unique."""
-        return f"{self.job.created_at:%Y%m%d%H%M%S%f}.{self.job.id}"
-
-
-class WorkerRecord(BaseModel):
-    id: str
-    lane: Lane
-    models: list[ModelInfo]
-    state: Literal["loading", "ready", "failed"] = "loading"
-    detail: str = "the model's weights are downloading or loading"
-    alive_until: float = 0
 
 
 Admit = Callable[[int, int], None]
@@ -54,7 +18,11 @@ Change = Callable[[JobRecord], JobRecord | None]
 
 
 class Store(Protocol):
-    """Each method is atomic, and raises StoreUnavailable when the store cannot be reached."""
+    """Each method is atomic, and raises StoreUnavailable when the store cannot be reached.
+
+    A record that cannot be read harms only itself: `get` and `by_idempotency_key` raise Unreadable, `update`
+    leaves it alone, lists pass over it, and `delete` removes it.
+    """
 
     def insert(self, record: JobRecord, request: bytes, admit: Admit) -> JobRecord:
         """Returns the earlier record instead if the owner has used this idempotency key."""
@@ -65,6 +33,9 @@ class Store(Protocol):
     def delete(self, job_id: str) -> None: ...
 
     def get(self, job_id: str) -> JobRecord | None: ...
+
+    def owns(self, owner: str, job_id: str) -> bool:
+        """Without reading the record."""
 
     def by_idempotency_key(self, owner: str, key: str) -> JobRecord | None: ...
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from certmatch_worker.queue.stores.base import Admit, Change, JobRecord, StoreUnavailable, WorkerRecord
+from certmatch_worker.queue.records import JobRecord, WorkerRecord, read, readable
+from certmatch_worker.queue.stores.base import Admit, Change, StoreUnavailable
 
 SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -21,6 +22,7 @@ CREATE TABLE IF NOT EXISTS blobs (id TEXT, kind TEXT, data BLOB, PRIMARY KEY (id
 CREATE TABLE IF NOT EXISTS workers (id TEXT PRIMARY KEY, record TEXT);
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value REAL);
 """
+TEXT = "CAST(record AS BLOB)"  # as bytes, since text that is not UTF-8 would fail the whole query
 
 
 class SqliteStore:
@@ -43,7 +45,7 @@ class SqliteStore:
 
     def update(self, job_id: str, change: Change, result: bytes | None = None) -> JobRecord | None:
         with self._transaction():
-            record = self.get(job_id)
+            record = next(iter(self._records("id = ?", job_id)), None)
             if record is None or (record := change(record)) is None:
                 return None
             self._write(record)
@@ -59,19 +61,27 @@ class SqliteStore:
         self._run("PRAGMA wal_checkpoint(PASSIVE)")
 
     def get(self, job_id: str) -> JobRecord | None:
-        return next(iter(self._records("id = ?", job_id)), None)
+        return self._one("id = ?", job_id)
+
+    def owns(self, owner: str, job_id: str) -> bool:
+        return bool(self._run("SELECT 1 FROM jobs WHERE id = ? AND owner = ?", job_id, owner))
 
     def by_idempotency_key(self, owner: str, key: str) -> JobRecord | None:
-        return next(iter(self._records("owner = ? AND idempotency_key = ?", owner, key)), None)
+        return self._one("owner = ? AND idempotency_key = ?", owner, key)
 
     def blob(self, job_id: str, kind: str) -> bytes | None:
         rows = self._run("SELECT data FROM blobs WHERE id = ? AND kind = ?", job_id, kind)
         return rows[0][0] if rows else None
 
     def page(self, owner: str, before: str | None, limit: int) -> list[JobRecord]:
-        return self._records(
-            "owner = ? AND position < ? ORDER BY position DESC LIMIT ?", owner, before or "~", limit
-        )
+        records: list[JobRecord] = []
+        where = "owner = ? AND position < ? ORDER BY position DESC LIMIT ?"
+        while len(records) < limit:
+            query = f"SELECT position, {TEXT} FROM jobs WHERE {where}"
+            if not (rows := self._run(query, owner, before or "~", limit - len(records))):
+                break
+            records, before = records + readable(JobRecord, rows), rows[-1][0]
+        return records
 
     def unfinished(self) -> list[JobRecord]:
         return self._records("expires_at IS NULL ORDER BY position")
@@ -90,7 +100,7 @@ class SqliteStore:
         self._run("DELETE FROM workers WHERE id = ?", worker_id)
 
     def workers(self) -> list[WorkerRecord]:
-        return [WorkerRecord.model_validate_json(text) for (text,) in self._run("SELECT record FROM workers")]
+        return readable(WorkerRecord, self._run(f"SELECT id, {TEXT} FROM workers"))
 
     def add_to_counters(self, amounts: dict[str, float]) -> None:
         with self._transaction():
@@ -112,9 +122,12 @@ class SqliteStore:
         )
         self._run("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *columns, record.model_dump_json())
 
+    def _one(self, where: str, *values: Any) -> JobRecord | None:
+        rows = self._run(f"SELECT {TEXT}, id FROM jobs WHERE {where}", *values)
+        return read(JobRecord, *rows[0]) if rows else None
+
     def _records(self, where: str, *values: Any) -> list[JobRecord]:
-        rows = self._run(f"SELECT record FROM jobs WHERE {where}", *values)
-        return [JobRecord.model_validate_json(text) for (text,) in rows]
+        return readable(JobRecord, self._run(f"SELECT id, {TEXT} FROM jobs WHERE {where}", *values))
 
     def _run(self, statement: str, *values: Any) -> list[Any]:
         try:

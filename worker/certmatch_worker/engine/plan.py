@@ -1,0 +1,93 @@
+"""The first step: from what was asked to a plan in which nothing is left to choose."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from certmatch.request import Noise, Options
+from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.certify.noise import PointNoise
+from certmatch_models.certify.radii import NoisePair
+from certmatch_models.certify.samplers import (
+    MEMORY_BUDGET,
+    Sampler,
+    keypoint_sampler,
+    noiseless_sampler,
+    pixel_sampler,
+)
+from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.features.view import View
+from certmatch_models.matchers.prepared import as_prepared
+from certmatch_models.matchers.protocol import Matcher, PixelMatcher
+from certmatch_worker.engine.rulers import KeypointRuler, PixelRuler, Ruler
+from certmatch_worker.seeds import seed_for
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Two views, and their points (n, 2) and (m, 2) in each image's pixels."""
+
+    views: tuple[View, View]
+    points: tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class Plan:
+    sampler: Sampler  # the matcher, under the noise and the seed
+    smoothing: Smoothing  # how many samples, and when to stop
+    batch_size: int
+    seed: int = 0
+    ruler: Ruler | None = None  # the noise, and the units of its radii; None where there is no noise
+
+
+def resolve(
+    options: Options,
+    inputs: Inputs,
+    matcher: Matcher,
+    default_noise: DefaultNoise,
+    batch_size: int | None = None,
+    memory_budget: int | None = None,
+) -> Plan:
+    """The matcher meets the images here. The points reach it only through the sampler."""
+    seed, partial, views, points = seed_for(options), options.allow_unmatched, inputs.views, inputs.points
+    if not options.samples:
+        sampler = noiseless_sampler(as_prepared(matcher.prepare(*views, partial)), points)
+        return Plan(sampler, Smoothing(samples=0, selection_samples=0), batch_size=1, seed=seed)
+
+    ruler: Ruler
+    if options.noise.on == "pixels":
+        assert isinstance(matcher, PixelMatcher) and not isinstance(options.noise.sigma, tuple)
+        ruler = PixelRuler(options.noise.sigma or default_noise.pixel_sigma, matcher.crop_size)
+        # Nothing is prepared, since the clean images are what this matcher must not see.
+        sampler = pixel_sampler(
+            lambda a, b, at_a, at_b: matcher.match_crops(a, b, at_a, at_b, partial),
+            ruler.crop_size,
+            views,
+            points,
+            ruler.sigma,
+            seed,
+        )
+    else:
+        counts = len(points[0]), len(points[1])
+        ruler = KeypointRuler(_point_noises(options.noise, default_noise, views, counts), seed)
+        sampler = keypoint_sampler(as_prepared(matcher.prepare(*views, partial)), points, ruler.noises, seed)
+
+    target = options.target_radius / ruler.radii(1).joint if options.target_radius else None
+    smoothing = Smoothing(
+        options.samples, options.selection, options.alpha, options.similarity, partial, target
+    )
+    budget = memory_budget or MEMORY_BUDGET.get(points[0].device.type, MEMORY_BUDGET["cpu"])
+    return Plan(sampler, smoothing, batch_size or sampler.batch_size(budget), seed, ruler)
+
+
+def _point_noises(
+    asked: Noise, default: DefaultNoise, views: tuple[View, View], counts: tuple[int, int]
+) -> NoisePair:
+    """From the request, the model, the boxes and the point counts: never from where the points lie."""
+    sigmas = asked.sigma if isinstance(asked.sigma, tuple) else (asked.sigma, asked.sigma)
+    correlation = default.correlation if asked.correlation is None else asked.correlation
+    a, b = (
+        PointNoise(sigma or default.sigma(max(counts), view.extent), correlation, count)
+        for sigma, view, count in zip(sigmas, views, counts, strict=True)
+    )
+    return a, b

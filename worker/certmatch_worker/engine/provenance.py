@@ -1,0 +1,45 @@
+"""What a result was made from."""
+
+import hashlib
+import json
+from importlib.metadata import version
+
+from certmatch.checks import CheckedSide
+from certmatch.request import JobRequest
+from certmatch.result import InputRecord, Provenance
+from certmatch_models.features.view import View
+from certmatch_models.matchers.loading import LoadedModel
+from certmatch_worker.engine.plan import Plan
+
+VERSION = version("certmatch-service")  # read once: an upgrade on disk does not change a running process
+
+
+def provenance_of(
+    request: JobRequest,
+    views: tuple[View, View],
+    sides: tuple[CheckedSide, CheckedSide],
+    loaded: LoadedModel,
+    plan: Plan,
+) -> Provenance:
+    a, b = (
+        InputRecord(
+            image_sha256=hashlib.sha256(sent.image).hexdigest(),
+            keypoints_sha256=hashlib.sha256(json.dumps(sent.keypoints).encode()).hexdigest(),
+            size=view.image.size,
+            box=side.box,
+            points=len(side.points),
+        )
+        for sent, view, side in zip((request.a, request.b), views, sides, strict=True)
+    )
+    return Provenance(
+        model=loaded.model.name,
+        weights_sha256=loaded.model.weights_hash,
+        backbone=loaded.backbone.name if loaded.backbone else None,
+        backbone_sha256=loaded.backbone.weights_hash if loaded.backbone else None,
+        seed=plan.seed,
+        allow_unmatched=request.allow_unmatched,
+        device=loaded.device.type,
+        version=VERSION,
+        a=a,
+        b=b,
+    )

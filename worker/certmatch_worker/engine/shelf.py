@@ -1,0 +1,103 @@
+"""The configured models. Each is read and loaded on its own, so that one that fails, fails alone.
+
+Reading a built-in model needs no torch, so a worker can publish its models before it loads them.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from certmatch.result import FailedModel, ModelInfo, ModelLimits, ModelList, ModelNoise
+from certmatch_models.catalogue.backbones import WeightsUnavailable
+from certmatch_models.catalogue.entries import Model, catalogue
+from certmatch_worker.settings import Settings
+
+if TYPE_CHECKING:
+    from certmatch_models.matchers.loading import LoadedModel, Loader
+
+LONGEST_CAUSE = 500
+
+
+class ModelFailed(ValueError):
+    """With `waiting`, nothing is wrong but that the backbone's files cannot be had yet."""
+
+    def __init__(self, failure: FailedModel, waiting: bool) -> None:
+        super().__init__(str(failure))
+        self.waiting = waiting
+
+
+class Shelf:
+    def __init__(self, settings: Settings, cache_dir: Path | None = None) -> None:
+        self.settings, self.cache_dir = settings, cache_dir
+        self.entries = catalogue(settings.models, settings.matchers)
+        self.loaded: dict[str, LoadedModel] = {}
+        self._read: dict[str, tuple[Model, ModelInfo]] = {}
+        self._failures: dict[str, FailedModel] = {}
+
+    @cached_property
+    def loader(self) -> "Loader":
+        from certmatch_models.matchers.loading import Loader
+
+        settings = self.settings
+        return Loader(settings.device, settings.weights_dir, self.cache_dir, settings.backbone_hashes)
+
+    def read(self, name: str) -> Model:
+        """Raises ModelFailed. A model that failed is read anew at the next call."""
+        if name not in self._read:
+            with self._failing_alone(name):
+                model = self.entries[name].read()
+                self._read[name] = model, _info(model, self.settings)
+        return self._read[name][0]
+
+    def load(self, name: str) -> "LoadedModel":
+        """Raises ModelFailed. A model that failed is tried again at the next call."""
+        if name not in self.loaded:
+            model = self.read(name)
+            with self._failing_alone(name):
+                self.loaded[name] = self.loader.load(model)
+            self._failures.pop(name, None)
+        return self.loaded[name]
+
+    def mark_failed(self, name: str, cause: str, waiting: bool = False) -> ModelFailed:
+        self._failures[name] = FailedModel(name=name, error=cause[:LONGEST_CAUSE])
+        if not waiting:
+            self._read.pop(name, None)
+        return ModelFailed(self._failures[name], waiting)
+
+    def offered(self) -> ModelList:
+        """Of the models read so far."""
+        models = [self._read[name][1] for name in self.entries if name in self._read]
+        return ModelList(models=models, failed=list(self._failures.values()))
+
+    @contextmanager
+    def _failing_alone(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if isinstance(error, SystemExit) and self.entries[name].plug_in is None:
+                raise
+            cause = str(error) if isinstance(error, ValueError | OSError) else repr(error)
+            raise self.mark_failed(name, cause, isinstance(error, WeightsUnavailable)) from error
+
+
+def _info(model: Model, settings: Settings) -> ModelInfo:
+    """The model's entry in /v1/models, against which requests are checked."""
+    noise, abilities = model.description.noise, model.abilities
+    return ModelInfo(
+        name=model.name,
+        default=model.name == settings.default_model,
+        backbone=model.description.backbone,
+        weights_sha256=model.weights_hash,
+        noise=ModelNoise(
+            sigma=noise.sigma(10),
+            sigma_by_count=dict(zip(noise.counts, noise.sigmas, strict=True)),
+            correlation=noise.correlation,
+            pixel_sigma=noise.pixel_sigma if abilities.pixel_noise else None,
+        ),
+        limits=ModelLimits(
+            max_points=min(abilities.max_points, settings.max_points),
+            allow_unmatched=abilities.allow_unmatched,
+        ),
+    )

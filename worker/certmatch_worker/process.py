@@ -1,0 +1,107 @@
+"""A worker process: the engine's models, announced to the queue and put to work for it."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import astuple
+from itertools import count
+
+import structlog
+
+from certmatch.request import JobRequest
+from certmatch.result import Result
+from certmatch_worker.engine.shelf import ModelFailed, Shelf
+from certmatch_worker.queue import embedded
+from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.queue.presence import Presence
+from certmatch_worker.queue.records import Footing, Lane, summary
+from certmatch_worker.threads import limit_threads
+
+log = structlog.get_logger("certmatch_worker.process")  # __name__ is __main__ in the embedded child
+LONGEST_PAUSE_SECONDS = 60
+MOST_DEATHS = 2  # one may have been a kill from outside
+
+
+class Worker:
+    """The queue's `Executor`. It imports torch, and so touches CUDA, only once it is made: after any fork."""
+
+    def __init__(self, jobs: Jobs, worker_id: str, lane: Lane) -> None:
+        """Returns once a model is loaded. Those that failed are tried again in the background."""
+        self.settings, self.shelf = jobs.settings, Shelf(jobs.settings)
+        self.presence = Presence(jobs, worker_id, lane)
+        self._logged: set[str] = set()
+        for name in self.shelf.entries:
+            self._attempt(self.shelf.read, name)
+        self._publish()
+        limit_threads(self.settings)
+        pauses = (min(2 ** min(number, 10), LONGEST_PAUSE_SECONDS) for number in count(1))
+        while not self._load_the_rest():
+            time.sleep(next(pauses))
+        log.info("worker ready", worker=worker_id, device=self.shelf.loader.device)
+        threading.Thread(target=self._keep_trying, args=(pauses,), daemon=True).start()
+
+    def footings(self) -> dict[str, Footing]:
+        return {
+            name: {
+                "the model's weights": loaded.model.weights_hash,
+                "its backbone": loaded.backbone.file_hash if loaded.backbone else None,
+                "its default noise": str(astuple(loaded.model.description.noise)),
+            }
+            for name, loaded in self.shelf.loaded.copy().items()
+        }
+
+    def run_job(self, request: JobRequest, on_batch: Callable[[int], None]) -> Result:
+        from certmatch_worker.engine.run_job import run_job
+
+        return run_job(request, self.shelf.loaded[self.settings.model_for(request)], self.settings, on_batch)
+
+    def device_works(self) -> bool:
+        from certmatch_worker.engine.run_job import device_works
+
+        return device_works(self.shelf.loader.device)
+
+    def _load_the_rest(self) -> bool:
+        """Whether any model is loaded."""
+        for name in self.shelf.entries:
+            if name not in self.shelf.loaded:
+                self._attempt(self.shelf.load, name)
+                self._publish()
+        if self.shelf.loaded:
+            self._publish(state="ready", detail=f"models loaded on {self.shelf.loader.device}")
+        else:
+            self._publish(
+                state="failed", detail=f"no model is loaded. {summary(self.shelf.offered().failed)}"
+            )
+        return bool(self.shelf.loaded)
+
+    def _keep_trying(self, pauses: Iterator[float]) -> None:
+        while len(self.shelf.loaded) < len(self.shelf.entries):
+            time.sleep(next(pauses))
+            self._load_the_rest()
+
+    def _attempt(self, action: Callable[[str], object], name: str) -> None:
+        """A user's model may end the process, so the attempt is in the store before it starts."""
+        begun, watched = self.presence.record.loads_begun, not self.shelf.entries[name].is_built_in
+        try:
+            if begun.get(name, 0) >= MOST_DEATHS:
+                cause = f"the process died in each of {MOST_DEATHS} tries; restart the worker to try again"
+                raise self.shelf.mark_failed(name, cause)
+            if watched:
+                self.presence.announce(loads_begun=begun | {name: begun.get(name, 0) + 1})
+            action(name)
+        except ModelFailed as error:
+            if str(error) not in self._logged:
+                self._logged.add(str(error))
+                log.exception("model failed to load", model=name)
+        finally:
+            if watched:
+                self.presence.announce(loads_begun=begun | {name: 0} if name in self.shelf.loaded else begun)
+
+    def _publish(self, **state: str) -> None:
+        offered = self.shelf.offered()
+        self.presence.announce(models=offered.models, failed=offered.failed, **state)
+
+
+if __name__ == "__main__":
+    embedded.work("pixels" if sys.argv[1] == "pixels" else "keypoints", Worker)

@@ -1,0 +1,125 @@
+"""What is stored about jobs and workers. Older and newer processes read it too: see compatibility.py."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from typing import Literal, TypeVar
+
+import structlog
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from certmatch.result import FailedModel, Job, ModelInfo, Progress
+
+log = structlog.get_logger(__name__)
+Lane = Literal["keypoints", "pixels"]
+LANES: tuple[Lane, ...] = ("keypoints", "pixels")
+Footing = dict[str, str | None]
+"""What a model runs on, by name: whatever can change a result without changing the request."""
+Stored = TypeVar("Stored", bound=BaseModel)
+KEEP_UNKNOWN_FIELDS = ConfigDict(extra="allow")
+NEEDS = " [needs "
+
+
+class Unreadable(Exception):
+    """Something stored is damaged, or comes from a later release."""
+
+
+class StoredProgress(Progress):
+    model_config = KEEP_UNKNOWN_FIELDS
+
+
+class StoredJob(Job):
+    model_config = KEEP_UNKNOWN_FIELDS
+
+    progress: StoredProgress
+
+
+class JobRecord(BaseModel):
+    """A job, less its request and result, which are large and stored beside it. Times are Unix seconds."""
+
+    model_config = KEEP_UNKNOWN_FIELDS
+
+    format_version: Literal[1] = 1
+    job: StoredJob
+    owner: str
+    lane: str  # one that we do not know is left to the workers that do
+    model: str  # its name, and any needs
+    size: int  # bytes counted against the quota, with room for the result
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    attempts: int = 0
+    lease: str | None = None  # names the one run that may still write to this job
+    lease_until: float = 0
+    expires_at: float | None = None
+    first_footing: Footing | None = None
+
+    @property
+    def position(self) -> str:
+        return position(self.job.created_at, self.job.id)
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition(NEEDS)[0]
+
+    @property
+    def needs(self) -> set[str]:
+        """The request's fields that a worker must know, beyond release 0.1's."""
+        return set(self.model.removeprefix(self.model_name).removeprefix(NEEDS).removesuffix("]").split())
+
+    def add_needs(self, fields: set[str]) -> None:
+        """They go into `model`, which is all that a worker of release 0.1 looks at before it claims a job."""
+        if fields:
+            self.model = f"{self.model_name}{NEEDS}{' '.join(sorted(self.needs | fields))}]"
+
+
+class WorkerRecord(BaseModel):
+    id: str
+    lane: str
+    models: list[ModelInfo]
+    state: Literal["loading", "ready", "failed"] = "loading"
+    detail: str = "the model's weights are downloading or loading"
+    alive_until: float = 0
+    failed: list[FailedModel] = []
+    meets: set[str] = set()  # of jobs' needs
+    loads_begun: dict[str, int] = {}  # for each model, those that its process did not live to end
+
+    def offers(self, job: JobRecord) -> bool:
+        names = {model.name for model in self.models}
+        return job.lane == self.lane and job.model_name in names and job.needs <= self.meets
+
+
+def summary(failures: list[FailedModel]) -> str:
+    """Models that failed for one cause are named together."""
+    names = defaultdict(list)
+    for failure in failures:
+        names[failure.error].append(failure.name)
+    return "; ".join(str(FailedModel(name=", ".join(same), error=error)) for error, same in names.items())
+
+
+def position(created_at: datetime, job_id: str) -> str:
+    """Sorts as creation time does, and is unique."""
+    return f"{created_at:%Y%m%d%H%M%S%f}.{job_id}"
+
+
+def readable(schema: type[Stored], texts: Iterable[tuple[str, bytes]]) -> list[Stored]:
+    """Of (id, text) pairs, the records that can be read."""
+    records = []
+    for name, text in texts:
+        with suppress(Unreadable):
+            records.append(read(schema, text, name))
+    return records
+
+
+def read(schema: type[Stored], text: bytes, name: str) -> Stored:
+    try:
+        return schema.model_validate_json(text)
+    except ValidationError as error:
+        _warn_once(name, schema.__name__)
+        raise Unreadable("this job is damaged, or was stored by a later release of certmatch") from error
+
+
+@lru_cache(10_000)
+def _warn_once(name: str, kind: str) -> None:
+    log.warning("unreadable record", id=name, kind=kind)
