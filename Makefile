@@ -3,12 +3,19 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install serve test lint constraints solvers table1
+.PHONY: install install-dev serve test test-all test-lowest lint constraints solvers table1
+
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 install: .venv/installed
+install-dev: .venv/installed-dev
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -16,9 +23,20 @@ serve: install
 	$(BIN)/certmatch serve --host $(HOST) --port $(PORT)
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m 'not slow'
 
-lint: install
+test-all: lint
+	$(PYTEST)
+
+# Every test, on the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	build/lowest/bin/pip install uv
+	build/lowest/bin/uv pip compile pyproject.toml --python build/lowest --extra cnn --resolution lowest-direct --no-deps -o build/lowest/versions.txt
+	build/lowest/bin/uv pip install --python build/lowest --constraint build/lowest/versions.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest --numprocesses 2 --dist loadgroup
+
+lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -32,13 +32,13 @@ def main(checkpoints: list[str]) -> None:
             )
         score = 100 * accuracy(matcher, for_accuracy)
         baseline = certified_columns([matcher], test, DefaultNoise.fixed(0.5), OPTIONS)[3:]
-        started = time.perf_counter()
+        started = time.process_time()
         searched = certified_columns([matcher], test, noise, OPTIONS)[3:]
-        each = (time.perf_counter() - started) / len(test)
+        each = (time.process_time() - started) / len(test)
         acrs = (" / ".join(f"{acr:.1f}" for acr in three) for three in (searched, baseline))
         rows.append((Path(name).stem, score, len(test), noise.sigma(10), noise.correlation, *acrs, each))
         print(*rows[-1], file=sys.stderr)
-    header("", "accuracy, %", "pairs", "sigma", "b", "ACR, CR-OSRS", "ACR, RS-GM", "s per certificate")
+    header("", "accuracy, %", "pairs", "sigma", "b", "ACR, CR-OSRS", "ACR, RS-GM", "CPU s per certificate")
     for cells in rows:
         row(*cells)
     print(f"\nPlain assignment on the same pairs: {100 * accuracy(named('assignment'), for_accuracy):.2f} %")

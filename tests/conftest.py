@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,17 +10,13 @@ from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
 from benchmarks.data import DATA
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
-from certmatch_models.catalogue.entries import catalogue
-from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.features.view import View
-from certmatch_models.matchers.architectures import ARCHITECTURES, save_network
 from certmatch_models.matchers.loading import Loader
-from certmatch_models.training.corpus import build_corpus
-from certmatch_models.training.loop import train
-from certmatch_models.training.settings import TrainingSettings
-from certmatch_worker.engine.run_job import Engine
+from certmatch_worker.engine.in_process import InProcess
+from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
-from tests.helpers import SERVICE_SETTINGS, SOLVERS, missing, write_coco
+from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing, write_coco
+from tests.releases.release import CHECKPOINTS, RELEASED_PLUG_INS, Release
 
 
 def pytest_configure():
@@ -33,7 +28,7 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """Tests that share a running service stay in one process, so that it starts once."""
     for item in items:
-        shares_a_service = item.path.parent.name in ("app", "client")
+        shares_a_service = {"embedded", "distributed", "service"} & {*item.fixturenames}
         item.add_marker(pytest.mark.xdist_group("service" if shares_a_service else item.path.stem))
 
 
@@ -58,12 +53,29 @@ def redis_server():
 
 @pytest.fixture(scope="session")
 def engine():
-    return Engine(catalogue(), Settings(device="cpu"))
+    return InProcess({"device": "cpu", "models": CHECKPOINTS, "matchers": PLUG_INS | RELEASED_PLUG_INS})
 
 
 @pytest.fixture(scope="session")
 def loader(engine) -> Loader:
-    return engine.loader
+    return engine.shelf.loader
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def jobs(request, tmp_path):
+    if request.param == "sqlite":
+        yield Jobs(Settings(data_dir=tmp_path))
+        return
+    request.getfixturevalue("redis_server")
+    cluster = Cluster(tmp_path, workers=1)
+    cluster.start("redis")
+    yield Jobs(Settings(redis_url=cluster.redis_url))
+    cluster.kill("redis")
 
 
 @pytest.fixture(scope="session")
@@ -75,14 +87,14 @@ def example():
 
 
 @pytest.fixture(scope="session")
-def embedded(tmp_path_factory, trained_solvers):
-    models = json.dumps(trained_solvers, default=str)
+def embedded(tmp_path_factory):
+    models = json.dumps({name: CHECKPOINTS[name] for name in SOLVERS}, default=str)
     with Cluster(tmp_path_factory.mktemp("embedded"), models=models, **SERVICE_SETTINGS) as cluster:
         yield cluster
 
 
 @pytest.fixture(scope="session")
-def distributed(tmp_path_factory, engine, redis_server):
+def distributed(tmp_path_factory, redis_server):
     with Cluster(tmp_path_factory.mktemp("celery"), workers=1, queue=None, **SERVICE_SETTINGS) as cluster:
         yield cluster
 
@@ -100,15 +112,3 @@ def _in_the_repository(monkeypatch):
 @pytest.fixture(scope="session")
 def coco(tmp_path_factory):
     return write_coco(tmp_path_factory.mktemp("coco"))
-
-
-@pytest.fixture(scope="session")
-def trained_solvers(tmp_path_factory, coco, loader):
-    """Checkpoints of the six published solvers, after a few steps on that data set."""
-    folder, backbone = tmp_path_factory.mktemp("solvers"), loader.backbone("dinov2-small")
-    corpus = build_corpus(read_dataset(str(coco)).instances("train"), backbone, images=6, twins=0)
-    for name in SOLVERS:
-        build = partial(ARCHITECTURES[name], backbone.spec.widths, ARCHITECTURES[name].Settings())
-        network = train(build, [corpus], TrainingSettings(steps=25, partial_share=0))
-        save_network(folder / f"{name}.safetensors", network, backbone.name, {})
-    return {name: folder / f"{name}.safetensors" for name in SOLVERS}

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE, EXAMPLE_FILES, wait_until
+from certmatch.request import JobRequest
 from certmatch.sides import build_request
 
 TRUTH = json.loads((EXAMPLE / "truth.json").read_text())
@@ -16,11 +17,20 @@ MATCHERS = ("otgm", "otgm-willow", "transport", "rrwm", "ipfp", "sm", *SOLVERS, 
 PLUG_INS = {
     "patches": "examples.patch_matcher:PatchMatcher",
     "slow": "tests.plug_ins:Slow",
+    "tallying": "tests.plug_ins:Tallying",
     "fatal": "tests.plug_ins:Fatal",
     "exiting": "tests.plug_ins:exiting",
     "raising": "tests.plug_ins:raising",
 }
 SERVICE_SETTINGS = {"matchers": json.dumps(PLUG_INS), "device": "cpu", "lease_seconds": 4}
+# With no backbone to load, a worker starts in a third of the time.
+PLUG_INS_ONLY = SERVICE_SETTINGS | {"weights_dir": EXAMPLE, "default_model": "slow"}
+
+
+class LaterRequest(JobRequest):
+    """As a later release might have it."""
+
+    effort: int = 1
 
 
 def missing(reason):
@@ -33,6 +43,11 @@ def request_for(image_a=LEFT, points_a=POINTS_A, image_b=RIGHT, points_b=POINTS_
 
 def body(**options):
     return request_for(**options).model_dump(mode="json", exclude_defaults=True)
+
+
+def in_process(engine, **options):
+    """The result as the service would send it."""
+    return engine.run(request_for(**options)).model_dump(mode="json")
 
 
 def partners(result):

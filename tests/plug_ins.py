@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import torch
 
@@ -23,6 +24,20 @@ class Slow:
         return match
 
 
+class Tallying(Slow):
+    """Adds a byte to a file as each batch starts."""
+
+    def prepare(self, a, b, allow_unmatched=False):
+        match = super().prepare(a, b)
+
+        def tally(points_a, points_b):
+            with Path(os.environ["CERTMATCH_DATA_DIR"], "batches").open("ab") as file:
+                file.write(b".")
+            return match(points_a, points_b)
+
+        return tally
+
+
 class Fatal(Slow):
     def prepare(self, a, b, allow_unmatched=False):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -31,6 +46,18 @@ class Fatal(Slow):
 class Identity(Slow):
     def prepare(self, a, b, allow_unmatched=False):
         return lambda points_a, points_b: torch.arange(points_a.shape[1]).expand(len(points_a), -1)
+
+
+def raising_at_load(device):
+    raise RuntimeError("no licence")
+
+
+def exiting_at_load(device):
+    raise SystemExit(0)
+
+
+def fatal_at_load(device):
+    os._exit(1)
 
 
 @pairwise

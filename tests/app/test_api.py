@@ -12,7 +12,7 @@ from tests.helpers import (
     TRUTH,
     body,
     ended,
-    request_for,
+    in_process,
     submit,
     under_way,
 )
@@ -28,7 +28,7 @@ def job_ids(cluster):
 
 def test_json_and_upload_give_the_in_process_result_in_both_ways_of_running(service, engine):
     options = {"seed": 7, "noise": {"sigma": 10}}
-    expected = engine.run_job(request_for(**options)).model_dump(mode="json")
+    expected = in_process(engine, **options)
     assert 0 < expected["certificate"]["count"] < 1000
     for reply in (
         service.http.post("/v1/jobs", json=body(**options), headers=WAIT),

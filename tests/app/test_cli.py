@@ -8,6 +8,7 @@ from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES
 from certmatch_app.cli import main
+from certmatch_models.catalogue.backbones import RESNET18
 from certmatch_models.catalogue.entries import Model
 from tests.helpers import LEFT, PLUG_INS, POINTS_B, TRUTH
 
@@ -90,6 +91,7 @@ def test_train_calibrate_evaluate_and_use_a_model_of_ones_own(coco, tmp_path, mo
     assert main(["calibrate", path, *data, "--samples", "10", "--pixels"]) == 0
     description = Model.from_checkpoint("mine", tmp_path / "mine.safetensors").description
     assert (description.settings["width"], description.noise.counts) == (32, (8,))
+    assert description.training["backbone_sha256"] == RESNET18.file_hash
     outputs = ["--json", str(tmp_path / "scores.json"), "--plot", str(tmp_path / "curve.png")]
     assert (
         main(["evaluate", path, *data, "--pairs", "2", "--per-class", "4", "--samples", "100", *outputs]) == 0

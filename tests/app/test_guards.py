@@ -14,8 +14,6 @@ from PIL import Image
 
 from benchmarks.cluster import Cluster, wait_until
 from certmatch_app.cli import main
-from certmatch_worker.queue.celery_app import make_celery
-from certmatch_worker.settings import Settings
 from tests.helpers import body, encoded
 
 ALICE, BOB = ({"Authorization": f"Bearer {key}"} for key in ("alice-key", "bob-key"))
@@ -121,10 +119,6 @@ def test_the_api_process_never_loads_torch(service):
     )
     libraries = psutil.Process(service.processes["api"].pid).memory_maps()
     assert not [library.path for library in libraries if "libtorch" in library.path]
-
-
-def test_celery_accepts_json_only():
-    assert make_celery(Settings()).conf.accept_content == ["json"]
 
 
 def test_compose_publishes_neither_redis_nor_an_open_api():

@@ -1,9 +1,13 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from PIL import Image
 from transformers import Dinov2Model
 
-from certmatch_models.features import backbone as backbone_module
+from certmatch_models.catalogue.backbones import DINOV2_SMALL, backbone_folder
+from certmatch_models.features import cache
 from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
 from certmatch_models.features.view import View
 from certmatch_models.matchers.network_matcher import NetworkMatcher
@@ -22,11 +26,13 @@ def counted(loader, monkeypatch):
 
 
 def test_features_are_the_stock_models_also_from_a_local_folder(tmp_path, example, device):
-    stock, crop = Dinov2Model.from_pretrained("facebook/dinov2-small"), example[0][0].crop(224)
+    stock, crop = Dinov2Model.from_pretrained(backbone_folder("dinov2-small")), example[0][0].crop(224)
     stock.save_pretrained(tmp_path / "dinov2-small")
     pixels = (crop - torch.tensor(IMAGENET_MEAN)[:, None, None]) / torch.tensor(IMAGENET_STD)[:, None, None]
     expected = stock(pixels[None]).last_hidden_state[0, 1:]
-    ours = load_backbone(device=device, weights_dir=tmp_path).feature_map(example[0][0])
+    ours = load_backbone(
+        device=device, weights_dir=tmp_path, expected_hash=DINOV2_SMALL.file_hash
+    ).feature_map(example[0][0])
     assert torch.allclose(ours.flatten(0, 1)[:, -384:].cpu(), expected, atol=2e-3 if device == "cpu" else 0.1)
 
 
@@ -36,7 +42,7 @@ def test_an_empty_weights_folder_says_what_belongs_there(tmp_path):
 
 
 def test_the_cache_is_keyed_by_content_and_box_and_is_bounded(counted, example, monkeypatch):
-    monkeypatch.setattr(backbone_module, "CACHED_MAPS", 2)
+    monkeypatch.setattr(cache, "CACHED_MAPS", 2)
     (backbone, passes), view = counted, example[0][0]
     boxed, other = View(view.image, (0, 0, 99, 99)), View.whole(Image.new("RGB", view.image.size))
     seen = []
@@ -44,6 +50,18 @@ def test_the_cache_is_keyed_by_content_and_box_and_is_bounded(counted, example, 
         backbone.feature_map(one)
         seen.append(len(passes))
     assert seen == [1, 1, 2, 3, 4]
+
+
+def test_threads_that_want_one_map_encode_it_once():
+    maps, passes = cache.FeatureCache(torch.device("cpu")), []
+
+    def encode():
+        passes.append(time.sleep(0.05))
+        return torch.rand(1)
+
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(lambda _: maps.get(torch.zeros(3, 2, 2), encode).item(), range(4)))
+    assert (len(passes), len(set(got))) == (1, 1)
 
 
 def test_pixel_noise_goes_past_the_cache(counted):

@@ -3,21 +3,18 @@
 import pytest
 import torch
 
-from certmatch_models.catalogue.entries import catalogue
-from certmatch_models.certify.noise import PointNoise, Stage, Stream
-from certmatch_models.certify.samplers import keypoint_sampler
+from certmatch_models.certify.noise import Stage, Stream
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.matchers.prepared import valid_or_unmatched
-from tests.helpers import MATCHERS, PLUG_INS, TRUTH
+from tests.helpers import MATCHERS, POINTS_A, POINTS_B, TRUTH, request_for
 
 pytestmark = pytest.mark.parametrize("name", MATCHERS)
 
 
 @pytest.fixture
-def prepare(name, device, loader, trained_solvers, example):
-    on_device = loader if device == "cpu" else Loader(device)
-    matcher = on_device.matcher(catalogue(trained_solvers, PLUG_INS)[name])
-    return lambda: matcher.prepare(*example[0])
+def prepare(name, device, engine, example):
+    loaded = engine.shelf.load(name) if device == "cpu" else Loader(device).load(engine.shelf.read(name))
+    return lambda: loaded.matcher.prepare(*example[0])
 
 
 def noisy(points, samples=12, sigma=15):
@@ -38,21 +35,23 @@ def test_an_answer_depends_on_no_other_sample_or_earlier_call(prepare, example):
     assert torch.equal(together, match(a.flip(0), b.flip(0)).flip(0))
 
 
-def test_the_same_noisy_points_from_other_clean_ones_get_the_same_answer(prepare, example):
-    noises, points = (PointNoise(15, 0.2, 10),) * 2, example[1]
-    first, second = (
-        [
-            noise.colour(Stream(seed, Stage.COUNT, side, (10, 2)).take(0, 1))[0]
-            for side, noise in enumerate(noises)
-        ]
-        for seed in (1, 2)
-    )
-    elsewhere = [clean + one - other for clean, one, other in zip(points, first, second, strict=True)]
-    answers = [
-        keypoint_sampler(prepare(), clean, noises, seed).draw(Stage.COUNT, 0, 1)
-        for clean, seed in ((points, 1), (elsewhere, 2))
-    ]
-    assert torch.equal(*answers)
+def test_the_same_noisy_points_from_other_clean_ones_get_the_same_result(name, engine, monkeypatch):
+    """Through the engine, which holds the clean points. Here they move onto their neighbours' places, and
+    the noise takes them back; the default sigma must not follow them either."""
+    first = engine.run(request_for(model=name, samples=10, noise={"correlation": 0}))
+    clean = torch.tensor([POINTS_A, POINTS_B], dtype=torch.float64)
+    elsewhere = torch.stack([clean[0].roll(1, dims=0), clean[1].roll(3, dims=0)]) * 0.6
+    take = Stream.take
+
+    def taking_back(stream, start, stop):
+        side = stream.key[1]
+        return take(stream, start, stop) + (clean - elsewhere)[side] / first.noise.sigma[side]
+
+    monkeypatch.setattr(Stream, "take", taking_back)
+    points = {"points_a": elsewhere[0].numpy(), "points_b": elsewhere[1].numpy()}
+    second = engine.run(request_for(model=name, samples=10, noise={"correlation": 0}, **points))
+    assert [(one.b, one.count) for one in second.matches] == [(one.b, one.count) for one in first.matches]
+    assert (second.certificate, second.noise) == (first.certificate, first.noise)
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (6, 10), (10, 3)])

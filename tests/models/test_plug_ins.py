@@ -39,13 +39,13 @@ def test_an_installed_entry_point_is_listed(tmp_path, monkeypatch):
     (folder / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
     (folder / "entry_points.txt").write_text("[certmatch.matchers]\nmine = tests.plug_ins:Identity\n")
     monkeypatch.syspath_prepend(tmp_path)
-    abilities = catalogue()["mine"].abilities
+    abilities = catalogue()["mine"].read().abilities
     assert (abilities.pixel_noise, abilities.allow_unmatched) == (False, False)
 
 
 def test_a_plug_in_that_cannot_be_imported_is_named():
     with pytest.raises(ValueError, match="mine cannot be imported from nowhere:Thing"):
-        catalogue(plug_ins={"mine": "nowhere:Thing"})
+        catalogue(plug_ins={"mine": "nowhere:Thing"})["mine"].read()
 
 
 def test_the_manual_shows_the_plug_in_that_the_tests_run(pytestconfig):

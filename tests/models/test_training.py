@@ -1,30 +1,31 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.data import willow_sample
-from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.certify.smoothing import Smoothing
+from certmatch.request import Options
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.evaluation import audit
-from certmatch_models.evaluation.scores import accuracy, certified_scores, certify_pair, certify_pairs
+from certmatch_models.evaluation.scores import accuracy, certified_scores, certify_pairs
 from certmatch_models.matchers.architectures import ARCHITECTURES
 from certmatch_models.matchers.losses import disagreement
 from certmatch_models.matchers.network_matcher import graph_at
 from certmatch_models.matchers.otgm.gates import Gates, expected_l0
 from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
+from certmatch_models.training.batches import BatchSource
 from certmatch_models.training.calibration import climb
 from certmatch_models.training.corpus import Corpus, Example
-from certmatch_models.training.loop import train
+from certmatch_models.training.loop import batch_loss, train
 from certmatch_models.training.settings import TrainingSettings
-from tests.helpers import TRUTH
+from certmatch_worker.engine.labelled_pairs import certifier_of
+from tests.helpers import SOLVERS, TRUTH
 from tests.plug_ins import Identity
 
 
 def test_gates_neither_all_close_nor_all_stay_open_and_close_more_around_corrupted_points(data, engine):
-    matcher, rng, gates = engine.matchers["otgm-willow"], np.random.default_rng(0), []
+    matcher, rng, gates = engine.shelf.load("otgm-willow").matcher, np.random.default_rng(0), []
     for pair in willow_sample(20):
         prepared, points = matcher.prepare(pair.a, pair.b), pair.points_a.clone()
         points[:3] = torch.from_numpy(rng.uniform(0, 256, (3, 2)))
@@ -57,6 +58,21 @@ def test_a_settings_name_means_one_thing(architecture):
     assert not asdict(architecture.Settings()).keys() & asdict(TrainingSettings()).keys()
 
 
+@pytest.mark.parametrize("name", SOLVERS)
+def test_each_published_solver_learns(name):
+    rng, kind = np.random.default_rng(0), ARCHITECTURES[name]
+    feature_map = torch.from_numpy(rng.standard_normal((4, 4, 16))).half()
+    corpus = Corpus([Example("thing", feature_map, rng.random((6, 2)))], [])
+    settings = TrainingSettings(steps=12, learning_rate=0.01, partial_share=0, node_dropout=0)
+    batch = BatchSource(corpus, settings, rng).objects()
+
+    def loss_after(steps):
+        network = train(lambda: kind((16,), kind.Settings(12, 0)), [corpus], replace(settings, steps=steps))
+        return batch_loss(network.train(), batch, settings).item()
+
+    assert loss_after(settings.steps) < 0.95 * loss_after(0)
+
+
 def test_training_is_seeded():
     rng = np.random.default_rng(0)
     corpus = Corpus([Example("thing", torch.randn(4, 4, 8).half(), rng.random((6, 2))) for _ in range(4)], [])
@@ -76,7 +92,9 @@ def test_the_search_finds_the_peak_also_from_where_all_abstain(start):
 def test_a_wrong_core_scores_zero_however_stable(example):
     truths = [("x", [0, 1, 2, 3]), ("y", [1, 0, 2, 3]), ("y", [1, 0, 2, 3]), ("y", [1, 0, 2, 3])]
     pairs = [Pair(name, *example[0], *[torch.zeros(4, 2)] * 2, torch.tensor(truth)) for name, truth in truths]
-    scores = certified_scores(certify_pairs(Identity("cpu"), pairs, DefaultNoise(), Smoothing()))
+    scores = certified_scores(
+        certify_pairs(certifier_of(Identity("cpu")), pairs, Options(noise={"sigma": 2}))
+    )
     assert accuracy(Identity("cpu"), pairs) == (1 + 0.5) / 2
     assert scores["certified_accuracy"] == {"0": 0.25, "1": 0.25, "2": 0.25, "4": 0.25, "8": 0}
     assert scores["mean_lower_radius"] == pytest.approx(2 * 2.463263 / 4)
@@ -84,8 +102,11 @@ def test_a_wrong_core_scores_zero_however_stable(example):
 
 
 def test_the_audit_passes_true_radii_and_catches_inflated_ones(engine, example, monkeypatch):
-    matcher, pair = engine.matchers["otgm"], Pair("bike", *example[0], *example[1], torch.tensor(TRUTH))
-    certified = certify_pair(matcher, pair, DefaultNoise.fixed(5), Smoothing(), seed=0)
+    matcher, pair = (
+        engine.shelf.load("otgm").matcher,
+        Pair("bike", *example[0], *example[1], torch.tensor(TRUTH)),
+    )
+    certified = certifier_of(matcher)(pair, Options(noise={"sigma": 5}, seed=0))
     assert [finding.inside for finding in audit.audit_pair(matcher, certified, 0)] == ["held"] * 4
     monkeypatch.setattr(audit, "BUDGETS", audit.BUDGETS[:2] * 8)
     assert "broken" in [finding.inside for finding in audit.audit_pair(matcher, certified, 0)]

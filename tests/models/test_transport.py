@@ -6,7 +6,8 @@ from scipy.optimize import linear_sum_assignment
 from torch.nn import functional
 
 from certmatch_models.features.lookup import look_up
-from certmatch_models.matchers.rounding import assign_on_device, round_plans
+from certmatch_models.matchers.otgm.alignment import Alignment
+from certmatch_models.matchers.rounding import LEAST_MASS, assign_on_device, round_plans
 from certmatch_models.matchers.transport import GromovCost, distances, transport
 
 
@@ -38,6 +39,13 @@ def test_the_factorised_cost_equals_the_four_way_sum():
     apart = (a[:, :, None, :, None] - b[:, None, :, None, :]).square().sum(dim=-1)
     expected = torch.einsum("sijkl,skl->sij", apart, plan / plan.sum(dim=(1, 2), keepdim=True))
     assert torch.allclose(GromovCost(a, b)(plan), expected)
+
+
+def test_an_alignment_answers_the_same_however_often_it_is_asked():
+    alignment, plan = Alignment(random(2, 8, 2), random(2, 8, 2, seed=1), random(3)), random(2, 8, 8)
+    (misfit, fit), (again, _) = (alignment.refit(plan, alignment.first_fit()) for _ in range(2))
+    assert torch.equal(misfit, again)
+    assert not torch.equal(misfit, alignment.refit(plan, fit)[0])
 
 
 def test_spare_points_go_to_the_dummy_row():
@@ -78,7 +86,7 @@ def test_rounding_is_optimal_and_a_failed_sample_spoils_only_itself(n, m, device
 
 def test_partial_rounding_keeps_a_pair_that_shares_its_mass_and_drops_a_faint_one():
     plan = torch.tensor([[[0.4, 0.3, 0.0], [0.0, 0.1, 0.2]]])
-    assert round_plans(plan, allow_unmatched=True).tolist() == [[0, -1]]
+    assert round_plans(plan, LEAST_MASS).tolist() == [[0, -1]]
 
 
 @pytest.mark.parametrize("maps", [1, 3])

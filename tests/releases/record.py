@@ -13,7 +13,7 @@ import redis
 from benchmarks.cluster import EXAMPLE, Cluster, wait_until
 from certmatch import Client
 from tests.helpers import SOLVERS, write_coco
-from tests.releases.release import PLUG_INS, RECORDED, Release, recorded_requests
+from tests.releases.release import RECORDED, RELEASED_PLUG_INS, Release, recorded_requests
 
 CENTURY = 100 * 365 * 24 * 3600
 
@@ -32,7 +32,7 @@ def record_checkpoints(release, folder):
 
 def released_service(release, folder, workers=0, **settings):
     folder.mkdir()
-    cluster = Cluster(folder, workers, matchers=json.dumps(PLUG_INS), device="cpu", **settings)
+    cluster = Cluster(folder, workers, matchers=json.dumps(RELEASED_PLUG_INS), device="cpu", **settings)
     release.take_over(cluster, *(name for name in cluster.commands if name != "redis"))
     return cluster
 

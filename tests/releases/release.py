@@ -2,9 +2,11 @@
 
 import json
 import lzma
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from textwrap import dedent
 
 from benchmarks.cluster import COMMAND, EXAMPLE_FILES
 from certmatch.sides import build_request
@@ -12,7 +14,7 @@ from certmatch.sides import build_request
 RECORDED = Path(__file__).parent / "0.1.0"
 (WHEEL,) = RECORDED.glob("*.whl")
 CHECKPOINTS = {path.stem: path for path in sorted((RECORDED / "checkpoints").iterdir())}
-PLUG_INS = {name: f"released_plug_ins:{name}" for name in ("nearest", "ByHeight", "Slow", "raising")}
+RELEASED_PLUG_INS = {name: f"released_plug_ins:{name}" for name in ("nearest", "ByHeight", "Slow", "raising")}
 LEFT, POINTS_A, RIGHT, POINTS_B = EXAMPLE_FILES
 
 
@@ -24,12 +26,20 @@ class Release:
         self.python = ["env", f"PYTHONPATH={folder}:{RECORDED}", sys.executable, "-P"]
         self.command = [*self.python, "-c", "import sys, app.cli; sys.exit(app.cli.main())"]
 
+    def run(self, code, *arguments):
+        """What that code prints, read as JSON."""
+        return json.loads(subprocess.check_output([*self.python, "-c", dedent(code), *map(str, arguments)]))
+
     def take_over(self, cluster, *names):
         """Those processes of the cluster will run the release's code."""
         for name in names:
             program, *arguments = cluster.commands[name]
             assert program == COMMAND
             cluster.commands[name] = self.command + arguments
+
+
+def as_released(result):
+    return result | {"provenance": result["provenance"] | {"version": RECORDED.name}}
 
 
 def recorded(name):

@@ -6,20 +6,18 @@ import time
 import pytest
 
 from benchmarks.cluster import Cluster, wait_until
-from certmatch_models.catalogue.entries import catalogue
-from certmatch_worker.engine.run_job import Engine
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
-from tests.helpers import PLUG_INS, SERVICE_SETTINGS, body, ended, request_for, submit, under_way
+from tests.helpers import PLUG_INS_ONLY, body, ended, in_process, request_for, submit, under_way
 
 JOB = {"model": "slow", "samples": 1500, "noise": {"sigma": 2}}
+QUICK = {"model": "slow", "samples": 0}
 
 
 @pytest.fixture(scope="module")
-def undisturbed():
-    engine = Engine({"slow": catalogue(plug_ins=PLUG_INS)["slow"]}, Settings(device="cpu"))
-    result = engine.run_job(request_for(**JOB)).model_dump(mode="json")
+def undisturbed(engine):
+    result = in_process(engine, **JOB)
     assert 0 < result["certificate"]["count"] < 1500
     return result
 
@@ -28,7 +26,7 @@ def undisturbed():
 def cluster(request, tmp_path_factory):
     if request.param:
         request.getfixturevalue("redis_server")
-    settings = SERVICE_SETTINGS | {"lease_seconds": 2, "batch_size": 50}
+    settings = PLUG_INS_ONLY | {"lease_seconds": 2, "batch_size": 50}
     with Cluster(tmp_path_factory.mktemp("recovery"), request.param, **settings) as cluster:
         yield cluster
 
@@ -55,11 +53,11 @@ def test_every_process_may_be_killed(cluster, undisturbed):
         under_way(cluster, location := submit(cluster, **JOB))
         cluster.kill(name)
         if name == "redis":
-            assert cluster.http.post("/v1/jobs", json=body()).status_code == 503
+            assert cluster.http.post("/v1/jobs", json=body(**QUICK)).status_code == 503
             time.sleep(2.5)  # past the lease and the job's end
         cluster.start(name)
         assert ended(cluster, location)["result"] == undisturbed, name
-        assert ended(cluster, submit(cluster, samples=0))["status"] == "succeeded"
+        assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
 
 
 def test_sigterm_finishes_or_hands_back_without_costing_a_try(cluster, undisturbed):
@@ -74,10 +72,11 @@ def test_sigterm_finishes_or_hands_back_without_costing_a_try(cluster, undisturb
 
 
 def test_cancel_stops_a_running_job_within_a_batch(cluster):
-    under_way(cluster, location := submit(cluster, model="slow", samples=10**6))
+    under_way(cluster, location := submit(cluster, model="tallying", samples=10**6))
     assert cluster.http.post(f"{location}/cancel").json()["status"] == "canceled"
-    assert ended(cluster, submit(cluster, samples=0))["status"] == "succeeded"
-    assert "run abandoned" in cluster.log()
+    begun = (cluster.folder / "batches").stat().st_size
+    assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
+    assert (cluster.folder / "batches").stat().st_size - begun <= 1 < begun
 
 
 def test_a_matcher_that_exits_fails_its_job(cluster):
@@ -97,4 +96,4 @@ def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
 def test_a_job_that_keeps_killing_its_worker_fails_and_says_so(cluster):
     job = ended(cluster, submit(cluster, model="fatal"))
     assert (job["status"], "3 tries" in job["error"]) == ("failed", True)
-    assert wait_until(lambda: ended(cluster, submit(cluster, samples=0)))["status"] == "succeeded"
+    assert wait_until(lambda: ended(cluster, submit(cluster, **QUICK)))["status"] == "succeeded"

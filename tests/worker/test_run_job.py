@@ -5,9 +5,7 @@ import pytest
 from PIL import Image
 from scipy.stats import beta, norm
 
-from certmatch_models.catalogue.entries import catalogue
-from certmatch_worker.engine.run_job import Engine
-from certmatch_worker.settings import Settings
+from certmatch import Local
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, encoded, partners, request_for
 
 SHAKY = {"noise": {"sigma": [9, 12], "correlation": 0.1}}
@@ -15,11 +13,11 @@ SHAKY = {"noise": {"sigma": [9, 12], "correlation": 0.1}}
 
 @pytest.fixture
 def run(engine):
-    return lambda **options: engine.run_job(request_for(**options))
+    return lambda **options: engine.run(request_for(**options))
 
 
 def test_the_example_is_certified_and_right(device):
-    result = Engine(catalogue(), Settings(device=device)).run_job(request_for())
+    result = Local(device=device).run(request_for())
     assert partners(result) == TRUTH
     assert result.certificate.radii.joint > 4
     assert result.provenance.device == device
@@ -127,6 +125,13 @@ def test_pixel_noise_has_its_own_frame_and_no_point_radii(run):
     assert radii.joint == pytest.approx(0.1 * norm.ppf(0.001 ** (1 / 10)))
     assert (partners(result), radii.per_point, radii.a.volume) == (TRUTH, None, None)
     assert "224 x 224" in result.noise.unit
+
+
+def test_under_pixel_noise_the_matcher_never_sees_the_clean_images(run, engine, monkeypatch):
+    matcher, seen = engine.shelf.load("ByHeight").matcher, []
+    monkeypatch.setattr(matcher, "prepare", lambda *views: seen.extend(views))
+    assert run(model="ByHeight", noise={"on": "pixels"}, samples=10).certificate.samples == 10
+    assert seen == []
 
 
 def test_swapping_sides_inverts_and_shuffling_shuffles(run):

@@ -5,29 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.cluster import Cluster
-from certmatch_worker.queue.jobs import Full, Jobs
-from certmatch_worker.settings import Settings
+from certmatch_worker.queue.jobs import Full
 from tests.helpers import request_for
 
-MODELS = ["otgm"]
-
-
-@pytest.fixture(params=["sqlite", "redis"])
-def jobs(request, tmp_path):
-    if request.param == "sqlite":
-        yield Jobs(Settings(data_dir=tmp_path))
-        return
-    request.getfixturevalue("redis_server")
-    cluster = Cluster(tmp_path, workers=1)
-    cluster.start("redis")
-    yield Jobs(Settings(redis_url=cluster.redis_url))
-    cluster.kill("redis")
+MODELS = {"otgm": {}}
 
 
 @pytest.fixture(scope="module")
 def result(engine):
-    return engine.run_job(request_for(samples=20))
+    return engine.run(request_for(samples=20))
 
 
 def queue(jobs, owner="me", key=None, **options):

@@ -8,10 +8,16 @@ from certmatch_models.certify import smoothing as smoothing_module
 from certmatch_models.certify.noise import PointNoise, Stage
 from certmatch_models.certify.radii import joint_radius
 from certmatch_models.certify.samplers import Sampler, keypoint_sampler, pixel_sampler
-from certmatch_models.certify.smoothing import Smoothing, certify, core_match
+from certmatch_models.certify.smoothing import Smoothing, core_match
 from certmatch_models.features.view import View
+from certmatch_worker.engine.plan import Plan
+from certmatch_worker.engine.steps import count, gather_evidence, select
 
 KEPT, SWAPPED = torch.tensor([0, 1, 2, 3]), torch.tensor([1, 0, 3, 2])
+
+
+def certify(sampler, smoothing, batch_size):
+    return gather_evidence(Plan(sampler, smoothing, batch_size))
 
 
 def half_space(distance, sigma, correlation, seed, scale=1):
@@ -106,6 +112,16 @@ def test_the_batch_size_changes_nothing(target):
     assert len({(run.samples, run.headline(), run.match(0), run.subspace(2)) for run in runs}) == 1
 
 
+def test_ranges_counted_in_any_order_add_up_to_the_whole():
+    plan = Plan(half_space(3, 3, 0.1, 4)[0], Smoothing(500), 64)
+    core, whole = select(plan), gather_evidence(plan).counts
+    last, first = count(plan, core, range(123, 500)), count(plan, core, range(123))
+    before, added = last.hits.copy(), last + first
+    assert (added.hits.tolist(), added.agreement.tolist()) == (whole.hits.tolist(), whole.agreement.tolist())
+    assert 0 < before[0] < whole.hits[0] < 500
+    assert (last.hits == before).all()
+
+
 def test_selection_and_count_use_separate_samples():
     seen = []
 
@@ -121,16 +137,16 @@ def test_selection_and_count_use_separate_samples():
 @pytest.mark.parametrize("answer", [[0, 0, 1], [0, 1, 3], [0, 1, -2], [0, 1, 1.5], [0, 1, np.nan]])
 def test_an_answer_that_is_no_partial_permutation_counts_against_and_stays_in_k(answer):
     evidence = certify(constant(answer, 3), Smoothing(50, 5, similarity=0.1), 50)
-    assert (evidence.samples, evidence.headline().count, evidence.hits.sum()) == (50, 0, 0)
+    assert (evidence.samples, evidence.headline().count, evidence.counts.hits.sum()) == (50, 0, 0)
 
 
 def test_being_unmatched_in_both_is_no_agreement():
-    evidence = certify(constant([2, -1, -1], 3), Smoothing(50, 5, allow_unmatched=True), 50)
-    assert evidence.agreement.tolist() == [0, 50, 0, 0]
+    evidence = certify(constant([2, -1, -1], 3), Smoothing(50, 5, partial=True), 50)
+    assert evidence.counts.agreement.tolist() == [0, 50, 0, 0]
 
 
 def test_an_empty_core_abstains():
-    evidence = certify(constant([-1, -1], 2), Smoothing(allow_unmatched=True), 50)
+    evidence = certify(constant([-1, -1], 2), Smoothing(partial=True), 50)
     assert (evidence.stopped_because, evidence.headline().radius) == ("empty_core", None)
 
 
@@ -160,19 +176,15 @@ def test_running_out_of_memory_shrinks_the_batch_and_keeps_the_result():
     assert cramped.headline() == certify(sampler, Smoothing(), 1000).headline()
 
 
-class Brightness:
+def brightness(crops_a, crops_b, points_a, points_b):
     """Flips where the two crops' first values sum to over 0.4."""
-
-    crop_size = 4
-
-    def match_crops(self, crops_a, crops_b, points_a, points_b, allow_unmatched):
-        assert (points_a == 0.5).all()
-        return torch.where((crops_a + crops_b)[:, 0, 0, :1] < 0.4, KEPT, SWAPPED)
+    assert (points_a == 0.5).all()
+    return torch.where((crops_a + crops_b)[:, 0, 0, :1] < 0.4, KEPT, SWAPPED)
 
 
 def test_pixel_noise_certifies_a_half_space_in_the_crops_own_frame():
     views, points = (View.whole(Image.new("RGB", (40, 40))),) * 2, (torch.full((4, 2), 20.0),) * 2
-    sampler = pixel_sampler(Brightness(), views, points, 0.25, seed=0)
+    sampler = pixel_sampler(brightness, 4, views, points, 0.25, seed=0)
     radius = 0.25 * certify(sampler, Smoothing(30_000), 5000).headline().radius
     assert 0.94 < radius / (0.4 / 2**0.5) < 1
     assert not torch.equal(sampler.draw(Stage.COUNT, 0, 99), sampler.draw(Stage.SELECTION, 0, 99))

@@ -79,7 +79,6 @@ class EmbeddedWorkers:
 def work(lane: Lane, start: StartExecutor) -> None:
     configure_logging()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the API too, which then stops us
-    stop_on_sigterm()
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
     woken = threading.Event()
 
@@ -90,6 +89,7 @@ def work(lane: Lane, start: StartExecutor) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Stopping):
+        stop_on_sigterm()
         jobs = Jobs(settings)
         runner = Runner(jobs, lane, start(jobs, f"embedded-{lane}", lane))
         while True:

@@ -154,7 +154,9 @@ class Jobs:
         """Neither an orderly shutdown nor a worker that is too old is the job's fault, so it costs no try."""
 
         def requeue(record: JobRecord) -> JobRecord:
-            record.add_needs({*needs})
+            if needs:
+                record.add_needs({*needs})
+                record.first_footing = None  # nothing ran
             return _requeued(record, record.attempts - 1)
 
         self._update(claimed.job.id, _if_held(claimed, requeue))

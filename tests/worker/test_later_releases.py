@@ -1,0 +1,171 @@
+"""A store that also holds what a later release wrote, or what is damaged."""
+
+import json
+import time
+from types import SimpleNamespace
+
+import pytest
+from fastapi.testclient import TestClient
+
+from certmatch.request import JobRequest, Side
+from certmatch_app.api.context import Service
+from certmatch_app.api.factory import create_app
+from certmatch_worker.queue.compatibility import field_tree, needs_of
+from certmatch_worker.queue.records import WorkerRecord
+from certmatch_worker.queue.runner import Runner, Stopping
+from tests.helpers import LaterRequest, request_for
+
+OWNER = "anonymous"
+FOOTING = {"weights": "1", "default noise": "4 px"}
+
+
+def queue(jobs, request=None, owner=OWNER, key=None):
+    return jobs.submit(request or request_for(model="slow", samples=0), owner, key).job.id
+
+
+def stored(jobs, job_id):
+    if jobs.settings.redis_url:
+        return jobs.store.client.get(f"certmatch:job:{job_id}")
+    return jobs.store._run("SELECT CAST(record AS BLOB) FROM jobs WHERE id = ?", job_id)[0][0]
+
+
+def overwrite(jobs, job_id, content, kind="job"):
+    if jobs.settings.redis_url:
+        jobs.store.client.set(f"certmatch:{kind}:{job_id}", content)
+    elif kind == "job":
+        jobs.store._run("UPDATE jobs SET record = CAST(? AS TEXT) WHERE id = ?", content, job_id)
+    else:
+        jobs.store._run("UPDATE blobs SET data = ? WHERE id = ? AND kind = ?", content, job_id, kind)
+
+
+def with_fields(**fields):
+    return lambda content: json.dumps(json.loads(content) | fields).encode()
+
+
+@pytest.fixture
+def runner(jobs, engine):
+    executor = SimpleNamespace(
+        footings=lambda: {"slow": FOOTING}, run_job=lambda request, _: engine.run(request)
+    )
+    return Runner(jobs, "keypoints", executor)
+
+
+@pytest.fixture
+def http(jobs):
+    app = create_app(jobs.settings)
+    app.state.service = Service(jobs.settings, jobs, fleet=None)
+    return TestClient(app)
+
+
+SPOILERS = {
+    "version": with_fields(format_version=2),
+    "status": lambda content: content.replace(b'"queued"', b'"paused"'),
+    "cut short": lambda content: content[:40],
+    "not text": lambda content: b"\xff\xfe",
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+def test_an_unreadable_record_harms_only_itself(jobs, runner, http, spoil):
+    first, bad, theirs, last = queue(jobs), queue(jobs), queue(jobs, owner="you"), queue(jobs)
+    for job_id in (bad, theirs):
+        overwrite(jobs, job_id, spoil(stored(jobs, job_id)))
+    before = stored(jobs, bad)
+    jobs.recover()
+    assert [runner.run_next() for _ in range(3)] == [True, True, False]
+
+    page = http.get("/v1/jobs?limit=1").json()
+    listed = page["jobs"] + http.get("/v1/jobs", params={"cursor": page["next"]}).json()["jobs"]
+    assert [(job["id"], job["status"]) for job in listed] == [(last, "succeeded"), (first, "succeeded")]
+    assert "later release" in http.get(f"/v1/jobs/{bad}").json()["detail"]
+    assert [http.post(f"/v1/jobs/{one}/cancel").status_code for one in (bad, theirs)] == [409, 404]
+    assert stored(jobs, bad) == before
+    assert [http.delete(f"/v1/jobs/{one}").status_code for one in (bad, theirs)] == [204, 404]
+    assert (http.get(f"/v1/jobs/{bad}").status_code, jobs.store.usage()[0]) == (404, 1)
+
+
+def test_an_unreadable_record_expires_with_the_rest(jobs):
+    jobs.settings.retention_seconds, ids = 0.01, [queue(jobs, key=key) for key in "ab"]
+    for job_id in ids:
+        jobs.cancel(job_id)
+    overwrite(jobs, ids[0], SPOILERS["version"](stored(jobs, ids[0])))
+    time.sleep(0.02)
+    jobs.remove_expired()
+    assert (jobs.store.usage(), jobs.store.by_idempotency_key(OWNER, "a")) == ((0, 0), None)
+
+
+def test_an_unreadable_worker_is_passed_over(jobs):
+    ours = WorkerRecord(id="ours", lane="keypoints", models=[])
+    for worker in (ours, ours.model_copy(update={"id": "later", "state": "draining"})):
+        jobs.store.put_worker(worker)
+    assert jobs.store.workers() == [ours]
+
+
+def test_a_job_in_an_unknown_lane_is_left_to_others_and_can_be_canceled(jobs, runner, http):
+    job_id = queue(jobs)
+    overwrite(jobs, job_id, with_fields(lane="scenes")(stored(jobs, job_id)))
+    assert not runner.run_next()
+    assert http.post(f"/v1/jobs/{job_id}/cancel").json()["status"] == "canceled"
+
+
+def test_unknown_fields_of_a_record_survive_its_whole_life(jobs, runner):
+    record = json.loads(stored(jobs, job_id := queue(jobs)))
+    record["webhook"], record["job"]["metadata"], record["job"]["progress"]["ranges"] = "url", {"row": "7"}, 3
+    overwrite(jobs, job_id, json.dumps(record).encode())
+    runner.run_next()
+    after = json.loads(stored(jobs, job_id))
+    job = after["job"]
+    assert (after["webhook"], job["metadata"], job["progress"]["ranges"]) == ("url", {"row": "7"}, 3)
+    assert job["status"] == "succeeded"
+
+
+def test_a_new_field_holds_back_only_the_jobs_that_use_it(jobs, runner):
+    fields = dict(request_for(model="slow", samples=0))
+    used, unused = queue(jobs, LaterRequest(**fields, effort=2)), queue(jobs, LaterRequest(**fields))
+    assert [runner.run_next(), runner.run_next()] == [True, False]
+    used, unused = jobs.store.get(used), jobs.store.get(unused)
+    assert (unused.job.status, used.job.status, used.attempts) == ("succeeded", "queued", 0)
+    assert (used.model_name, used.needs) == ("slow", {"effort"})
+
+
+def test_a_release_meets_the_needs_that_its_own_fields_make():
+    class LaterSide(Side):
+        mask: str | None = None
+
+    class Later(JobRequest):
+        a: LaterSide
+        metadata: dict[str, str] = {}
+
+    used = needs_of({"a": {"image": "", "mask": ""}, "metadata": {"row": "7"}, "samples": 5})
+    assert used == {"a.mask", "metadata"} == needs_of(field_tree(Later)) - needs_of(field_tree(JobRequest))
+
+
+def test_a_request_with_unannounced_fields_goes_back_and_a_damaged_one_fails(jobs, runner):
+    later, damaged = queue(jobs), queue(jobs)
+    overwrite(jobs, later, with_fields(effort=2)(jobs.store.blob(later, "request")), "request")
+    overwrite(jobs, damaged, b"{", "request")
+    assert [runner.run_next() for _ in range(3)] == [True, True, False]
+    assert (jobs.store.get(later).job.status, jobs.store.get(later).attempts) == ("queued", 0)
+    assert "damaged" in jobs.store.get(damaged).job.error
+
+
+def test_a_damaged_result_is_named_and_can_be_deleted(jobs, runner, http):
+    job_id, _ = queue(jobs), runner.run_next()
+    overwrite(jobs, job_id, b"{}", "result")
+    assert [http.request(how, f"/v1/jobs/{job_id}").status_code for how in ("GET", "DELETE")] == [409, 204]
+
+
+@pytest.mark.parametrize(("change", "said"), [({}, []), ({"default noise": "3 px"}, ["default noise"])])
+def test_a_retry_says_what_changed_since_the_first_claim(jobs, runner, change, said):
+    def interrupted(request, on_batch):
+        raise Stopping
+
+    job_id, before = (
+        queue(jobs),
+        SimpleNamespace(footings=lambda: {"slow": FOOTING | change}, run_job=interrupted),
+    )
+    with pytest.raises(Stopping):
+        Runner(jobs, "keypoints", before).run_next()
+    runner.run_next()
+    warnings = jobs.with_result(jobs.store.get(job_id)).result.warnings
+    assert [name for name in FOOTING for warning in warnings if name in warning] == said
