@@ -9,7 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from certmatch_models.catalogue.backbones import BACKBONES, DEFAULT_BACKBONE, backbone_folder, checked_hash
+from certmatch_models.catalogue.backbones import (
+    BACKBONES,
+    DEFAULT_BACKBONE,
+    WEIGHTS,
+    backbone_folder,
+    checked_hash,
+)
 from certmatch_models.features.cache import FeatureCache
 from certmatch_models.features.onednn import use_onednn
 from certmatch_models.features.view import View
@@ -78,8 +84,10 @@ def load_backbone(
             import timm
         except ImportError as error:
             raise ValueError(f"the {name} backbone needs the cnn extra: pip install '.[cnn]'") from error
-        source = f"local-dir:{folder}"
-        network = timm.create_model(source, pretrained=True, features_only=True, out_indices=spec.taps)
+        kind, file = spec.repository.removeprefix("timm/"), {"file": os.fspath(folder / WEIGHTS)}
+        network = timm.create_model(
+            kind, pretrained=True, pretrained_cfg_overlay=file, features_only=True, out_indices=spec.taps
+        )
     else:
         from transformers import Dinov2Model
 
