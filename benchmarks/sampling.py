@@ -17,9 +17,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.report import header, median_seconds, print_hardware, row, seconds
 from certmatch.request import Options
-from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
+from certmatch_models.catalogue.backbones import BACKBONES, DEFAULT_BACKBONE
 from certmatch_models.catalogue.entries import DEFAULT_MODEL, catalogue
-from certmatch_models.features.backbone import Backbone
+from certmatch_models.features.backbone import Backbone, dinov2_config
 from certmatch_models.features.view import View
 from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.loading import Loader
@@ -36,9 +36,9 @@ class Bench:
     def __init__(self, random_weights: bool = False) -> None:
         loader, self.model = Loader(), catalogue()[DEFAULT_MODEL].read()
         if random_weights:
-            from transformers import Dinov2Config, Dinov2Model
+            from transformers import Dinov2Model
 
-            network = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518))
+            network = Dinov2Model(dinov2_config(BACKBONES[DEFAULT_BACKBONE]))
             backbone = Backbone(DEFAULT_BACKBONE, network.to(loader.device))
         else:
             backbone = loader.backbone(DEFAULT_BACKBONE)

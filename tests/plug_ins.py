@@ -56,6 +56,10 @@ def exiting_at_load(device):
     raise SystemExit(0)
 
 
+def panicking_at_load(device):
+    raise BaseException("a Rust extension's panic")
+
+
 def fatal_at_load(device):
     os._exit(1)
 

@@ -213,7 +213,7 @@ class ModelList(Reply):
     models: list[ModelInfo]
     """Those that take jobs."""
     failed: list[FailedModel] = []
-    """Those that did not load. One that waits for its backbone, or loaded elsewhere, is in `models` too."""
+    """Those that did not load. One whose fault may pass, or that loaded elsewhere, is in `models` too."""
 
 
 class Problem(Reply):

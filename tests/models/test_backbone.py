@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from PIL import Image
-from transformers import Dinov2Model
+from transformers import Dinov2Config, Dinov2Model
 
-from certmatch_models.catalogue.backbones import DINOV2_SMALL, backbone_folder
+from certmatch_models.catalogue.backbones import DINOV2_SMALL
 from certmatch_models.features import cache
 from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
 from certmatch_models.features.view import View
@@ -26,8 +26,15 @@ def counted(loader, monkeypatch):
 
 
 def test_features_are_the_stock_models_also_from_a_local_folder(tmp_path, example, device):
-    stock, crop = Dinov2Model.from_pretrained(backbone_folder("dinov2-small")), example[0][0].crop(224)
+    stock, crop = (
+        Dinov2Model.from_pretrained("facebook/dinov2-small", revision=DINOV2_SMALL.revision),
+        example[0][0].crop(224),
+    )
     stock.save_pretrained(tmp_path / "dinov2-small")
+    # The hash is of the weights, so nothing else in the folder may have a say.
+    Dinov2Config(hidden_size=384, num_attention_heads=12, image_size=518).save_pretrained(
+        tmp_path / "dinov2-small"
+    )
     pixels = (crop - torch.tensor(IMAGENET_MEAN)[:, None, None]) / torch.tensor(IMAGENET_STD)[:, None, None]
     expected = stock(pixels[None]).last_hidden_state[0, 1:]
     ours = load_backbone(
@@ -37,7 +44,7 @@ def test_features_are_the_stock_models_also_from_a_local_folder(tmp_path, exampl
 
 
 def test_an_empty_weights_folder_says_what_belongs_there(tmp_path):
-    with pytest.raises(FileNotFoundError, match="config.json and model.safetensors"):
+    with pytest.raises(FileNotFoundError, match="should hold model.safetensors"):
         load_backbone(weights_dir=tmp_path)
 
 

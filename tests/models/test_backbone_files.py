@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 from benchmarks.cluster import EXAMPLE_FILES
 from certmatch import InputError, Local
 from certmatch_app.cli import main
-from certmatch_models.catalogue.backbones import CONFIG, DINOV2_SMALL, WEIGHTS, backbone_folder, checked_hash
+from certmatch_models.catalogue.backbones import DINOV2_SMALL, WEIGHTS, backbone_folder, checked_hash
 from certmatch_models.catalogue.entries import Model, catalogue
 from certmatch_models.matchers.architectures import save_network
 from certmatch_models.matchers.loading import Loader
@@ -27,7 +26,6 @@ NAME = "dinov2-small"
 def altered(tmp_path_factory):
     """A weights folder in which one number differs, and its file's hash."""
     (folder := tmp_path_factory.mktemp("weights") / NAME).mkdir()
-    shutil.copy(backbone_folder(NAME) / CONFIG, folder)
     weights = load_file(backbone_folder(NAME) / WEIGHTS)
     weights["layernorm.bias"][0] += 0.01
     save_file(weights, folder / WEIGHTS, {"format": "pt"})

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from safetensors import safe_open
@@ -9,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from benchmarks.cluster import Cluster, wait_until
 from certmatch_models.catalogue.entries import SHIPPED
+from certmatch_worker.engine.shelf import ModelFailed, Shelf
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
 from tests.helpers import TRUTH, body, ended, job_when, request_for, submit
@@ -16,13 +18,14 @@ from tests.helpers import TRUTH, body, ended, job_when, request_for, submit
 OTGM = SHIPPED / "otgm.safetensors"
 CAUSES = {
     "truncated": "not a certmatch checkpoint",
-    "missing": "No such file",
+    "missing": "no such file",
     "new-key": "colour",
     "new-setting": "heads",
     "unimportable": "No module named 'nowhere'",
     "exits-on-import": "SystemExit",
     "raises": "no licence",
     "exits": "SystemExit",
+    "panics": "panic",
     "dies": "the process died",
 }
 
@@ -52,11 +55,12 @@ def cluster(request, tmp_path_factory):
         "exits-on-import": "leaving:Thing",
         "raises": "tests.plug_ins:raising_at_load",
         "exits": "tests.plug_ins:exiting_at_load",
+        "panics": "tests.plug_ins:panicking_at_load",
         "dies": "tests.plug_ins:fatal_at_load",
         "slow": "tests.plug_ins:Slow",
     }
     settings = {"models": json.dumps(paths, default=str), "matchers": json.dumps(matchers)}
-    cluster = Cluster(folder, request.param, device="cpu", lease_seconds=2, **settings)
+    cluster = Cluster(folder, request.param, device="cpu", lease_seconds=1.5, **settings)
     cluster.environment["PYTHONPATH"] += f":{folder}"
     with cluster:
         yield cluster
@@ -83,6 +87,16 @@ def test_a_job_that_was_accepted_before_its_model_failed_ends_with_the_cause(clu
     jobs = Jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None))
     job_id = jobs.submit(request_for(model="raises"), "anonymous").job.id
     assert "no licence" in ended(cluster, f"/v1/jobs/{job_id}")["error"]
+
+
+@pytest.mark.parametrize("fault", [RuntimeError("CUDA driver initialization failed"), OSError("I/O error")])
+def test_a_fault_of_the_machine_leaves_the_model_on_offer_so_that_its_jobs_wait(fault):
+    shelf = Shelf(Settings())
+    shelf.loader = Mock(load=Mock(side_effect=fault))
+    with pytest.raises(ModelFailed):
+        shelf.load("otgm")
+    offered = shelf.offered()
+    assert [one.name for one in offered.models] == [one.name for one in offered.failed] == ["otgm"]
 
 
 def test_a_mended_checkpoint_comes_back_without_a_restart(cluster):

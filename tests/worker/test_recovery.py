@@ -71,6 +71,14 @@ def test_sigterm_finishes_or_hands_back_without_costing_a_try(cluster, undisturb
     assert record(cluster, location).attempts == 1
 
 
+def test_a_child_that_gets_sigterm_hands_its_job_back_and_leaves(cluster, undisturbed):
+    under_way(cluster, location := submit(cluster, **JOB))
+    (child,) = cluster.children(parent_of_the_runner(cluster))
+    child.terminate()
+    assert ended(cluster, location)["result"] == undisturbed
+    assert (record(cluster, location).attempts, child.is_running()) == (1, False)
+
+
 def test_cancel_stops_a_running_job_within_a_batch(cluster):
     under_way(cluster, location := submit(cluster, model="tallying", samples=10**6))
     assert cluster.http.post(f"{location}/cancel").json()["status"] == "canceled"

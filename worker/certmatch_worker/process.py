@@ -88,7 +88,9 @@ class Worker:
                 cause = f"the process died in each of {MOST_DEATHS} tries; restart the worker to try again"
                 raise self.shelf.mark_failed(name, cause)
             if watched:
-                self.presence.announce(loads_begun=begun | {name: begun.get(name, 0) + 1})
+                self.presence.announce(
+                    loads_begun=begun | {name: begun.get(name, 0) + 1}, detail=f"loading {name}"
+                )
             action(name)
         except ModelFailed as error:
             if str(error) not in self._logged:

@@ -4,7 +4,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from certmatch_models.catalogue.backbones import (
-    FILES,
     WEIGHTS,
     backbone_folder,
     backbone_spec,
@@ -37,19 +36,18 @@ def _fetch(name: str) -> Path:
     """Into the hub's cache, where a damaged copy is replaced."""
     spec, folder = backbone_spec(name), backbone_folder(name)
     if spec.pin and checked_hash(name, folder) != spec.pin.file_hash:
-        download(spec, WEIGHTS, again=True)
+        download(spec, again=True)
         checked_hash(name, folder, spec.pin.file_hash)
     return folder
 
 
 def _fetch_into(name: str, out: Path) -> Path:
-    """Files that are already there may be the user's own, and are never overwritten."""
+    """A file that is already there may be the user's own, and is never overwritten."""
     pin, target = backbone_spec(name).pin, out / name
-    for file in FILES:
-        if not (target / file).exists():
-            source = _fetch(name) / file
-            target.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target / f"{file}.partial").replace(target / file)
+    if not (target / WEIGHTS).exists():
+        source = _fetch(name) / WEIGHTS
+        target.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target / f"{WEIGHTS}.partial").replace(target / WEIGHTS)
     if pin and checked_hash(name, target) != pin.file_hash:
         raise ValueError(f"{target / WEIGHTS} is not the published {name}; move it away, and run this again")
     return target

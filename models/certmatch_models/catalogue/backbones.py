@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError, deserialize
 
-CONFIG, WEIGHTS = FILES = "config.json", "model.safetensors"
+WEIGHTS = "model.safetensors"  # the only file that is read: no config can change what the weights compute
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class BackboneSpec:
     widths: tuple[int, ...]  # their channel counts
     crop_size: int
     pin: Pin | None
+
+    @property
+    def revision(self) -> str | None:
+        return self.pin.revision if self.pin else None
 
     @property
     def is_cnn(self) -> bool:
@@ -69,14 +73,14 @@ def backbone_folder(name: str, weights_dir: Path | None = None) -> Path:
     lacks."""
     spec = backbone_spec(name)
     if weights_dir:
-        if not all((weights_dir / name / file).is_file() for file in FILES):
+        if not (weights_dir / name / WEIGHTS).is_file():
             raise WeightsUnavailable(
-                f"{weights_dir / name} should hold {CONFIG} and {WEIGHTS} of {spec.repository}; "
-                "`certmatch download` fetches them"
+                f"{weights_dir / name} should hold {WEIGHTS} of {spec.repository}; "
+                "`certmatch download` fetches it"
             )
         return weights_dir / name
-    _cached(spec, CONFIG)
-    return _cached(spec, WEIGHTS).parent
+    cached = try_to_load_from_cache(spec.repository, WEIGHTS, revision=spec.revision)
+    return (Path(cached) if isinstance(cached, str) else download(spec)).parent
 
 
 def checked_hash(name: str, folder: Path, expected: str | None = None) -> str:
@@ -93,17 +97,11 @@ def checked_hash(name: str, folder: Path, expected: str | None = None) -> str:
     return found
 
 
-def download(spec: BackboneSpec, file: str, again: bool = False) -> Path:
-    revision = spec.pin.revision if spec.pin else None
+def download(spec: BackboneSpec, again: bool = False) -> Path:
     try:
-        return Path(hf_hub_download(spec.repository, file, revision=revision, force_download=again))
+        return Path(hf_hub_download(spec.repository, WEIGHTS, revision=spec.revision, force_download=again))
     except Exception as error:  # the hub's client raises its own errors, and those of its HTTP library
-        raise WeightsUnavailable(f"{file} of {spec.repository} cannot be downloaded: {error}") from error
-
-
-def _cached(spec: BackboneSpec, file: str) -> Path:
-    cached = try_to_load_from_cache(spec.repository, file, revision=spec.pin.revision if spec.pin else None)
-    return Path(cached) if isinstance(cached, str) else download(spec, file)
+        raise WeightsUnavailable(f"{WEIGHTS} of {spec.repository} cannot be downloaded: {error}") from error
 
 
 def _tensors_hash(content: bytes) -> str | None:

@@ -38,7 +38,7 @@ def read_description(path: Path) -> Description:
         with safe_open(path, framework="numpy") as checkpoint:
             header = json.loads(checkpoint.metadata()["certmatch"])
         version = int(header.pop("format_version"))
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{path} is not a certmatch checkpoint: {error}") from error
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; upgrade certmatch to open it")
@@ -60,4 +60,6 @@ def read_weights(path: Path, expected_hash: str | None = None) -> dict[str, np.n
 
 
 def file_hash(path: Path) -> str:
+    if not path.is_file():
+        raise ValueError(f"{path} is not a certmatch checkpoint: there is no such file")
     return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -13,6 +13,7 @@ from certmatch_models.catalogue.backbones import (
     BACKBONES,
     DEFAULT_BACKBONE,
     WEIGHTS,
+    BackboneSpec,
     backbone_folder,
     checked_hash,
 )
@@ -69,6 +70,13 @@ class Backbone:
         return [functional.layer_norm(layer.permute(0, 2, 3, 1), layer.shape[1:2]) for layer in aligned]
 
 
+def dinov2_config(spec: BackboneSpec) -> Any:
+    from transformers import Dinov2Config
+
+    width = spec.widths[-1]
+    return Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518, patch_size=14)
+
+
 def load_backbone(
     name: str = DEFAULT_BACKBONE,
     device: str = "cpu",
@@ -91,5 +99,7 @@ def load_backbone(
     else:
         from transformers import Dinov2Model
 
-        network = Dinov2Model.from_pretrained(os.fspath(folder), use_safetensors=True)
+        network = Dinov2Model.from_pretrained(
+            os.fspath(folder), config=dinov2_config(spec), use_safetensors=True
+        )
     return Backbone(name, network.to(device), file_hash, cache_dir)

@@ -35,13 +35,12 @@ def build_network(model: Model, widths: tuple[int, ...]) -> Network:
     name = model.description.architecture
     if model.checkpoint is None:
         return Classic(widths[-1], name) if name in CLASSIC_SOLVERS else TrainingFree(widths[-1])
-    network = ARCHITECTURES[name](widths, ARCHITECTURES[name].Settings(**model.description.settings))
-    network.load_state_dict(
-        {
-            key: torch.tensor(array)
-            for key, array in read_weights(model.checkpoint, model.weights_hash).items()
-        }
-    )
+    weights = read_weights(model.checkpoint, model.weights_hash)
+    try:
+        network = ARCHITECTURES[name](widths, ARCHITECTURES[name].Settings(**model.description.settings))
+        network.load_state_dict({key: torch.tensor(array) for key, array in weights.items()})
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{model.checkpoint} is damaged, or from a later certmatch: {error}") from error
     return network
 
 

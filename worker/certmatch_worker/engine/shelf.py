@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from certmatch.result import FailedModel, ModelInfo, ModelLimits, ModelList, ModelNoise
-from certmatch_models.catalogue.backbones import WeightsUnavailable
 from certmatch_models.catalogue.entries import Model, catalogue
 from certmatch_worker.settings import Settings
 
@@ -21,7 +20,7 @@ LONGEST_CAUSE = 500
 
 
 class ModelFailed(ValueError):
-    """With `waiting`, nothing is wrong but that the backbone's files cannot be had yet."""
+    """With `waiting`, the fault is the machine's and may pass: no hub, no memory, or no device."""
 
     def __init__(self, failure: FailedModel, waiting: bool) -> None:
         super().__init__(str(failure))
@@ -75,11 +74,18 @@ class Shelf:
     def _failing_alone(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (Exception, SystemExit) as error:
-            if isinstance(error, SystemExit) and self.entries[name].plug_in is None:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            is_plug_in = self.entries[name].plug_in is not None
+            if not (is_plug_in or isinstance(error, Exception)):
                 raise
             cause = str(error) if isinstance(error, ValueError | OSError) else repr(error)
-            raise self.mark_failed(name, cause, isinstance(error, WeightsUnavailable)) from error
+            # A fault in a model's own files is a ValueError; our loading's other faults are the machine's.
+            passing = type(error).__name__.endswith("MemoryError") or not (
+                is_plug_in or isinstance(error, ValueError)
+            )
+            raise self.mark_failed(name, cause, waiting=passing) from error
 
 
 def _info(model: Model, settings: Settings) -> ModelInfo:

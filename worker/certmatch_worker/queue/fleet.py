@@ -16,6 +16,7 @@ from certmatch_worker.queue.stores.redis import RedisStore
 
 log = structlog.get_logger(__name__)
 UPKEEP_SECONDS, FIRST_CATALOGUE_SECONDS, FORGET_WORKER_SECONDS = 1, 5, 600
+GRACE_LEASES = 3  # for which a job waits in case its model loads at another try
 
 
 class NoWorker(Exception):
@@ -110,7 +111,7 @@ class Fleet:
             waited, failure = now - self._unserved_since[record.job.id], failures.get(record.model_name)
             # A worker that has the model may only be restarting.
             hopeless = not any(one.offers(record) or one.state == "loading" for one in known)
-            if failure and hopeless and waited > self.settings.lease_seconds:
+            if failure and hopeless and waited > GRACE_LEASES * self.settings.lease_seconds:
                 self.jobs.give_up_on(record.job.id, str(failure))
             elif waited > self.settings.deadline_seconds:
                 cause = f"no worker offered the model {record.model} for noise on {record.lane}"

@@ -36,8 +36,8 @@ StartExecutor = Callable[[Jobs, str, Lane], Executor]
 """Gets a worker's id and lane, in the process that will run the jobs. Returns once a model is loaded."""
 
 
-class Stopping(BaseException):
-    """The process was asked to stop. It is no SystemExit, which is caught as a plug-in's fault."""
+class Stopping(KeyboardInterrupt):
+    """The process was asked to stop. Anything else that a plug-in raises, SystemExit too, is its fault."""
 
 
 def stop_on_sigterm() -> None:
@@ -64,7 +64,7 @@ class Runner:
         with Heartbeat(self.jobs, claimed) as heartbeat:
             try:
                 self._run(claimed, footings[claimed.model_name], heartbeat)
-            except (Stopping, KeyboardInterrupt):
+            except KeyboardInterrupt:
                 with suppress(StoreUnavailable):
                     self.jobs.hand_back(claimed)
                 raise
@@ -85,7 +85,9 @@ class Runner:
                 _patiently(partial(self.jobs.hand_back, claimed, needs))
             else:
                 _patiently(partial(self.jobs.fail, claimed, str(error)))
-        except (Exception, SystemExit) as error:  # a plug-in may call sys.exit
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a plug-in may call sys.exit
             log.exception("job raised", job_id=claimed.job.id)
             _patiently(partial(self.jobs.fail, claimed, f"{type(error).__name__}: {error}"[:500]))
             if not self.executor.device_works():
