@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 .PHONY: install install-dev serve test test-all test-lowest lint constraints solvers table1
 
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 install: .venv/installed
 install-dev: .venv/installed-dev
@@ -23,10 +23,10 @@ serve: install
 	$(BIN)/certmatch serve --host $(HOST) --port $(PORT)
 
 test: lint
-	$(PYTEST) -m 'not slow'
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m 'not slow'
 
 test-all: lint
-	$(PYTEST)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
 
 # Every test, on the lowest versions that pyproject.toml allows.
 test-lowest:
@@ -34,7 +34,7 @@ test-lowest:
 	build/lowest/bin/pip install uv
 	build/lowest/bin/uv pip compile pyproject.toml --python build/lowest --extra cnn --resolution lowest-direct --no-deps -o build/lowest/versions.txt
 	build/lowest/bin/uv pip install --python build/lowest --constraint build/lowest/versions.txt --editable '.[dev]'
-	OMP_NUM_THREADS=1 build/lowest/bin/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
 
 lint: install-dev
 	$(BIN)/ruff check .
@@ -42,7 +42,7 @@ lint: install-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-constraints:
+constraints: install-dev
 	(head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable) > constraints.new
 	mv constraints.new constraints.txt
 

@@ -26,7 +26,9 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a running service stay in one process, so that it starts once."""
+    """Tests that share a running service stay in one process, so that it starts once. The quick ones go
+    last, so that the two processes end together."""
+    items.sort(key=lambda item: ROOT / "tests/models" in item.path.parents)
     for item in items:
         shares_a_service = {"embedded", "distributed", "service"} & {*item.fixturenames}
         item.add_marker(pytest.mark.xdist_group("service" if shares_a_service else item.path.stem))

@@ -50,13 +50,15 @@ def cluster(request, tmp_path_factory):
     copy_with_header(paths["new-setting"], lambda header: header["settings"].update(heads=4))
     shutil.copy(OTGM, paths["mine"])
     (folder / "leaving.py").write_text("raise SystemExit(0)")
+    (folder / "dying.py").write_text("import os; os._exit(1)")
     matchers = {
+        # On import, or as it is built, which takes longer to reach.
+        "dies": "tests.plug_ins:fatal_at_load" if request.param else "dying:Thing",
         "unimportable": "nowhere:Thing",
         "exits-on-import": "leaving:Thing",
         "raises": "tests.plug_ins:raising_at_load",
         "exits": "tests.plug_ins:exiting_at_load",
         "panics": "tests.plug_ins:panicking_at_load",
-        "dies": "tests.plug_ins:fatal_at_load",
         "slow": "tests.plug_ins:Slow",
     }
     settings = {"models": json.dumps(paths, default=str), "matchers": json.dumps(matchers)}

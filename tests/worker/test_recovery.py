@@ -71,6 +71,7 @@ def test_sigterm_finishes_or_hands_back_without_costing_a_try(cluster, undisturb
     assert record(cluster, location).attempts == 1
 
 
+@pytest.mark.slow
 def test_a_child_that_gets_sigterm_hands_its_job_back_and_leaves(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     (child,) = cluster.children(parent_of_the_runner(cluster))
