@@ -1,1 +1,1 @@
-"""Targets, measured side by side in one run. docs/benchmarks.md has the commands and the figures."""
+"""Speed and accuracy, measured side by side with peers. docs/benchmarks.md has the commands and the figures."""
