@@ -1,1 +1,1 @@
-"""Speed and accuracy, measured side by side with peers. docs/benchmarks.md has the commands and the figures."""
+"""Speed and accuracy, side by side with peers. docs/benchmarks.md has the commands and the figures."""
