@@ -86,7 +86,7 @@ def soak(way: str, cluster: Cluster) -> None:
     # A kill resets a process's memory, so growth is measured on a second, undisturbed run.
     wait_until(
         lambda: (
-            sum(one.state == "ready" and one.alive_until > time.time() for one in store.workers())
+            sum(one.state == "ready" and one.is_alive for one in store.workers())
             >= max(len(cluster.commands) - 2, 1)
         )
     )

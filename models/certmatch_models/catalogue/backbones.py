@@ -58,10 +58,6 @@ BACKBONES = {
 DEFAULT_BACKBONE = "dinov2-small"
 
 
-class WeightsUnavailable(FileNotFoundError):
-    """A backbone's files are not here, and cannot be fetched now. Waiting may mend it."""
-
-
 def backbone_spec(name: str) -> BackboneSpec:
     if name not in BACKBONES:
         raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(BACKBONES)}")
@@ -74,7 +70,7 @@ def backbone_folder(name: str, weights_dir: Path | None = None) -> Path:
     spec = backbone_spec(name)
     if weights_dir:
         if not (weights_dir / name / WEIGHTS).is_file():
-            raise WeightsUnavailable(
+            raise FileNotFoundError(
                 f"{weights_dir / name} should hold {WEIGHTS} of {spec.repository}; "
                 "`certmatch download` fetches it"
             )
@@ -101,7 +97,7 @@ def download(spec: BackboneSpec, again: bool = False) -> Path:
     try:
         return Path(hf_hub_download(spec.repository, WEIGHTS, revision=spec.revision, force_download=again))
     except Exception as error:  # the hub's client raises its own errors, and those of its HTTP library
-        raise WeightsUnavailable(f"{WEIGHTS} of {spec.repository} cannot be downloaded: {error}") from error
+        raise FileNotFoundError(f"{WEIGHTS} of {spec.repository} cannot be downloaded: {error}") from error
 
 
 def _tensors_hash(content: bytes) -> str | None:

@@ -5,7 +5,6 @@ lost, repeated or late without harm, and a recovered job goes to the head of the
 """
 
 import socket
-import time
 import uuid
 from contextlib import suppress
 from functools import cache
@@ -78,7 +77,7 @@ def is_ready_here(settings: Settings) -> bool:
     with suppress(StoreUnavailable):
         workers = Jobs(settings).store.workers()
         here = [worker for worker in workers if worker.id.rpartition("-")[0] == socket.gethostname()]
-        return any(worker.state == "ready" and worker.alive_until > time.time() for worker in here)
+        return any(worker.state == "ready" and worker.is_alive for worker in here)
     return False
 
 

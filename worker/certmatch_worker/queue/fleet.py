@@ -52,7 +52,7 @@ class Fleet:
         self.workers.close()
 
     def alive(self) -> list[WorkerRecord]:
-        return [worker for worker in self.store.workers() if worker.alive_until > time.time()]
+        return [worker for worker in self.store.workers() if worker.is_alive]
 
     def require_ready(self) -> list[FailedModel]:
         """Raises NoWorker unless a worker has a model loaded. Returns the models that failed."""
@@ -69,7 +69,7 @@ class Fleet:
         while True:
             workers = sorted(self.store.workers(), key=lambda worker: worker.alive_until)
             models = {model.name: model for worker in workers for model in worker.models}
-            failed = _failures([one for one in workers if one.alive_until > time.time()] or workers)
+            failed = _failures([one for one in workers if one.is_alive] or workers)
             if models or failed:
                 break
             if time.monotonic() > give_up:
@@ -103,7 +103,8 @@ class Fleet:
 
     def _give_up_on_unserved(self) -> None:
         """A job whose model failed to load, or was taken away, would otherwise wait for ever."""
-        known, alive, now = self.store.workers(), self.alive(), time.monotonic()
+        known, now = self.store.workers(), time.monotonic()
+        alive = [worker for worker in known if worker.is_alive]
         unserved = [job for job in self.store.unfinished() if not any(one.offers(job) for one in alive)]
         self._unserved_since = {one.job.id: self._unserved_since.get(one.job.id, now) for one in unserved}
         failures = {failure.name: failure for failure in _failures(alive)}

@@ -1,5 +1,6 @@
 """What is stored about jobs and workers. Older and newer processes read it too: see compatibility.py."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -66,7 +67,7 @@ class JobRecord(BaseModel):
     @property
     def needs(self) -> set[str]:
         """The request's fields that a worker must know, beyond release 0.1's."""
-        return set(self.model.removeprefix(self.model_name).removeprefix(NEEDS).removesuffix("]").split())
+        return set(self.model.partition(NEEDS)[2].removesuffix("]").split())
 
     def add_needs(self, fields: set[str]) -> None:
         """They go into `model`, which is all that a worker of release 0.1 looks at before it claims a job."""
@@ -84,6 +85,10 @@ class WorkerRecord(BaseModel):
     failed: list[FailedModel] = []
     meets: set[str] = set()  # of jobs' needs
     loads_begun: dict[str, int] = {}  # for each model, those that its process did not live to end
+
+    @property
+    def is_alive(self) -> bool:
+        return self.alive_until > time.time()
 
     def offers(self, job: JobRecord) -> bool:
         names = {model.name for model in self.models}
