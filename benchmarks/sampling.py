@@ -1,4 +1,4 @@
-"""The speed of sampling alone, on the CPU or a GPU. Of the service's packages it needs only pydantic."""
+"""The speed of sampling alone, on the CPU or a GPU. It needs no server, store or queue."""
 
 import argparse
 import json
