@@ -1,4 +1,4 @@
-"""A picture of a result. Certified and uncertified matches differ in line style as well as colour."""
+"""A picture of a result. Trusted, certified and other matches differ in line style as well as colour."""
 
 import io
 from typing import Any
@@ -12,9 +12,17 @@ from certmatch.images import decode_image
 from certmatch.request import JobRequest
 from certmatch.result import Result
 
-CERTIFIED: dict[str, Any] = {"color": "#56b4e9", "linestyle": "solid"}
-UNCERTIFIED: dict[str, Any] = {"color": "#e69f00", "linestyle": "dashed"}
+TRUSTED: dict[str, Any] = {"color": "#56b4e9", "linestyle": "solid"}
+CERTIFIED: dict[str, Any] = {"color": "#f0e442", "linestyle": "dashdot"}
+UNCERTIFIED: dict[str, Any] = {"color": "#d55e00", "linestyle": "dotted"}
+CAPTION: dict[str, Any] = {
+    "textcoords": "offset points",
+    "color": "white",
+    "fontsize": 8,
+    "path_effects": [withStroke(linewidth=2, foreground="black")],
+}
 LONGEST_SIDE = 1200
+MOST_CAPTIONS = 40  # more confidences than that would hide the picture
 
 
 def draw_overlay(request: JobRequest, result: Result) -> bytes:
@@ -38,7 +46,8 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
     # A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
     radii = [match.radius.per_point for match in result.matches if match.radius and match.radius.per_point]
     for match in result.matches:
-        style, ends = CERTIFIED if match.certified else UNCERTIFIED, (match.point_a, match.point_b)
+        style = TRUSTED if match.trusted else CERTIFIED if match.certified else UNCERTIFIED
+        ends = match.point_a, match.point_b
         outline = [withStroke(linewidth=2.2, foreground="black", alpha=0.6)]
         line = ConnectionPatch(
             *ends, axes[0].transData, axes[1].transData, linewidth=1.2, path_effects=outline, **style
@@ -48,15 +57,20 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
             axis.plot(*end, ".", color=style["color"], markersize=3)
             if match.certified and radii:
                 axis.add_patch(Circle(end, min(radii), fill=False, color="white", path_effects=outline))
+        if match.confidence is not None and len(result.matches) <= MOST_CAPTIONS:
+            axes[1].annotate(f"{int(match.confidence * 100)} %", match.point_b, (5, 4), **CAPTION)
     legend = {
-        "certified": Line2D([], [], **CERTIFIED),
-        "not certified": Line2D([], [], **UNCERTIFIED),
+        "trusted": Line2D([], [], **TRUSTED),
+        "certified, but not trusted": Line2D([], [], **CERTIFIED),
+        "neither": Line2D([], [], **UNCERTIFIED),
         "smallest per-point radius, to scale": Line2D(
             [], [], marker="o", fillstyle="none", linestyle="", color="black"
         ),
         "unmatched": Line2D([], [], marker="x", linestyle="", color="black"),
     }
-    figure.legend(legend.values(), legend.keys(), loc="lower center", ncols=4, frameon=False)
+    figure.legend(legend.values(), legend.keys(), loc="lower center", ncols=len(legend), frameon=False)
+    if result.related is not None:
+        figure.text(0.01, 0.025, f"related: {result.related:.2f}")
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
     return buffer.getvalue()

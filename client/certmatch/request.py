@@ -95,6 +95,8 @@ class Options(Strict):
     """Default: drawn at submit, and recorded. A seed that an attacker knows voids the certificate."""
     allow_unmatched: bool = False
     """Points on both sides may go without a partner."""
+    min_confidence: float | None = Field(None, ge=0, le=1)
+    """The least confidence of a trusted match. Default: the model's calibrated threshold, or else 0.9."""
 
     @field_validator("samples")
     @classmethod

@@ -36,6 +36,10 @@ class Match(Reply):
     p_lower: float | None = None
     certified: bool = False
     radius: Radius | None = None
+    confidence: float | None = None
+    """The estimated probability that this pair is right. Null for a model that gives none."""
+    trusted: bool = False
+    """Its confidence reaches `min_confidence`, and it is certified unless `samples` was 0."""
 
 
 class Unmatched(Reply):
@@ -126,6 +130,15 @@ class Provenance(Reply):
     b: InputRecord
 
 
+class PrecisionGuarantee(Reply):
+    """With probability 1 - `delta`, that share of trusted matches is right, on pairs like the tested ones."""
+
+    precision: float
+    delta: float
+    pairs: int
+    data: str
+
+
 class Result(Reply):
     matches: list[Match]
     unmatched: Unmatched
@@ -134,12 +147,26 @@ class Result(Reply):
     noise: NoiseUsed | None
     provenance: Provenance
     warnings: list[str]
+    related: float | None = None
+    """The estimated probability that the images show one scene, or one kind of thing."""
+    min_confidence: float | None = None
+    """The threshold that `trusted` was decided by."""
+    precision_guarantee: PrecisionGuarantee | None = None
+    """Only from a model calibrated for it, and only under the threshold and options that were tested."""
+
+    def trusted_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """The trusted matches as two float32 arrays (k, 2), as `cv2.findHomography` takes them."""
+        return _points_of([match for match in self.matches if match.trusted])
 
     def certified_points(self) -> tuple[np.ndarray, np.ndarray]:
-        """The certified matches as two float32 arrays (k, 2), as `cv2.findHomography` takes them."""
-        pairs = [(match.point_a, match.point_b) for match in self.matches if match.certified]
-        a, b = np.array(pairs, dtype=np.float32).reshape(-1, 2, 2).transpose(1, 0, 2).copy()
-        return a, b
+        """Likewise the certified matches, which are stable but may be wrong."""
+        return _points_of([match for match in self.matches if match.certified])
+
+
+def _points_of(matches: list[Match]) -> tuple[np.ndarray, np.ndarray]:
+    pairs = [(match.point_a, match.point_b) for match in matches]
+    a, b = np.array(pairs, dtype=np.float32).reshape(-1, 2, 2).transpose(1, 0, 2).copy()
+    return a, b
 
 
 class Status(StrEnum):
@@ -199,6 +226,8 @@ class ModelInfo(Reply):
     weights_sha256: str | None
     noise: ModelNoise
     limits: ModelLimits
+    crop_size: int | None = None
+    """The side in pixels at which its backbone sees a box; null if it has none."""
 
 
 class FailedModel(Reply):

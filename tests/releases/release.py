@@ -9,6 +9,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from benchmarks.cluster import COMMAND, EXAMPLE_FILES
+from certmatch import Result
 from certmatch.sides import build_request
 
 RECORDED = Path(__file__).parent / "0.1.0"
@@ -39,7 +40,17 @@ class Release:
 
 
 def as_released(result):
+    """Less the fields that came later."""
+    later = {"related": True, "min_confidence": True, "precision_guarantee": True}
+    result = Result(**result).model_dump(
+        mode="json", exclude=later | {"matches": {"__all__": {"confidence", "trusted"}}}
+    )
     return result | {"provenance": result["provenance"] | {"version": RECORDED.name}}
+
+
+def as_read_today(result):
+    """A released result, with the later fields' defaults."""
+    return result and Result(**result).model_dump(mode="json")
 
 
 def recorded(name):

@@ -11,7 +11,14 @@ from certmatch_worker.queue.records import LANES, JobRecord, WorkerRecord
 from certmatch_worker.settings import Settings
 from tests.helpers import PLUG_INS_ONLY, LaterRequest, ended, in_process, request_for, submit
 from tests.releases.record import submitted
-from tests.releases.release import RECORDED, RELEASED_PLUG_INS, as_released, recorded, recorded_requests
+from tests.releases.release import (
+    RECORDED,
+    RELEASED_PLUG_INS,
+    as_read_today,
+    as_released,
+    recorded,
+    recorded_requests,
+)
 
 NEAREST = {"model": "nearest", "samples": 50}
 
@@ -41,7 +48,7 @@ def test_a_released_store_opens_whole_and_its_jobs_go_on(kind, request, engine, 
     with cluster:
         after = {status: ended(cluster, f"/v1/jobs/{job['id']}") for status, job in before.items()}
         for status in ("succeeded", "failed", "canceled"):
-            assert after[status] == before[status]
+            assert after[status] == before[status] | {"result": as_read_today(before[status]["result"])}
         for status, name in (("running", "slow plug-in"), ("queued", "no samples")):
             assert after[status]["result"] == engine.run(requests[name]).model_dump(mode="json")
         assert len(cluster.http.get("/v1/jobs").json()["jobs"]) == len(before)
@@ -58,7 +65,9 @@ def test_a_released_worker_runs_todays_jobs_and_leaves_those_that_it_cannot(
         jobs, fields = Jobs(Settings(redis_url=cluster.redis_url)), dict(request_for(**NEAREST))
         used, unused = (jobs.submit(LaterRequest(**fields, effort=n), "anonymous").job.id for n in (2, 1))
         for location in (f"/v1/jobs/{unused}", submit(cluster, **NEAREST)):
-            assert ended(cluster, location)["result"] == as_released(in_process(engine, **NEAREST))
+            assert ended(cluster, location)["result"] == as_read_today(
+                as_released(in_process(engine, **NEAREST))
+            )
         assert (jobs.store.get(used).job.status, jobs.store.get(used).attempts) == ("queued", 0)
 
 
@@ -66,7 +75,8 @@ def test_a_released_api_serves_todays_worker_and_erases_nothing(release, redis_s
     cluster = service_with_released_plug_ins(tmp_path, 1, **PLUG_INS_ONLY)
     release.take_over(cluster, "api")
     with cluster:
-        assert ended(cluster, submit(cluster, **NEAREST))["result"] == in_process(engine, **NEAREST)
+        result = ended(cluster, submit(cluster, **NEAREST))["result"]
+        assert as_released(result) == as_released(in_process(engine, **NEAREST))
 
         # Its upkeep rewrites the record of a job whose worker went silent.
         jobs = Jobs(Settings(redis_url=cluster.redis_url, lease_seconds=0.01))

@@ -4,6 +4,8 @@ from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch_app.cli.jobs import exit_code, job_runner, options_from
 
+YES_NO = {True: "yes", False: "no"}
+
 
 def run(arguments: Namespace) -> int:
     sides = {key: {name: getattr(arguments, f"{name}_{key}") for name in ("box", "object")} for key in "ab"}
@@ -21,13 +23,12 @@ def run(arguments: Namespace) -> int:
 
 
 def as_table(result: Result) -> str:
-    rows = [("a", "b", "certified", "p lower", "joint radius", "per point")]
+    rows = [["a", "b", "certified", "p lower", "joint radius", "per point", "confidence", "trusted"]]
     for match in result.matches:
-        radius = match.radius
-        figures = (match.p_lower, radius and radius.joint, radius and radius.per_point)
+        radii = (match.radius.joint, match.radius.per_point) if match.radius else (None, None)
         names = _name(match.a, match.label_a), _name(match.b, match.label_b)
-        p_lower, joint, per_point = (_floored(figure) for figure in figures)  # type: ignore[arg-type]
-        rows.append((*names, "yes" if match.certified else "no", p_lower, joint, per_point))
+        figures = map(_floored, (match.p_lower, *radii, match.confidence))
+        rows.append([*names, YES_NO[match.certified], *figures, YES_NO[match.trusted]])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     lines += [f"Unmatched in {key}: {indices}" for key, indices in result.unmatched if indices]
@@ -43,7 +44,22 @@ def as_table(result: Result) -> str:
             lines.append(f"That falls short of the target radius, {certificate.target_radius:g}.")
     elif certificate:
         lines.append(f"\nAbstained. {certificate.reason}")
-    return "\n".join(lines + [f"Warning: {warning}" for warning in result.warnings])
+    return "\n".join(lines + _trust(result) + [f"Warning: {warning}" for warning in result.warnings])
+
+
+def _trust(result: Result) -> list[str]:
+    lines = []
+    if any(match.confidence is not None for match in result.matches):
+        trusted, least = sum(match.trusted for match in result.matches), result.min_confidence
+        lines.append(f"Trusted: {trusted} of {len(result.matches)}, at a confidence of {least:g} or more.")
+    if result.related is not None:
+        lines.append(f"Related: {_floored(result.related)}.")
+    if promise := result.precision_guarantee:
+        lines.append(
+            f"Guaranteed: {promise.precision:g} of trusted matches are right on pairs like the "
+            f"{promise.pairs} of {_printable(promise.data)}, at delta {promise.delta:g}."
+        )
+    return lines
 
 
 def _floored(bound: float | None) -> str:
@@ -52,5 +68,9 @@ def _floored(bound: float | None) -> str:
 
 
 def _name(index: int, label: str | None) -> str:
-    # repr keeps a label's control characters from acting on the terminal.
-    return f"{index} {repr(label)[1:-1]}" if label else str(index)
+    return f"{index} {_printable(label)}" if label else str(index)
+
+
+def _printable(text: str) -> str:
+    """repr keeps control characters from acting on the terminal."""
+    return repr(text)[1:-1]

@@ -104,6 +104,7 @@ function upload() {
     samples: options.samples.valueAsNumber,
     similarity: options.similarity.valueAsNumber,
     allow_unmatched: options.allow_unmatched.checked,
+    min_confidence: options.min_confidence.value ? options.min_confidence.valueAsNumber : null,
   };
   for (const { key, image, file, object, keypoints, labels, box } of sides) {
     if (!image || keypoints.length < 2) throw new Error(`Side ${key} needs an image and at least two points.`);

@@ -31,7 +31,7 @@ export function draw(svg, sides, result, onPoint) {
   for (const match of matches) {
     const ends = sides.map((side) => place(side, match[`point_${side.key}`]));
     const [[x1, y1], [x2, y2]] = ends;
-    add(svg, "line", { class: match.certified ? "certified" : "uncertified", x1, y1, x2, y2 });
+    add(svg, "line", { class: match.trusted ? "trusted" : match.certified ? "certified" : "uncertified", x1, y1, x2, y2 });
     if (!match.radius) continue;
     ends.forEach(([cx, cy], i) => add(svg, "circle", { class: "radius", cx, cy, r: radius * scale(sides[i]) }));
   }

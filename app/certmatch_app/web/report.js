@@ -4,6 +4,7 @@
 const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1000) / 1000).toFixed(3));
 const bounds = (claim) => [claim.p_lower, claim.radius?.joint, claim.radius?.per_point].map(floored);
 const named = (index, label) => (label ? `${index} ${label}` : index);
+const yesNo = (flag) => (flag ? "yes" : "no");
 
 function fill(id, rows) {
   const body = document.querySelector(`#${id} tbody`);
@@ -19,9 +20,21 @@ export function showTables(result) {
   const warnings = (result?.warnings ?? []).map((text) => Object.assign(document.createElement("li"), { textContent: text }));
   document.getElementById("warnings").replaceChildren(...warnings);
   document.getElementById("tables").hidden = !result;
+  document.getElementById("trust").textContent = result ? trust(result) : "";
   if (!result) return;
-  fill("matches", result.matches.map((m) => [named(m.a, m.label_a), named(m.b, m.label_b), m.certified ? "yes" : "no", ...bounds(m)]));
+  fill("matches", result.matches.map((m) => [
+    named(m.a, m.label_a), named(m.b, m.label_b), yesNo(m.certified), ...bounds(m), floored(m.confidence), yesNo(m.trusted),
+  ]));
   fill("subspaces", result.subspaces.map((row) => [row.required_matches, row.similarity, row.count, ...bounds(row)]));
+}
+
+function trust({ matches, related, min_confidence, precision_guarantee: promise }) {
+  return [
+    matches.some((m) => m.confidence != null) &&
+      `Trusted: ${matches.filter((m) => m.trusted).length} of ${matches.length}, at a confidence of ${min_confidence} or more.`,
+    related != null && `Related: ${floored(related)}.`,
+    promise && `Guaranteed: ${promise.precision} of trusted matches are right on pairs like the ${promise.pairs} of ${promise.data}.`,
+  ].filter(Boolean).join(" ");
 }
 
 export function summary({ certificate, matches }) {
