@@ -3,11 +3,13 @@
 from statistics import mean, stdev
 
 from benchmarks.data import willow_sample
-from benchmarks.matchers import certified_columns, noise_of, short_run
+from benchmarks.matchers import certified_columns, short_run
 from benchmarks.report import header, print_hardware, row
 from certmatch.request import Options
+from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.evaluation.scores import accuracy
 
+NOISE = DefaultNoise.fixed(5, correlation=0.05)
 SEEDS, CORRUPTED = (0, 1, 2), (0, 0.1, 0.3)
 VARIANTS: dict[str, dict[str, float]] = {
     "whole": {},
@@ -21,7 +23,7 @@ VARIANTS: dict[str, dict[str, float]] = {
 
 def main() -> None:
     print_hardware()
-    for_accuracy, for_radius, noise = willow_sample(300), willow_sample(30), noise_of("otgm-willow")
+    for_accuracy, for_radius, noise = willow_sample(300), willow_sample(30), NOISE
     header("accuracy, % (mean lower radius, px)", *(f"{share:.0%} of labels spoiled" for share in CORRUPTED))
     for name, changes in VARIANTS.items():
         cells = []

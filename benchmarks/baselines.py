@@ -18,9 +18,7 @@ warnings.filterwarnings("ignore", module="ot")  # a fixed step count is, to POT,
 
 
 class PotPerSample(Otgm):
-    def _transport(
-        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
-    ) -> Tensor:
+    def _transport(self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, *unused: object) -> Tensor:
         matrices = (one[0].double().numpy() for one in (node_cost, distances(points_a), distances(points_b)))
         steps = {"max_iter": self.settings.transport_steps, "numItermax": self.settings.sweeps}
         plan = ot.gromov.entropic_fused_gromov_wasserstein(
@@ -30,9 +28,7 @@ class PotPerSample(Otgm):
 
 
 class PotBatched(Otgm):
-    def _transport(
-        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
-    ) -> Tensor:
+    def _transport(self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, *unused: object) -> Tensor:
         steps = {"max_iter": self.settings.transport_steps, "max_iter_inner": self.settings.sweeps}
         sides = distances(points_a), distances(points_b)
         return ot.solve_gromov_batch(
@@ -41,9 +37,7 @@ class PotBatched(Otgm):
 
 
 class OursOnPotsProblem(Otgm):
-    def _transport(
-        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
-    ) -> Tensor:
+    def _transport(self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, *unused: object) -> Tensor:
         layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None])
 
         def cost_at(step: int, plan: Tensor) -> Tensor:
@@ -56,4 +50,4 @@ def with_transport(matcher: NetworkMatcher, kind: type[Otgm]) -> NetworkMatcher:
     assert isinstance(matcher.network, Otgm)
     network = kind(matcher.backbone.spec.widths, matcher.network.settings)
     network.load_state_dict(matcher.network.state_dict())
-    return NetworkMatcher(matcher.backbone, network)
+    return NetworkMatcher(matcher.backbone, network, matcher.sight)

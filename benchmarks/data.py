@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from certmatch.images import decode_image
-from certmatch_models.datasets.instances import FRAME, Pair, shuffled_pair, to_frame
+from certmatch_models.datasets.instances import Instance, Pair, shuffled_pair, to_frame
 from certmatch_models.datasets.layouts import Dataset, read_dataset
 from certmatch_models.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
 
@@ -29,6 +29,26 @@ def animal_pairs() -> list[Pair]:
     return class_pairs(dataset("animals"), per_class=100, min_points=6, min_shared=4)
 
 
+def unseen_sets() -> dict[str, list[Pair]]:
+    """Classes that no shipped model trained or was calibrated on. Livestock rules out the other animals."""
+    return {
+        "cats and dogs": [pair for pair in animal_pairs() if pair.category in ("cat", "dog")],
+        "bees": class_pairs(dataset("bees"), per_class=100),
+        "mice": class_pairs(dataset("mice"), per_class=100),
+        "house": class_pairs(dataset("house")),
+    }
+
+
+def write_subset(name: str, instances: list[Instance], path: Path) -> Path:
+    """A COCO file of those objects of a data set, in that order."""
+    document = json.loads((DATA / name / "keypoints.json").read_bytes())
+    images = {str(DATA / name / image["file_name"]): image for image in document["images"]}
+    chosen = [images[str(one.path)] | {"file_name": str(one.path.resolve())} for one in instances]
+    notes = [note for image in chosen for note in document["annotations"] if note["image_id"] == image["id"]]
+    path.write_text(json.dumps(document | {"images": chosen, "annotations": notes}))
+    return path
+
+
 def animal_warps(corners: int | None = None) -> list[Pair]:
     return warp_pairs(dataset("animals").instances("test"), corners=corners)
 
@@ -46,13 +66,3 @@ def outlier_pairs(outliers: int, seed: int = 0) -> list[Pair]:
             sides.append(to_frame(decode_image((folder / side["image"]).read_bytes()), points))
         pairs.append(shuffled_pair(record["category"], sides, inliers, rng))
     return pairs
-
-
-def with_strays(pairs: list[Pair], strays: int, seed: int = 0) -> list[Pair]:
-    """Pairs whose points all have partners, with random points added to both sides."""
-    rng, result = np.random.default_rng(seed), []
-    for pair in pairs:
-        labelled = (pair.a, pair.points_a), (pair.b, pair.points_b[pair.truth])
-        sides = [(view, np.vstack([points, rng.uniform(0, FRAME, (strays, 2))])) for view, points in labelled]
-        result.append(shuffled_pair(pair.category, sides, len(pair.truth), rng))
-    return result

@@ -42,7 +42,8 @@ class Bench:
             backbone = Backbone(DEFAULT_BACKBONE, network.to(loader.device))
         else:
             backbone = loader.backbone(DEFAULT_BACKBONE)
-        self.matcher = NetworkMatcher(backbone, build_network(self.model, backbone.spec.widths))
+        network = build_network(self.model, backbone.spec.widths)
+        self.matcher = NetworkMatcher(backbone, network, self.model.description.sight)
         self.device = loader.device
         self.view = View.whole(Image.open(EXAMPLE / "left.jpg"))
 

@@ -11,7 +11,7 @@ from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
 from certmatch_models.evaluation.scores import accuracy
-from certmatch_models.training.calibration import search_noise
+from certmatch_models.training.noise_search import paper_noise
 from certmatch_worker.engine.labelled_pairs import certifier_of
 
 # Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
@@ -27,8 +27,8 @@ def main(checkpoints: list[str]) -> None:
         matcher, noise, cut = named(name), noise_of(name), FURTHER_CUT.get(name, 1)
         test = willow_sample(PAIRS // cut)
         if not noise.counts:
-            noise = search_noise(
-                certifier_of(matcher), [willow_sample(SEARCH_PAIRS // cut, "val")], SEARCH_SAMPLES
+            noise = paper_noise(
+                certifier_of(matcher), willow_sample(SEARCH_PAIRS // cut, "val"), SEARCH_SAMPLES
             )
         score = 100 * accuracy(matcher, for_accuracy)
         baseline = certified_columns([matcher], test, DefaultNoise.fixed(0.5), OPTIONS)[3:]

@@ -42,6 +42,10 @@ def each_in_turn(client: Client, sides: int) -> Callable[[], object]:
     return lambda: client.run(next(requests))
 
 
+def two_crops(bench: Bench) -> torch.Tensor:
+    return torch.rand(2, 3, bench.matcher.crop_size, bench.matcher.crop_size)
+
+
 def sampling_rows(bench: Bench, stock: Callable[[], object]) -> None:
     looped, batched, smaller = (
         with_transport(bench.matcher, kind) for kind in (PotPerSample, PotBatched, OursOnPotsProblem)
@@ -49,7 +53,7 @@ def sampling_rows(bench: Bench, stock: Callable[[], object]) -> None:
     a_tenth = replace(bench.plan(matcher=looped, samples=100, selection_samples=10), batch_size=1)
 
     def whole_certificate() -> None:
-        bench.matcher.backbone.encode(torch.rand(2, 3, 224, 224))
+        bench.matcher.backbone.encode(two_crops(bench))
         gather_evidence(bench.plan())
 
     plans = bench.plan(), a_tenth, bench.plan(matcher=batched), bench.plan(matcher=smaller)
@@ -92,7 +96,7 @@ def forty_jobs(workers: int) -> float:
 def main() -> None:
     bench = Bench()
     stock = partial(
-        Dinov2Model.from_pretrained("facebook/dinov2-small").requires_grad_(False), torch.rand(2, 3, 224, 224)
+        Dinov2Model.from_pretrained("facebook/dinov2-small").requires_grad_(False), two_crops(bench)
     )
     print_hardware()
     header("", "measured")

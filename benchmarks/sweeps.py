@@ -8,7 +8,7 @@ from benchmarks.report import header, print_hardware, row
 from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.matchers.protocol import Matcher
-from certmatch_models.training.calibration import search_noise
+from certmatch_models.training.noise_search import paper_noise
 from certmatch_worker.engine.labelled_pairs import certifier_of
 
 TRAINING_SWEEPS = {
@@ -23,9 +23,7 @@ def main() -> None:
     print_hardware()
     test, validation, default = willow_sample(50), willow_sample(split="val"), Options()
     robust, plain = short_run("train"), short_run("train", sigma=0, similarity_weight=0)
-    searched, plain_searched = (
-        search_noise(certifier_of(matcher), [validation]) for matcher in (robust, plain)
-    )
+    searched, plain_searched = (paper_noise(certifier_of(matcher), validation) for matcher in (robust, plain))
     sigma = searched.sigma(10)
 
     def score(

@@ -15,7 +15,7 @@ from certmatch_models.matchers.loading import Loader
 from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
-from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing, write_coco
+from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing
 from tests.releases.release import CHECKPOINTS, RELEASED_PLUG_INS, Release
 
 
@@ -109,8 +109,3 @@ def service(request) -> Cluster:
 @pytest.fixture(autouse=True)
 def _in_the_repository(monkeypatch):
     monkeypatch.chdir(ROOT)
-
-
-@pytest.fixture(scope="session")
-def coco(tmp_path_factory):
-    return write_coco(tmp_path_factory.mktemp("coco"))

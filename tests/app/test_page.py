@@ -55,10 +55,16 @@ def test_the_example_shows_matches_radii_to_scale_and_subspaces(page):
     page.click("#run")
     expect(page.locator("#status")).to_contain_text("Certified")
     assert column(page, 2) == [str(partner) for partner in TRUTH]
-    assert (page.locator("line.certified").count(), page.locator("#subspaces tbody tr").count()) == (10, 10)
+    assert (page.locator("line.trusted").count(), page.locator("#subspaces tbody tr").count()) == (10, 10)
     drawn = float(page.locator(".radius").first.get_attribute("r"))
     scale = float(page.locator("image").first.get_attribute("width")) / 370
     assert drawn / scale == pytest.approx(min(map(float, column(page, 6))), abs=0.002)
+    assert (min(map(float, column(page, 7))) >= 0.9, set(column(page, 8))) == (True, {"yes"})
+    expect(page.locator("#trust")).to_contain_text("Trusted: 10 of 10")
+    page.fill("[name=min_confidence]", "1")
+    page.click("#run")
+    expect(page.locator("line.certified")).to_have_count(10)
+    assert set(column(page, 8)) == {"no"}
     page.click("#side-a [name=undo]")
     expect(page.locator("#tables")).to_be_hidden()
 

@@ -37,9 +37,8 @@ def test_features_are_the_stock_models_also_from_a_local_folder(tmp_path, exampl
     )
     pixels = (crop - torch.tensor(IMAGENET_MEAN)[:, None, None]) / torch.tensor(IMAGENET_STD)[:, None, None]
     expected = stock(pixels[None]).last_hidden_state[0, 1:]
-    ours = load_backbone(
-        device=device, weights_dir=tmp_path, expected_hash=DINOV2_SMALL.file_hash
-    ).feature_map(example[0][0])
+    backbone = load_backbone(device=device, weights_dir=tmp_path, expected_hash=DINOV2_SMALL.file_hash)
+    ours = backbone.cached(crop[None])[0]
     assert torch.allclose(ours.flatten(0, 1)[:, -384:].cpu(), expected, atol=2e-3 if device == "cpu" else 0.1)
 
 
@@ -54,7 +53,7 @@ def test_the_cache_is_keyed_by_content_and_box_and_is_bounded(counted, example, 
     boxed, other = View(view.image, (0, 0, 99, 99)), View.whole(Image.new("RGB", view.image.size))
     seen = []
     for one in (view, View.whole(view.image.copy()), boxed, other, view):
-        backbone.feature_map(one)
+        backbone.cached(one.crop(224)[None])
         seen.append(len(passes))
     assert seen == [1, 1, 2, 3, 4]
 

@@ -1,12 +1,18 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import save_file
 
+from benchmarks.data import dataset
 from certmatch_models.catalogue import checkpoint
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.entries import SHIPPED, Model, catalogue
+from certmatch_models.training.held_out import CALIBRATED_ON, TRAINED_ON, digests
+
+TRAINING_SETS = {"willow", "birds", "people", "livestock", "coco_people", "salmon20"}
 
 
 @pytest.mark.parametrize("name", ["otgm", "otgm-willow"])
@@ -14,7 +20,23 @@ def test_shipped_models_are_small_searched_and_never_saw_the_unseen_sets(name):
     model = catalogue()[name].read()
     assert model.checkpoint.stat().st_size < 5e6
     assert model.description.noise.counts
-    assert set(model.description.training["data"]) <= {"willow", "birds", "people"}
+    assert set(model.description.training["data"]) <= TRAINING_SETS
+
+
+def test_no_built_in_model_trained_or_was_calibrated_on_a_test_photo(data):
+    unseen = [dataset(name).instances("test") for name in ("animals", "bees", "mice", "house", "willow")]
+    for entry in catalogue().values():
+        record = entry.read().description.training
+        used = {*record.get(TRAINED_ON, []), *record[CALIBRATED_ON]}
+        assert used & digests(dataset("birds").instances("test"))
+        assert not used & digests([instance for one in unseen for instance in one])
+
+
+def test_a_header_with_an_unknown_field_is_refused(tmp_path):
+    header = {"format_version": 2, "backbone": None, "architecture": "sm", "sight": {"infrared": True}}
+    save_file({}, tmp_path / "model", {"certmatch": json.dumps(header)})
+    with pytest.raises(ValueError, match="from a later certmatch: sight.infrared"):
+        checkpoint.read_description(tmp_path / "model")
 
 
 def test_a_pickle_is_refused(tmp_path):

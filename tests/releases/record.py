@@ -9,13 +9,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import redis
+from PIL import Image
 
 from benchmarks.cluster import EXAMPLE, Cluster, wait_until
 from certmatch import Client
-from tests.helpers import SOLVERS, write_coco
+from tests.helpers import LEFT, POINTS_A, SOLVERS
 from tests.releases.release import RECORDED, RELEASED_PLUG_INS, Release, recorded_requests
 
 CENTURY = 100 * 365 * 24 * 3600
+
+
+def write_coco(folder):
+    """A user's own data set: 20 crops of the example's left image, with eight labelled corners."""
+    Image.open(LEFT).save(folder / "photo.png")
+    document = {"categories": [{"id": 1, "name": "bike"}], "images": [], "annotations": []}
+    for number in range(20):
+        document["images"].append({"id": number, "file_name": "photo.png"})
+        flat = [value for point in POINTS_A[:8] for value in (*point, 2)]
+        box = [number % 3 * 5, number % 2 * 15, 350, 225]
+        document["annotations"].append({"image_id": number, "category_id": 1, "keypoints": flat, "bbox": box})
+    (folder / "keypoints.json").write_text(json.dumps(document))
+    return folder / "keypoints.json"
 
 
 def record_checkpoints(release, folder):

@@ -7,13 +7,26 @@ import pytest
 
 from benchmarks.cluster import EXAMPLE
 from certmatch_app.cli import batch, main
+from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
+from certmatch_worker.engine.in_process import InProcess
 from tests.releases.record import results_of
 from tests.releases.release import CHECKPOINTS, RECORDED, as_released, recorded, recorded_requests
 
 
+def comparable(result):
+    """A model with no weights now has a checkpoint for its confidence, and an old checkpoint lacks that."""
+    if result.provenance.model in ("transport", *CLASSIC_SOLVERS):
+        result.provenance.weights_sha256 = None
+    result.warnings = [one for one in result.warnings if "has no confidence" not in one]
+    return as_released(result.model_dump(mode="json"))
+
+
 def test_every_recorded_result_is_the_same(engine, release, tmp_path):
     requests, expected = recorded_requests(), json.loads(recorded("results.json"))
-    results = {name: as_released(engine.run(one).model_dump(mode="json")) for name, one in requests.items()}
+    shipped = {path.stem: path for path in (release.folder / "models/weights").iterdir()}
+    with_its_weights = InProcess(dict(engine.settings) | {"models": CHECKPOINTS | shipped})
+    with_its_weights.shelf.loader = engine.shelf.loader
+    results = {name: comparable(with_its_weights.run(one)) for name, one in requests.items()}
     # Another kind of CPU rounds differently, and may break a tie in the votes the other way.
     if differing := {name: one for name, one in requests.items() if results[name] != expected[name]}:
         used = {one.model: CHECKPOINTS[one.model] for one in differing.values() if one.model in CHECKPOINTS}

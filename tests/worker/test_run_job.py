@@ -124,7 +124,9 @@ def test_pixel_noise_has_its_own_frame_and_no_point_radii(run):
     radii = result.certificate.radii
     assert radii.joint == pytest.approx(0.1 * norm.ppf(0.001 ** (1 / 10)))
     assert (partners(result), radii.per_point, radii.a.volume) == (TRUTH, None, None)
-    assert "224 x 224" in result.noise.unit
+    assert "336 x 336" in result.noise.unit
+    plain = run(samples=0)
+    assert [match.confidence for match in result.matches] == [match.confidence for match in plain.matches]
 
 
 def test_under_pixel_noise_the_matcher_never_sees_the_clean_images(run, engine, monkeypatch):

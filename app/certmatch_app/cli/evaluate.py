@@ -1,4 +1,5 @@
 import json
+import sys
 from argparse import Namespace
 from statistics import mean
 
@@ -7,11 +8,20 @@ from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import class_pairs
 from certmatch_models.evaluation.plot import plot_certified_accuracy
 from certmatch_models.evaluation.scores import certified_scores, class_accuracies
+from certmatch_models.training.held_out import digests, trained_on
 
 
 def run(arguments: Namespace) -> None:
     datasets, loaded = [read_dataset(source) for source in arguments.data], load_model(arguments.model)
     model, matcher = loaded.model, loaded.matcher
+    for dataset in datasets:
+        scored = dataset.instances(arguments.split)
+        if known := digests(trained_on(model.description.training, dataset, scored)):
+            print(
+                f"Warning: {model.name} trained on {len(known)} of the {len(digests(scored))} photos scored "
+                f"from {dataset.name}, so these figures flatter it.",
+                file=sys.stderr,
+            )
     scores = certified_scores(certify_sample(arguments, loaded))
     pairs = [
         pair

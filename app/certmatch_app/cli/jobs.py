@@ -21,6 +21,7 @@ FLAGS = (
     "selection_samples",
     "seed",
     "allow_unmatched",
+    "min_confidence",
 )
 
 

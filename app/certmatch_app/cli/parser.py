@@ -60,36 +60,13 @@ def build_parser() -> ArgumentParser:
     batch.add_argument("--concurrency", type=_positive, default=4, help="jobs in flight, with --url")
     _job_flags(batch)
 
-    train = command("train", "Train a model.")
-    _data_flags(train, ["train", "trainval"], model=False)
-    train.add_argument("--out", type=Path, required=True, help="the checkpoint to write")
-    train.add_argument(
-        "--architecture", default="otgm", help="otgm, gmn, pca-gm, cie-h, ngmv2, common or asar"
-    )
-    train.add_argument(
-        "--backbone", default="dinov2-small", help="dinov2-small, dinov2-base, vgg16 or resnet18"
-    )
-    train.add_argument("--steps", type=_positive, default=2000)
-    train.add_argument(
-        "--images", type=_positive, default=700, help="per data set, augmented copies included"
-    )
-    train.add_argument("--warps", type=int, default=120, help="strongly warped copies per data set")
-    train.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="see docs/training.md"
-    )
-
-    calibrate = command(
-        "calibrate", "Search a model's noise on validation pairs, and store it in its checkpoint."
-    )
-    _data_flags(calibrate, ["val"])
-    calibrate.add_argument("--out", type=Path, help="store it in this checkpoint instead")
-    calibrate.add_argument("--pairs", type=_positive, default=100)
-    calibrate.add_argument("--samples", type=_positive, default=100)
-    calibrate.add_argument(
-        "--dense", type=_positive, nargs="*", default=[30, 100], help="point counts, on warps"
-    )
-    calibrate.add_argument(
-        "--pixels", action="store_true", help="search the pixel sigma instead (slow on a CPU)"
+    _train_flags(command("train", "Train a model, or fine-tune one on a few labelled images."))
+    _calibrate_flags(
+        command(
+            "calibrate",
+            "Search a model's noise, fit its confidence or prove its precision, and store that.",
+            "Exits with 3 if --precision could not be proved.",
+        )
     )
 
     evaluate = command("evaluate", "Score a model's accuracy and certificates.")
@@ -97,7 +74,9 @@ def build_parser() -> ArgumentParser:
         "audit", "Attack a model's certificates.", "Exits with 1 if one breaks inside its radius."
     )
     for scoring in (evaluate, audit):
-        _data_flags(scoring, ["test", "val", "train"])
+        scoring.add_argument("model", help=MODEL_HELP)
+        _data_flags(scoring)
+        scoring.add_argument("--split", choices=["test", "val", "train"], default="test")
         scoring.add_argument("--pairs", type=_positive, default=100, help="how many to certify")
         scoring.add_argument(
             "--sigma", type=float, help="in pixels of the 256 x 256 frame (default: the model's)"
@@ -114,6 +93,80 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def _train_flags(train: ArgumentParser) -> None:
+    _data_flags(train)
+    train.add_argument("--split", choices=["train", "trainval"], help="default: train; trainval with --from")
+    train.add_argument("--out", type=Path, required=True, help="the checkpoint to write")
+    train.add_argument(
+        "--from",
+        dest="parent",
+        metavar="MODEL",
+        help="fine-tune this model, then calibrate and score the new one",
+    )
+    train.add_argument("--architecture", help="otgm (the default), gmn, pca-gm, cie-h, ngmv2, common or asar")
+    train.add_argument("--backbone", help="dinov2-small (the default), dinov2-base, vgg16 or resnet18")
+    train.add_argument("--steps", type=_positive, help="default: 2000; 300 with --from")
+    train.add_argument(
+        "--images", type=_positive, default=700, help="per data set, augmented copies included"
+    )
+    train.add_argument(
+        "--warps", type=int, help="strongly warped copies per data set (default: 120; 0 with --from)"
+    )
+    train.add_argument("--without", action="append", default=[], metavar="CLASS", help="leave this class out")
+    train.add_argument(
+        "--training-crop",
+        type=_positive,
+        metavar="PIXELS",
+        help="a smaller crop than the model's, to train faster",
+    )
+    train.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="see docs/training.md"
+    )
+
+
+def _calibrate_flags(calibrate: ArgumentParser) -> None:
+    calibrate.add_argument(
+        "model", nargs="+", help=f"{MODEL_HELP}; several are stand-ins for the one in --out"
+    )
+    _data_flags(calibrate)
+    calibrate.add_argument(
+        "--split",
+        choices=["val", "unseen"],
+        default="val",
+        help="unseen: the classes that a model never trained on",
+    )
+    calibrate.add_argument(
+        "--out", type=Path, help="store it in this checkpoint, or in a new copy of the model"
+    )
+    calibrate.add_argument(
+        "--pairs", type=_positive, default=100, help="for the noise; confidence takes ten times as many"
+    )
+    calibrate.add_argument("--samples", type=_positive, default=100)
+    calibrate.add_argument(
+        "--dense", type=_positive, nargs="*", default=[30, 100], help="point counts, on warps"
+    )
+    calibrate.add_argument(
+        "--objective",
+        choices=["guaranteed", "paper"],
+        default="guaranteed",
+        help="the radius that is guaranteed, or CR-OSRS's volume",
+    )
+    instead = calibrate.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--pixels", action="store_true", help="search the pixel sigma instead (slow on a CPU)"
+    )
+    instead.add_argument("--confidence", action="store_true", help="fit the confidence instead")
+    instead.add_argument(
+        "--precision",
+        type=_share,
+        metavar="SHARE",
+        help="find a threshold that guarantees this precision instead",
+    )
+    calibrate.add_argument(
+        "--delta", type=_share, default=0.05, help="the accepted chance of a false guarantee"
+    )
+
+
 def _job_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--url", help="a running service (default: in this process); key in CERTMATCH_API_KEY"
@@ -126,13 +179,11 @@ def _job_flags(parser: ArgumentParser) -> None:
     for name in ("samples", "selection-samples", "seed"):
         parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")
+    parser.add_argument("--min-confidence", type=float, help="of a trusted match (default: the model's)")
 
 
-def _data_flags(parser: ArgumentParser, splits: list[str], model: bool = True) -> None:
-    if model:
-        parser.add_argument("model", help=MODEL_HELP)
+def _data_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--data", action="append", required=True, help=DATA_HELP)
-    parser.add_argument("--split", choices=splits, default=splits[0])
     parser.add_argument("--seed", type=int, default=0)
 
 
@@ -140,3 +191,9 @@ def _positive(text: str) -> int:
     if int(text) < 1:
         raise ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def _share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise ArgumentTypeError("must lie between 0 and 1, as 0.9 does")
+    return float(text)

@@ -1,7 +1,11 @@
 """What `train`, `calibrate`, `evaluate` and `audit` share."""
 
 from argparse import Namespace
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from certmatch.request import Noise, Options
 from certmatch_models.catalogue.entries import Model
@@ -30,6 +34,27 @@ def load_model(name: str, shelf: Shelf | None = None) -> LoadedModel:
     if not Path(name).is_file():
         raise ValueError(f"{name} is neither a checkpoint nor one of {', '.join(shelf.entries)}")
     return shelf.loader.load(Model.from_checkpoint(Path(name).stem, Path(name)))
+
+
+def check_out(path: Path) -> None:
+    """Before the work, so that none is lost."""
+    if not path.parent.is_dir() or path.is_dir():
+        raise ValueError(f"{path} must be a file in a folder that exists")
+
+
+def settings_from(arguments: Namespace, *defaults: Any) -> list[Any]:
+    """Each of those dataclasses, with what --steps, --seed and --set change."""
+    chosen = {"seed": arguments.seed} | ({"steps": arguments.steps} if arguments.steps else {})
+    chosen |= dict(item.partition("=")[::2] for item in arguments.set)
+    known = [name for one in defaults for name in asdict(one)]
+    if unknown := [name for name in chosen if name not in known]:
+        raise ValueError(f"unknown setting {', '.join(unknown)}; there are {', '.join(known)}")
+    return [
+        TypeAdapter(type(one)).validate_python(
+            {name: chosen.get(name, old) for name, old in asdict(one).items()}
+        )
+        for one in defaults
+    ]
 
 
 def certify_sample(arguments: Namespace, loaded: LoadedModel) -> list[CertifiedPair]:

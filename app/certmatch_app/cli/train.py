@@ -1,50 +1,53 @@
 from argparse import Namespace
-from dataclasses import asdict, fields, replace
-from typing import Any
+from dataclasses import asdict, replace
 
-from pydantic import TypeAdapter
-
-from certmatch_app.cli.research import caching_shelf
+from certmatch_app.cli import fine_tune
+from certmatch_app.cli.research import caching_shelf, check_out, settings_from
+from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
+from certmatch_models.catalogue.checkpoint import Sight
 from certmatch_models.catalogue.entries import ABILITIES, MAX_POINTS
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.matchers.architectures import ARCHITECTURES, save_network
-from certmatch_models.training.corpus import build_corpus
+from certmatch_models.training.corpus import Eye, build_corpus
+from certmatch_models.training.held_out import CLASSES, TRAINED_ON, digests
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
 
+WARPS = 120
+
 
 def run(arguments: Namespace) -> None:
-    if arguments.architecture not in ARCHITECTURES:
-        raise ValueError(
-            f"unknown architecture {arguments.architecture!r}; choose from {', '.join(ARCHITECTURES)}"
-        )
-    architecture = ARCHITECTURES[arguments.architecture]
-    chosen = {"steps": arguments.steps, "seed": arguments.seed} | dict(
-        item.partition("=")[::2] for item in arguments.set
-    )
-    shape, settings = _take(architecture.Settings, chosen), _take(TrainingSettings, chosen)
-    abilities = ABILITIES[arguments.architecture]
+    check_out(arguments.out)
+    if arguments.parent:
+        fine_tune.run(arguments)
+        return
+    name, split = arguments.architecture or "otgm", arguments.split or "train"
+    if name not in ARCHITECTURES:
+        raise ValueError(f"unknown architecture {name!r}; choose from {', '.join(ARCHITECTURES)}")
+    architecture, abilities = ARCHITECTURES[name], ABILITIES[name]
+    shape, settings, sight = settings_from(arguments, architecture.Settings(), TrainingSettings(), Sight())
     settings = replace(settings, partial_share=settings.partial_share * abilities.allow_unmatched)
-    if chosen:
-        known = ", ".join([*asdict(shape), *asdict(settings)])
-        raise ValueError(f"unknown setting {', '.join(chosen)}; there are {known}")
-    if not arguments.out.parent.is_dir() or arguments.out.is_dir():
-        raise ValueError(f"{arguments.out} must be a file in a folder that exists")
 
     datasets = [read_dataset(source) for source in arguments.data]
-    backbone = caching_shelf().loader.backbone(arguments.backbone)
+    classes = {instance.category for one in datasets for instance in one.instances(split)}
+    if not set(arguments.without) < classes:
+        raise ValueError(f"--without must name some, but not all, of {', '.join(sorted(classes))}")
+    classes -= set(arguments.without)
+    backbone = caching_shelf().loader.backbone(arguments.backbone or DEFAULT_BACKBONE)
+    eye = Eye(backbone, replace(sight, crop_size=arguments.training_crop or sight.crop_size))
     # Warps teach dense points, which are beyond a solver with a point limit.
-    warps = arguments.warps if abilities.max_points == MAX_POINTS else 0
+    warps = (WARPS if arguments.warps is None else arguments.warps) * (abilities.max_points == MAX_POINTS)
+    # Classes are left out after the features are made, so that every choice of them shares the cache.
     corpora = [
-        build_corpus(one.instances(arguments.split), backbone, arguments.images, warps) for one in datasets
+        build_corpus(one.instances(split), eye, arguments.images, warps).only(lambda i: i.category in classes)
+        for one in datasets
+        if any(instance.category in classes for instance in one.instances(split))
     ]
     network = train(lambda: architecture(backbone.spec.widths, shape), corpora, settings)
-    record = {"data": [one.name for one in datasets], "split": arguments.split, "images": arguments.images}
-    save_network(arguments.out, network, backbone, record | {"warps": warps} | asdict(settings))
-    print(f"Wrote {arguments.out}. Next, search its noise with `certmatch calibrate`.")
 
-
-def _take(kind: Any, chosen: dict[str, Any]) -> Any:
-    """Settings of that dataclass from the chosen values, which leave `chosen`."""
-    own = {field.name: chosen.pop(field.name) for field in fields(kind) if field.name in chosen}
-    return TypeAdapter(kind).validate_python(own)
+    photos = digests([one.source for corpus in corpora for one in corpus.objects if one.source])
+    record = {"data": [one.name for one in datasets], "split": split, "images": arguments.images}
+    record |= {"warps": warps, "training_crop": eye.sight.crop_size, **asdict(settings)}
+    record |= {CLASSES: sorted(classes), TRAINED_ON: sorted(photos)}
+    save_network(arguments.out, network, backbone, record, sight=sight)
+    print(f"Wrote {arguments.out}. Next, search its noise and fit its confidence with `certmatch calibrate`.")

@@ -7,15 +7,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
+from certmatch.request import first_input_error
 from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
 
-FORMAT_VERSION = 1
-BACKBONE_HASH = "backbone_sha256"  # a key of `training`, where release 0.1 lets unknown keys pass
+FORMAT_VERSION = 2  # version 1 lacks `sight`, `confidence` and `guarantee`, and their defaults stand in
+BACKBONE_HASH = "backbone_sha256"  # a key of `training`
 
 
+@dataclass(frozen=True)
+class Sight:
+    """How a model looks at an image. None of it costs anything for each keypoint sample."""
+
+    crop_size: int | None = None  # in pixels; None is the backbone's own
+    smoothing: float = 0.0  # of the feature map: a Gaussian's standard deviation, in cells
+    turns: bool = False  # one image may be turned by quarters, to stand as the other does
+
+
+@with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Description:
     backbone: str | None
@@ -23,6 +36,12 @@ class Description:
     settings: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     noise: DefaultNoise = DefaultNoise()
+    sight: Sight = Sight()
+    confidence: ConfidenceWeights | None = None
+    guarantee: Guarantee | None = None
+
+
+DESCRIPTION = TypeAdapter(Description)
 
 
 def save_checkpoint(path: Path, description: Description, weights: dict[str, np.ndarray]) -> None:
@@ -43,12 +62,11 @@ def read_description(path: Path) -> Description:
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; upgrade certmatch to open it")
     try:
-        noise = header.pop("noise")
-        noise |= {key: tuple(noise[key]) for key in ("counts", "sigmas")}
-        return Description(**header, noise=DefaultNoise(**noise))
-    except (KeyError, TypeError) as error:
+        return DESCRIPTION.validate_python(header)
+    except ValidationError as error:
+        cause = first_input_error(error)
         raise ValueError(
-            f"{path} has a header that is damaged, or from a later certmatch: {error}"
+            f"{path} has a header that is damaged, or from a later certmatch: {cause}"
         ) from error
 
 

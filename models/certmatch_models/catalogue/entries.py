@@ -17,6 +17,8 @@ MAX_POINTS = 512
 ENTRY_POINT_GROUP = "certmatch.matchers"
 RELEASED_IMPORTS = ("models.matcher", "models.pairwise", "models.default_noise")
 CLASSIC_SOLVERS = ("rrwm", "ipfp", "sm")
+# The first four have no weights, and their checkpoints hold only their confidence.
+BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", "otgm")
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,19 @@ class Model:
     def is_shipped(self) -> bool:
         return self.checkpoint is not None and self.checkpoint.parent == SHIPPED
 
+    @property
+    def crop_size(self) -> int | None:
+        if self.plug_in:
+            size = getattr(self.plug_in, "crop_size", None)
+            return size if isinstance(size, int) else None  # a property is known only to an instance
+        backbone = backbone_spec(self.description.backbone or DEFAULT_BACKBONE)
+        return self.description.sight.crop_size or backbone.crop_size
+
     def backbone_hash(self, stated: Mapping[str, str]) -> str | None:
         """Of the backbone file that it was made for: its own record, or the operator's word, or the pin."""
         name = self.description.backbone or DEFAULT_BACKBONE
         pin, trusted = backbone_spec(name).pin, None if self.is_shipped else stated.get(name)
         return self.description.training.get(BACKBONE_HASH) or trusted or (pin.file_hash if pin else None)
-
-    @classmethod
-    def untrained(cls, name: str) -> "Model":
-        return cls(name, Description(DEFAULT_BACKBONE, name), ABILITIES[name])
 
     @classmethod
     def from_checkpoint(cls, name: str, path: Path) -> "Model":
@@ -94,27 +100,23 @@ class Entry:
 
     @property
     def is_built_in(self) -> bool:
-        return self.plug_in is None and (self.checkpoint is None or self.checkpoint.parent == SHIPPED)
+        return self.checkpoint is not None and self.checkpoint.parent == SHIPPED
 
     def read(self) -> Model:
-        if self.plug_in is not None:
-            return Model.from_plug_in(self.name, self.plug_in)
         if self.checkpoint:
             return Model.from_checkpoint(self.name, self.checkpoint)
-        return Model.untrained(self.name)
+        return Model.from_plug_in(self.name, self.plug_in or "")
 
 
 def catalogue(
     checkpoints: Mapping[str, Path] | None = None, plug_ins: Mapping[str, str] | None = None
 ) -> dict[str, Entry]:
     """The built-in models, then the user's own checkpoints and matchers, by name."""
-    paths = {path.stem: path for path in sorted(SHIPPED.glob("*.safetensors"))} | dict(checkpoints or {})
+    paths = {name: SHIPPED / f"{name}.safetensors" for name in BUILT_IN} | dict(checkpoints or {})
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return (
-        {name: Entry(name) for name in ("transport", *CLASSIC_SOLVERS)}
-        | {name: Entry(name, checkpoint=path) for name, path in paths.items()}
-        | {name: Entry(name, plug_in=where) for name, where in {**installed, **(plug_ins or {})}.items()}
-    )
+    return {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
+        name: Entry(name, plug_in=where) for name, where in {**installed, **(plug_ins or {})}.items()
+    }
 
 
 def _import_advice(error: BaseException) -> str:

@@ -1,7 +1,8 @@
 """The two things that a data set is made of: labelled objects, and pairs of them."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +26,12 @@ class Instance:
     path: Path
     keypoints: np.ndarray
     box: Box | None = None
+    group: str | None = None  # the individual or the recording, where a data set repeats them
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the photo by its bytes, wherever it lies."""
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()[:12]
 
     def photo(self) -> Image.Image:
         return decode_image(self.path.read_bytes(), str(self.path))
@@ -49,6 +56,7 @@ class Pair:
     points_a: Tensor
     points_b: Tensor
     truth: Tensor
+    sources: tuple[Instance, ...] = ()
 
 
 def to_frame(photo: Image.Image, points: np.ndarray, box: Box | None = None) -> tuple[View, np.ndarray]:
@@ -68,12 +76,12 @@ def shuffled_pair(
     order_a, order_b = rng.permutation(len(points_a)), rng.permutation(len(points_b))
     truth = np.full(len(points_a), UNMATCHED)
     truth[:shared] = order_b.argsort()[:shared]
-    tensors = (torch.from_numpy(array) for array in (points_a[order_a], points_b[order_b], truth[order_a]))
-    return Pair(category, a, b, *tensors)
+    at_a, at_b, partners = map(torch.from_numpy, (points_a[order_a], points_b[order_b], truth[order_a]))
+    return Pair(category, a, b, at_a, at_b, partners)
 
 
 def pair_instances(first: Instance, second: Instance, rng: np.random.Generator) -> Pair:
     """Keep the points that both objects have."""
     both = first.labelled & second.labelled
     sides = [(view, points[both]) for view, points in (first.framed, second.framed)]
-    return shuffled_pair(first.category, sides, int(both.sum()), rng)
+    return replace(shuffled_pair(first.category, sides, int(both.sum()), rng), sources=(first, second))

@@ -49,6 +49,7 @@ def read_coco(path: Path) -> Dataset:
     """Every tenth photo is `val`. One file has no held-out test set, so `test` is all of it."""
     document = json.loads(path.read_bytes())
     photos = {image["id"]: path.parent / image["file_name"] for image in document["images"]}
+    groups = {image["id"]: str(image["group"]) for image in document["images"] if "group" in image}
     held_out = set(list(photos)[VALIDATION_EVERY - 1 :: VALIDATION_EVERY])
     names = {category["id"]: category["name"] for category in document["categories"]}
     splits: dict[str, list[Instance]] = {"train": [], "val": [], "test": []}
@@ -62,6 +63,7 @@ def read_coco(path: Path) -> Dataset:
             photos[annotation["image_id"]],
             np.where(triples[:, 2:] > 0, triples[:, :2], np.nan),
             (x, y, x + width, y + height) if width and height else None,
+            groups.get(annotation["image_id"]),
         )
         splits["val" if annotation["image_id"] in held_out else "train"].append(instance)
         splits["test"].append(instance)

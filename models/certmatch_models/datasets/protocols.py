@@ -7,10 +7,18 @@ from itertools import combinations
 import numpy as np
 import torch
 
-from certmatch_models.datasets.instances import Instance, Pair, pair_instances
+from certmatch_models.datasets.instances import FRAME, Instance, Pair, pair_instances, shuffled_pair
 from certmatch_models.datasets.layouts import Dataset
-from certmatch_models.datasets.warps import warp_pair
+from certmatch_models.datasets.warps import turning, warp_image, warp_pair, warp_points
+from certmatch_models.features.view import View
 from certmatch_models.matchers.protocol import UNMATCHED
+
+
+def by_category(instances: list[Instance]) -> dict[str, list[Instance]]:
+    members = defaultdict(list)
+    for instance in instances:
+        members[instance.category].append(instance)
+    return members
 
 
 def class_pairs(
@@ -22,13 +30,9 @@ def class_pairs(
     min_shared: int = 2,
 ) -> list[Pair]:
     """All pairs within each class, or `per_class` of them at random."""
-    rng = np.random.default_rng(seed)
-    members: dict[str, list[Instance]] = defaultdict(list)
-    for instance in dataset.instances(split):
-        if instance.labelled.sum() >= min_points:
-            members[instance.category].append(instance)
-    pairs = []
-    for category, instances in members.items():
+    rng, pairs = np.random.default_rng(seed), []
+    enough = [instance for instance in dataset.instances(split) if instance.labelled.sum() >= min_points]
+    for category, instances in by_category(enough).items():
         if split in dataset.listed_pairs:
             candidates = [pair for pair in dataset.listed_pairs[split] if pair[0].category == category]
         else:
@@ -42,7 +46,10 @@ def class_pairs(
 def warp_pairs(instances: list[Instance], seed: int = 0, corners: int | None = None) -> list[Pair]:
     """Each photo against a warped copy; see `warp_pair`."""
     photos = {instance.path: instance for instance in instances}.values()
-    return [warp_pair(one.photo(), np.random.default_rng([seed, i]), corners) for i, one in enumerate(photos)]
+    pairs = (
+        warp_pair(one.photo(), np.random.default_rng([seed, i]), corners) for i, one in enumerate(photos)
+    )
+    return [replace(pair, sources=(one,)) for pair, one in zip(pairs, photos, strict=True)]
 
 
 def with_points_dropped(pairs: list[Pair], dropped: int) -> list[Pair]:
@@ -56,6 +63,53 @@ def with_points_dropped(pairs: list[Pair], dropped: int) -> list[Pair]:
         else:
             result.append(replace(pair, points_a=pair.points_a[:-dropped], truth=pair.truth[:-dropped]))
     return result
+
+
+def with_strays(pairs: list[Pair], strays: int, seed: int = 0) -> list[Pair]:
+    """Pairs whose points all have partners, with random points added to both sides."""
+    rng, result = np.random.default_rng(seed), []
+    for pair in pairs:
+        labelled = (pair.a, pair.points_a), (pair.b, pair.points_b[pair.truth])
+        sides = [(view, np.vstack([points, rng.uniform(0, FRAME, (strays, 2))])) for view, points in labelled]
+        result.append(shuffled_pair(pair.category, sides, len(pair.truth), rng))
+    return result
+
+
+def with_b_turned(pairs: list[Pair], seed: int = 0) -> list[Pair]:
+    """Each pair's second image at a random angle, and shrunk until its corners fit."""
+    rng, result = np.random.default_rng(seed), []
+    for pair in pairs:
+        homography = turning(FRAME, rng.uniform(0, 2 * np.pi))
+        points = torch.from_numpy(warp_points(pair.points_b.numpy(), homography))
+        result.append(
+            replace(
+                pair, category="turned", b=View.whole(warp_image(pair.b.image, homography)), points_b=points
+            )
+        )
+    return result
+
+
+def unrelated_pairs(datasets: list[list[Instance]], count: int, seed: int = 0) -> list[Pair]:
+    """Objects of different categories, from different data sets, since one set's categories are often alike.
+    Each keeps its own points, and none has a partner."""
+    rng, pairs = np.random.default_rng(seed), []
+    kinds = [(index, members) for index, one in enumerate(datasets) for members in by_category(one).values()]
+    apart = [(a, b) for (i, a), (j, b) in combinations(kinds, 2) if i != j and a[0].category != b[0].category]
+    for choice in rng.integers(len(apart), size=count) if apart else []:
+        chosen = [members[rng.integers(len(members))] for members in apart[choice]]
+        sides = [(one.framed[0], one.framed[1][one.labelled]) for one in chosen]
+        pairs.append(shuffled_pair("unrelated", sides, 0, rng))
+    return pairs
+
+
+def disjoint_pairs(instances: list[Instance], seed: int = 0) -> list[Pair]:
+    """As many pairs of one category as there can be with no photo in two of them, nor twice in one."""
+    rng, pairs = np.random.default_rng(seed), []
+    one_a_photo = {instances[i].digest: instances[i] for i in rng.permutation(len(instances))}
+    for members in by_category(list(one_a_photo.values())).values():
+        couples = zip(members[::2], members[1::2], strict=False)
+        pairs += [pair_instances(a, b, rng) for a, b in couples if (a.labelled & b.labelled).sum() >= 2]
+    return pairs
 
 
 def balanced_pairs(datasets: list[Dataset], split: str, count: int, seed: int = 0) -> list[Pair]:

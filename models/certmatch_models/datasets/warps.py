@@ -19,6 +19,14 @@ def random_homography(size: tuple[int, int], rng: np.random.Generator, strength:
     return estimate_transform("projective", corners, moved).params
 
 
+def turning(side: int, angle: float) -> np.ndarray:
+    """(3, 3), on the pixels of a square: a turn about its middle, shrunk so that its corners stay inside."""
+    cos, sin = np.array([np.cos(angle), np.sin(angle)]) / (abs(np.cos(angle)) + abs(np.sin(angle)))
+    return np.array(
+        [[cos, -sin, (1 - cos + sin) * side / 2], [sin, cos, (1 - cos - sin) * side / 2], [0, 0, 1]]
+    )
+
+
 def warp_image(image: Image.Image, homography: np.ndarray) -> Image.Image:
     inverse = np.linalg.inv(homography)
     coefficients = (inverse / inverse[2, 2]).ravel()[:8].tolist()

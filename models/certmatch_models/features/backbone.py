@@ -19,7 +19,6 @@ from certmatch_models.catalogue.backbones import (
 )
 from certmatch_models.features.cache import FeatureCache
 from certmatch_models.features.onednn import use_onednn
-from certmatch_models.features.view import View
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -51,12 +50,13 @@ class Backbone:
         layers = self._cnn_layers(crops) if self.spec.is_cnn else self._transformer_layers(crops)
         return torch.cat(layers, dim=-1)
 
-    def feature_map(self, view: View) -> Tensor:
-        """The view's map, computed once per content and box."""
-        return self.cached_map(view.crop(self.spec.crop_size))
+    def cached(self, crops: Tensor) -> Tensor:
+        """As `encode`, but computed once for each batch's content."""
+        return self._cache.get(crops, lambda: self.encode(crops))
 
-    def cached_map(self, crop: Tensor) -> Tensor:
-        return self._cache.get(crop, lambda: self.encode(crop[None])[0])
+    def deepest(self, maps: Tensor) -> Tensor:
+        """The channels of the deepest layer."""
+        return maps[..., -self.spec.widths[-1] :]
 
     def _transformer_layers(self, crops: Tensor) -> list[Tensor]:
         network: Any = self.network

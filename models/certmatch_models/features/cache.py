@@ -22,9 +22,9 @@ class FeatureCache:
         self._recent: OrderedDict[str, Tensor] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, crop: Tensor, encode: Callable[[], Tensor]) -> Tensor:
-        """The map (rows, columns, channels) of a crop (3, size, size) on the CPU."""
-        key = hashlib.sha256(crop.contiguous().numpy().data).hexdigest()
+    def get(self, crops: Tensor, encode: Callable[[], Tensor]) -> Tensor:
+        """The maps (batch, rows, columns, channels) of crops (batch, 3, size, size) on the CPU."""
+        key = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
         with self._lock:
             if key not in self._recent:
                 self._recent[key] = self._read_or_encode(key, encode)
@@ -42,4 +42,5 @@ class FeatureCache:
             with NamedTemporaryFile(dir=self.folder, delete=False) as partial:
                 partial.write(save({"map": encode().cpu()}))
             Path(partial.name).replace(path)
-        return load_file(path)["map"].to(self.device)
+        maps = load_file(path)["map"].to(self.device)
+        return maps.view(-1, *maps.shape[-3:])  # release 0.1 stored no batch axis

@@ -33,7 +33,7 @@ ARCHITECTURES: dict[str, type[Trainable]] = {
 
 def build_network(model: Model, widths: tuple[int, ...]) -> Network:
     name = model.description.architecture
-    if model.checkpoint is None:
+    if name not in ARCHITECTURES or model.checkpoint is None:
         return Classic(widths[-1], name) if name in CLASSIC_SOLVERS else TrainingFree(widths[-1])
     weights = read_weights(model.checkpoint, model.weights_hash)
     try:
@@ -44,8 +44,12 @@ def build_network(model: Model, widths: tuple[int, ...]) -> Network:
     return network
 
 
-def save_network(path: Path, network: Trainable, backbone: Backbone, training: dict[str, Any]) -> None:
+def save_network(
+    path: Path, network: Trainable, backbone: Backbone, training: dict[str, Any], **described: Any
+) -> None:
+    """`described` are further fields of the checkpoint's `Description`."""
     name = next(name for name, kind in ARCHITECTURES.items() if type(network) is kind)
     weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in network.state_dict().items()}
     training = training | {BACKBONE_HASH: backbone.file_hash}
-    save_checkpoint(path, Description(backbone.name, name, asdict(network.settings), training), weights)
+    description = Description(backbone.name, name, asdict(network.settings), training, **described)
+    save_checkpoint(path, description, weights)

@@ -49,5 +49,6 @@ class Loader:
             return LoadedModel(model, model.plug_in(self.device), device)
         name = model.description.backbone or DEFAULT_BACKBONE
         backbone = self.backbone(name, model.backbone_hash(self.backbone_hashes))
-        matcher = NetworkMatcher(backbone, build_network(model, backbone.spec.widths))
+        network, description = build_network(model, backbone.spec.widths), model.description
+        matcher = NetworkMatcher(backbone, network, description.sight, description.confidence)
         return LoadedModel(model, matcher, device, backbone)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 PROJECTION_SCALE = 0.5  # of a head's first layer, on backbone features
@@ -15,6 +16,11 @@ class Graph:
 
     features: tuple[Tensor, ...]
     points: Tensor
+
+    @classmethod
+    def joined(cls, batches: list["Graph"]) -> "Graph":
+        features = tuple(map(torch.cat, zip(*(one.features for one in batches), strict=True)))
+        return cls(features, torch.cat([one.points for one in batches]))
 
     def __getitem__(self, samples: slice) -> "Graph":
         return Graph(tuple(one[samples] for one in self.features), self.points[samples])

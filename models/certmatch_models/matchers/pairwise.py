@@ -9,31 +9,32 @@ from torch import Tensor
 
 from certmatch_models.catalogue.entries import MAX_POINTS
 from certmatch_models.features.view import View
-from certmatch_models.matchers.prepared import Prepared, PreparedFunction
-from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.matchers.protocol import UNMATCHED, Judgement, MatchPoints
 
 PairFunction = Callable[[View, np.ndarray, View, np.ndarray], Any]
+Judge = Callable[[View, np.ndarray, View, np.ndarray, np.ndarray], Judgement]
 
 
-def pairwise(function: PairFunction) -> type:
+def pairwise(function: PairFunction, judge: Judge | None = None) -> type:
     """Make a matcher class of `function(a, points_a, b, points_b)`.
 
     Points are (n, 2) and (m, 2) in pixels, and noise may have pushed them off the image. The answer lists
     the partner in b of each of a's points, -1 for none, or is an (n, m) matrix of 0 and 1.
+    `judge(a, points_a, b, points_b, partners)` is called once, with the clean points and the final match.
     """
 
     class Pairwise:
         max_points = MAX_POINTS
 
         def __init__(self, device: str) -> None:
-            pass
+            self.judge = judge
 
-        def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> Prepared:
+        def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> MatchPoints:
             def match(points_a: Tensor, points_b: Tensor) -> Tensor:
                 samples = zip(points_a.cpu().numpy(), points_b.cpu().numpy(), strict=True)
                 return torch.from_numpy(np.stack([_partners(function, a, p, b, q) for p, q in samples]))
 
-            return PreparedFunction(match)
+            return match
 
     return Pairwise
 

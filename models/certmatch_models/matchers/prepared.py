@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from certmatch_models.matchers.protocol import UNMATCHED, MatchPoints
+from certmatch_models.features.view import View
+from certmatch_models.matchers.protocol import UNMATCHED, Judgement, Matcher, MatchPoints
 
 
 class Prepared(ABC):
@@ -17,25 +19,46 @@ class Prepared(ABC):
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """As `MatchPoints`."""
 
+    @abstractmethod
+    def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
+        """Of partners (n,) among the clean points (n, 2) and (m, 2), in pixels. It must change no match."""
+
     def match_once(self, points_a: Tensor, points_b: Tensor) -> np.ndarray:
         """Points (n, 2) and (m, 2) in pixels to partners (n,), with no noise."""
         answer = self(points_a[None], points_b[None])
         return valid_or_unmatched(answer, 1, len(points_a), len(points_b))[0].cpu().numpy()
 
 
-@dataclass(frozen=True)
-class PreparedFunction(Prepared):
-    """A plug-in's plain function, which can only match."""
+@dataclass
+class Deferred(Prepared):
+    """Any matcher, a plug-in too, which meets the images only once it is asked about them."""
 
-    match: MatchPoints
+    matcher: Matcher
+    views: tuple[View, View]
+    allow_unmatched: bool = False
+
+    @cached_property
+    def _match(self) -> MatchPoints:
+        return self.matcher.prepare(*self.views, self.allow_unmatched)
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
-        return self.match(points_a, points_b)
+        return self._match(points_a, points_b)
+
+    def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
+        if isinstance(self.matcher, PreparingMatcher):
+            assert isinstance(self._match, Prepared)
+            return self._match.judge(points_a, points_b, partners)
+        if judge := getattr(self.matcher, "judge", None):
+            a, b = (side.cpu().numpy().copy() for side in (points_a, points_b))
+            return judge(self.views[0], a, self.views[1], b, partners.copy())
+        return None
 
 
-def as_prepared(match: MatchPoints) -> Prepared:
-    """Of whatever a matcher's `prepare` returned."""
-    return match if isinstance(match, Prepared) else PreparedFunction(match)
+class PreparingMatcher(ABC):
+    """A matcher of ours."""
+
+    @abstractmethod
+    def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> Prepared: ...
 
 
 def valid_or_unmatched(partners: Tensor, samples: int, n: int, m: int) -> Tensor:

@@ -1,8 +1,10 @@
 """The protocol through which certification sees a matcher."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from certmatch_models.features.view import View
@@ -18,6 +20,12 @@ depend on that sample alone.
 
 MatchCrops = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 """`PixelMatcher.match_crops`, with its last argument bound."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    confidence: ArrayLike  # (n,): for each of a's points, the probability that its partner is right
+    related: float | None = None  # the probability that the images show one scene, or one kind of thing
 
 
 class Matcher(Protocol):

@@ -1,7 +1,7 @@
 """Random training batches: dropout views of two objects or of a warped image, with noise on the points."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,11 +11,11 @@ from certmatch_models.certify.noise import correlate
 from certmatch_models.datasets.instances import FRAME
 from certmatch_models.features.lookup import neighbouring_cells
 from certmatch_models.matchers.network import Truth
-from certmatch_models.training.corpus import Corpus, Example
+from certmatch_models.training import distortions
+from certmatch_models.training.corpus import Corpus, Example, turn_between
 from certmatch_models.training.settings import TrainingSettings
 
-NODES_PER_BATCH = 96
-DISPLACEMENT = 0.15  # of the box, for a corrupted label
+MOST_TURN = np.radians(60)  # between two objects that the matcher has turned to stand alike
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,11 @@ class Batch:
 class BatchSource:
     def __init__(self, corpus: Corpus, settings: TrainingSettings, rng: np.random.Generator) -> None:
         self.settings, self.rng, self.twins = settings, rng, corpus.twins
+        self.at_any_angle = corpus.at_any_angle
         self.classes: dict[str, list[Example]] = defaultdict(list)
         for example in corpus.objects:
-            points = corrupt(example.points, settings.corrupted, rng)
-            self.classes[example.category].append(Example(example.category, example.feature_map, points))
+            points = distortions.corrupt(example.points, settings.corrupted, rng)
+            self.classes[example.category].append(replace(example, points=points))
         self.most_shared = int(np.quantile([len(self._two_objects(0)[2]) for _ in range(200)], 0.9))
         if self.most_shared < 2:
             raise ValueError("training needs objects of one category that share at least two labelled points")
@@ -47,7 +48,9 @@ class BatchSource:
         if self.rng.random() < 0.3:
             shared = self.most_shared
         return self._batch(
-            [self._two_objects(shared) for _ in range(NODES_PER_BATCH // shared + 1)], shared, False
+            [self._two_objects(shared) for _ in range(self.settings.batch_points // shared + 1)],
+            shared,
+            False,
         )
 
     def warps(self) -> Batch:
@@ -56,18 +59,25 @@ class BatchSource:
         # Corners come first in a twin's points, and cluster as a detector's do.
         sizes = [self.rng.choice([2 * shared, len(a.points)]) for a, _ in chosen]
         pairs = [(a, b, self.rng.permutation(size)) for (a, b), size in zip(chosen, sizes, strict=True)]
-        return self._batch(pairs[: NODES_PER_BATCH // shared + 1], shared, True)
+        return self._batch(pairs[: self.settings.batch_points // shared + 1], shared, True)
 
     def _two_objects(self, at_least: int) -> tuple[Example, Example, np.ndarray]:
         while True:
             members = list(self.classes.values())[self.rng.integers(len(self.classes))]
             a, b = (members[i] for i in self.rng.integers(len(members), size=2))
             both = np.flatnonzero(~np.isnan(a.points + b.points).any(axis=1))
+            if self.at_any_angle and turn_between(a.points, b.points) > MOST_TURN:
+                continue
             if len(both) >= at_least:
                 return a, b, self.rng.permutation(both)
 
     def _batch(self, pairs: list[tuple[Example, Example, np.ndarray]], count: int, same_scene: bool) -> Batch:
         rng, settings = self.rng, self.settings
+        labels = np.array([[a.points[order[:count]], b.points[order[:count]]] for a, b, order in pairs])
+        labels = labels.swapaxes(0, 1)
+        if settings.in_between_share and not same_scene and rng.random() < settings.in_between_share:
+            labels = distortions.with_in_between(labels, int(rng.integers(2, count + 1)), rng)
+            count = labels.shape[2]
         partial = rng.random() < settings.partial_share
         dropped = int(rng.integers(count // 2 + 1)) if rng.random() < settings.node_dropout else 0
         shared = max(count - dropped, 2)
@@ -76,33 +86,18 @@ class BatchSource:
         correlation = rng.uniform(0, settings.correlation)
         features, points = [], []
         for side, size in enumerate((shared, count)):
-            clean = np.stack([pair[side].points[pair[2][:size]] for pair in pairs])  # type: ignore[union-attr]
-            clean = np.concatenate([clean, self._strays(clean, strays[side])], axis=1)
+            clean = labels[side, :, :size]
+            clean = np.concatenate([clean, distortions.strays(clean, strays[side], rng)], axis=1)
             standard = torch.from_numpy(rng.standard_normal((len(pairs), settings.copies, *clean.shape[1:])))
-            noise = correlate(standard, correlation) * torch.from_numpy(sigma)[:, None, None, None]
-            noisy = (torch.from_numpy(clean)[:, None] + noise).float()
+            noisy = clean[:, None] + correlate(standard, correlation).numpy() * sigma[:, None, None, None]
+            read_at = (
+                distortions.misread(noisy, settings.misread_share, rng) if settings.misread_share else noisy
+            )
+            shown = distortions.tilted(noisy, settings.tilt, rng) if settings.tilt else noisy
             maps = [pair[side].feature_map for pair in pairs]  # type: ignore[union-attr]
-            features.append(_features_at(maps, noisy).flatten(0, 1))
-            points.append(noisy.flatten(0, 1))
+            features.append(_features_at(maps, torch.from_numpy(read_at).float()).flatten(0, 1))
+            points.append(torch.from_numpy(shown).float().flatten(0, 1))
         return Batch((features[0], features[1]), (points[0], points[1]), Truth(shared, partial, same_scene))
-
-    def _strays(self, points: np.ndarray, count: int) -> np.ndarray:
-        """Points with no partner (pairs, count, 2): half anywhere, half among the real ones."""
-        shape = (len(points), count, 2)
-        near = self.rng.uniform(points.min(axis=1, keepdims=True), points.max(axis=1, keepdims=True), shape)
-        return np.where(self.rng.random((*shape[:2], 1)) < 0.5, near, self.rng.random(shape))
-
-
-def corrupt(points: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Label noise: that share of points (k, 2) is displaced, or swapped with another point."""
-    points, draw = points.copy(), rng.random(len(points))
-    displaced = draw < share / 2
-    points[displaced] = (points[displaced] + rng.normal(0, DISPLACEMENT, (displaced.sum(), 2))).clip(0, 1)
-    # A swap spoils two labels.
-    for first in np.flatnonzero(draw > 1 - share / 4):
-        second = (first + rng.integers(1, len(points))) % len(points)
-        points[[first, second]] = points[[second, first]]
-    return points
 
 
 def _features_at(maps: list[Tensor], points: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
 """A data set's frozen feature maps, with the augmented copies that training draws from."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from PIL import ImageEnhance
 from torch import Tensor
 from tqdm import tqdm
 
+from certmatch_models.catalogue.checkpoint import Sight
 from certmatch_models.datasets.instances import FRAME, Instance
 from certmatch_models.datasets.warps import (
     corners_by_strength,
@@ -18,10 +21,13 @@ from certmatch_models.datasets.warps import (
     warp_points,
 )
 from certmatch_models.features.backbone import Backbone
+from certmatch_models.features.smoothing import smoothed
+from certmatch_models.features.turns import turned_crops, turned_points
 from certmatch_models.features.view import View
 
 MILD_WARP = 0.4
 PIXEL_NOISE_SHARE, PIXEL_NOISE_RANGE = 0.4, (0.1, 0.6)
+TURNED_SHARE = 0.2  # with that share of pairs over a right angle apart, a class lies at any angle
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Example:
     category: str
     feature_map: Tensor
     points: np.ndarray
+    source: Instance | None = None
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,31 @@ class Corpus:
 
     objects: list[Example]
     twins: list[tuple[Example, Example]]
+    at_any_angle: bool = False  # the objects come in all four turns, and only those that stand alike pair up
+
+    def only(self, kept: Callable[[Instance], bool]) -> "Corpus":
+        objects = [one for one in self.objects if one.source and kept(one.source)]
+        twins = [both for both in self.twins if both[0].source and kept(both[0].source)]
+        return Corpus(objects, twins, self.at_any_angle)
 
 
-def build_corpus(
-    instances: list[Instance], backbone: Backbone, images: int = 700, twins: int = 120
-) -> Corpus:
+@dataclass(frozen=True)
+class Eye:
+    """A backbone, looking as a model will."""
+
+    backbone: Backbone
+    sight: Sight = Sight()
+
+    def crop(self, view: View) -> Tensor:
+        return view.crop(self.sight.crop_size or self.backbone.spec.crop_size)
+
+    def example(self, source: Instance, crop: Tensor, points: np.ndarray) -> Example:
+        """A crop (3, size, size), and points (k, 2) in frame pixels."""
+        feature_map = smoothed(self.backbone.cached(crop[None])[0], self.sight.smoothing)
+        return Example(source.category, feature_map.half(), points / FRAME, source)
+
+
+def build_corpus(instances: list[Instance], eye: Eye, images: int = 700, twins: int = 120) -> Corpus:
     """About `images` maps: the best-labelled objects, then mildly warped or pixel-noised copies of them.
 
     Copies are seeded by their file, not by the run, so that every run reuses the cached features.
@@ -52,36 +79,64 @@ def build_corpus(
     rounds = [(chosen[i % len(chosen)], i // len(chosen)) for i in range(images)]
     originals = np.random.default_rng(0).permutation(min(len(chosen), images))
     return Corpus(
-        [_example(one, copy, backbone) for one, copy in tqdm(rounds, "features", disable=None)],
+        [_example(one, copy, eye) for one, copy in tqdm(rounds, "features", disable=None)],
         [
-            _twins(chosen[originals[i % len(chosen)]], i // len(chosen), backbone)
+            _twins(chosen[originals[i % len(chosen)]], i // len(chosen), eye)
             for i in tqdm(range(twins), "warped features", disable=None)
         ],
     )
+
+
+def turned_corpus(instances: list[Instance], eye: Eye, images: int) -> Corpus:
+    """At most `images` maps: objects in all four quarter turns."""
+    objects = []
+    for instance in tqdm(instances[: max(images // 4, 1)], "features", disable=None):
+        view, points = instance.framed
+        for quarters in range(4):
+            at = turned_points(torch.from_numpy(points / FRAME), quarters).numpy() * FRAME
+            objects.append(eye.example(instance, turned_crops(eye.crop(view), quarters), at))
+    return Corpus(objects, [], at_any_angle=True)
+
+
+def lie_at_any_angle(instances: list[Instance]) -> bool:
+    """As things seen from above do, by their labels."""
+    pairs = [(a.keypoints, b.keypoints) for a, b in pairwise(instances) if a.category == b.category]
+    return sum(turn_between(a, b) > np.pi / 2 for a, b in pairs) > TURNED_SHARE * len(pairs)
+
+
+def turn_between(a: np.ndarray, b: np.ndarray) -> float:
+    """Corresponding points (k, 2), NaN if absent, to the angle between them, from 0 to pi. It is 0 where a
+    mirror fits better than any turn, as it does for two animals that face each other."""
+    both = ~np.isnan(a + b).any(axis=1)
+    if both.sum() < 3:
+        return 0.0
+    first, second = ((side[both] - side[both].mean(axis=0)) @ [1, 1j] for side in (a, b))
+    turn, mirror = first.conj() @ second, first @ second
+    return float(abs(np.angle(turn))) if abs(turn) > abs(mirror) else 0.0
 
 
 def _generator(instance: Instance, *key: int) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(f"{instance.category}/{instance.path.name}".encode()), *key])
 
 
-def _example(instance: Instance, copy: int, backbone: Backbone) -> Example:
+def _example(instance: Instance, copy: int, eye: Eye) -> Example:
     view, points = instance.framed
     if not copy:
-        return Example(instance.category, backbone.feature_map(view).half(), points / FRAME)
+        return eye.example(instance, eye.crop(view), points)
     rng = _generator(instance, copy)
     homography = random_homography(view.image.size, rng, MILD_WARP)
     image = ImageEnhance.Color(warp_image(view.image, homography)).enhance(rng.uniform(0, 1.5))
-    crop = View.whole(image).crop(backbone.spec.crop_size)
+    crop = eye.crop(View.whole(image))
     if rng.random() < PIXEL_NOISE_SHARE:
         crop += rng.uniform(*PIXEL_NOISE_RANGE) * torch.from_numpy(
             rng.standard_normal(crop.shape, np.float32)
         )
     points = warp_points(points, homography)
     points[~inside(points, image.size)] = np.nan
-    return Example(instance.category, backbone.cached_map(crop).half(), points / FRAME)
+    return eye.example(instance, crop, points)
 
 
-def _twins(instance: Instance, copy: int, backbone: Backbone) -> tuple[Example, Example]:
+def _twins(instance: Instance, copy: int, eye: Eye) -> tuple[Example, Example]:
     view, _ = instance.framed
     rng = _generator(instance, copy, 1)
     homography = random_homography(view.image.size, rng)
@@ -89,6 +144,6 @@ def _twins(instance: Instance, copy: int, backbone: Backbone) -> tuple[Example, 
     points = points[inside(warp_points(points, homography), view.image.size)]
     warped = View.whole(warp_image(view.image, homography))
     return (
-        Example("warp", backbone.feature_map(view).half(), points / FRAME),
-        Example("warp", backbone.feature_map(warped).half(), warp_points(points, homography) / FRAME),
+        eye.example(instance, eye.crop(view), points),
+        eye.example(instance, eye.crop(warped), warp_points(points, homography)),
     )

@@ -1,6 +1,7 @@
 """The training loop, for every architecture."""
 
 from collections.abc import Callable
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -15,11 +16,12 @@ from certmatch_models.training.settings import TrainingSettings
 
 
 def train(build: Callable[[], Trainable], corpora: list[Corpus], settings: TrainingSettings) -> Trainable:
-    """Each step takes one batch of objects from every corpus, and every other step one of warps."""
+    """Each step takes one batch of objects from each of its corpora, and every other step one of warps."""
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
     network = build().to(corpora[0].objects[0].feature_map.device).train()
     sources = [BatchSource(corpus, settings, rng) for corpus in corpora]
+    in_turn = cycle(sources)
     with_twins = [source for source in sources if source.twins]
     learned = [weights for weights in network.parameters() if weights.requires_grad]
     # Only wide matrices can memorise the training classes.
@@ -36,7 +38,7 @@ def train(build: Callable[[], Trainable], corpora: list[Corpus], settings: Train
         optimiser, settings.learning_rate, settings.steps + 20, pct_start=0.1
     )
     for step in trange(settings.steps, desc="training", disable=None):
-        batches = [source.objects() for source in sources]
+        batches = [source.objects() for source in islice(in_turn, settings.sets_per_step or len(sources))]
         if with_twins and step % 2:
             batches.append(with_twins[step // 2 % len(with_twins)].warps())
         optimiser.zero_grad()

@@ -1,5 +1,7 @@
 """The engine for scores, searches and audits, which bring decoded pairs and read the counts themselves."""
 
+from collections.abc import Sequence
+
 from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.datasets.instances import Pair
@@ -20,3 +22,9 @@ def certifier_of(matcher: Matcher, default_noise: DefaultNoise = NOT_SEARCHED) -
         return CertifiedPair(pair, gather_evidence(plan), noises)
 
     return certify_pair
+
+
+def certifier_for(trials: Sequence[tuple[Matcher, Pair]]) -> Certifier:
+    """For pairs that each have a matcher of their own, as in a cross-validation."""
+    matchers = {id(pair): matcher for matcher, pair in trials}
+    return lambda pair, options: certifier_of(matchers[id(pair)])(pair, options)

@@ -17,7 +17,7 @@ from certmatch_models.certify.samplers import (
 )
 from certmatch_models.certify.smoothing import Smoothing
 from certmatch_models.features.view import View
-from certmatch_models.matchers.prepared import as_prepared
+from certmatch_models.matchers.prepared import Deferred, Prepared
 from certmatch_models.matchers.protocol import Matcher, PixelMatcher
 from certmatch_worker.engine.rulers import KeypointRuler, PixelRuler, Ruler
 from certmatch_worker.seeds import seed_for
@@ -38,6 +38,7 @@ class Plan:
     batch_size: int
     seed: int = 0
     ruler: Ruler | None = None  # the noise, and the units of its radii; None where there is no noise
+    prepared: Prepared | None = None  # the matcher on the clean images, which judges the finished match
 
 
 def resolve(
@@ -48,17 +49,18 @@ def resolve(
     batch_size: int | None = None,
     memory_budget: int | None = None,
 ) -> Plan:
-    """The matcher meets the images here. The points reach it only through the sampler."""
+    """Until the count is over, the points reach the matcher only through the sampler."""
     seed, partial, views, points = seed_for(options), options.allow_unmatched, inputs.views, inputs.points
+    prepared = Deferred(matcher, views, partial)
     if not options.samples:
-        sampler = noiseless_sampler(as_prepared(matcher.prepare(*views, partial)), points)
-        return Plan(sampler, Smoothing(samples=0, selection_samples=0), batch_size=1, seed=seed)
+        no_samples = Smoothing(samples=0, selection_samples=0)
+        return Plan(noiseless_sampler(prepared, points), no_samples, 1, seed, prepared=prepared)
 
     ruler: Ruler
     if options.noise.on == "pixels":
         assert isinstance(matcher, PixelMatcher) and not isinstance(options.noise.sigma, tuple)
         ruler = PixelRuler(options.noise.sigma or default_noise.pixel_sigma, matcher.crop_size)
-        # Nothing is prepared, since the clean images are what this matcher must not see.
+        # `prepared` is not used, since the clean images are what this matcher must not see.
         sampler = pixel_sampler(
             lambda a, b, at_a, at_b: matcher.match_crops(a, b, at_a, at_b, partial),
             ruler.crop_size,
@@ -70,14 +72,14 @@ def resolve(
     else:
         counts = len(points[0]), len(points[1])
         ruler = KeypointRuler(_point_noises(options.noise, default_noise, views, counts), seed)
-        sampler = keypoint_sampler(as_prepared(matcher.prepare(*views, partial)), points, ruler.noises, seed)
+        sampler = keypoint_sampler(prepared, points, ruler.noises, seed)
 
     target = options.target_radius / ruler.radii(1).joint if options.target_radius else None
     smoothing = Smoothing(
         options.samples, options.selection, options.alpha, options.similarity, partial, target
     )
     budget = memory_budget or MEMORY_BUDGET.get(points[0].device.type, MEMORY_BUDGET["cpu"])
-    return Plan(sampler, smoothing, batch_size or sampler.batch_size(budget), seed, ruler)
+    return Plan(sampler, smoothing, batch_size or sampler.batch_size(budget), seed, ruler, prepared)
 
 
 def _point_noises(

@@ -1,4 +1,4 @@
-"""One request to one result, in four steps: resolve, select, count and report."""
+"""One request to one result, in four steps: resolve, select, count and report. Then it is judged."""
 
 import torch
 
@@ -12,6 +12,7 @@ from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.provenance import provenance_of
 from certmatch_worker.engine.report import report
 from certmatch_worker.engine.steps import OnBatch, gather_evidence, unwatched
+from certmatch_worker.engine.trust import add_confidence, add_trust
 from certmatch_worker.settings import Settings
 
 
@@ -25,7 +26,10 @@ def run_job(
 
     plan = resolve(request, inputs, loaded.matcher, noise, settings.batch_size, settings.memory_budget)
     evidence = gather_evidence(plan, on_batch)
-    return report(request, sides, plan, evidence, provenance_of(request, views, sides, loaded, plan))
+    result = report(request, sides, plan, evidence, provenance_of(request, views, sides, loaded, plan))
+    add_confidence(result, plan, inputs, evidence.core, loaded.model)
+    add_trust(result, request, loaded.model.description.guarantee)
+    return result
 
 
 def device_works(device: str) -> bool:

@@ -106,4 +106,5 @@ def _info(model: Model, settings: Settings) -> ModelInfo:
             max_points=min(abilities.max_points, settings.max_points),
             allow_unmatched=abilities.allow_unmatched,
         ),
+        crop_size=model.crop_size,
     )

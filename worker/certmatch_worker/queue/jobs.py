@@ -235,7 +235,7 @@ def _requeued(record: JobRecord, attempts: int) -> JobRecord:
 def _room_for_result(request: JobRequest) -> int:
     sides = (request.a, request.b)
     labels = sum(len(label or "") for side in sides for label in side.labels or [])
-    return 8192 + 400 * sum(len(side.keypoints) for side in sides) + 6 * labels
+    return 8192 + 450 * sum(len(side.keypoints) for side in sides) + 6 * labels
 
 
 def _now() -> datetime:

@@ -1,5 +1,6 @@
 """OTGM: encoder, denoising gates, and an unrolled transport whose step sizes are learned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ from torch.nn import functional
 
 from certmatch_models.matchers.losses import info_nce, plan_loss
 from certmatch_models.matchers.network import PROJECTION_SCALE, Graph, Solution, Trainable, Truth, cosines
+from certmatch_models.matchers.otgm import handedness
 from certmatch_models.matchers.otgm.alignment import Alignment
 from certmatch_models.matchers.otgm.encoder import Encoder, relative_offsets
 from certmatch_models.matchers.otgm.gates import Gates, expected_l0
@@ -25,6 +27,9 @@ SAME_SCENE_CONTRAST_WEIGHT = 0.3  # of InfoNCE on a warped copy, where it is 1 b
 FIRST_LOG_PRECISION = (1, 4, 6)  # of the alignment's prior, before any training
 LENGTH_GUARD = 0.01  # added to an edge's squared length, so that its direction is defined
 
+SidedCost = Callable[[int, Tensor, list[Tensor]], Tensor]
+"""A step, its plan and its other costs, each (batch, n, m), to the cost of handedness."""
+
 
 @dataclass(frozen=True)
 class OtgmSettings:
@@ -41,6 +46,7 @@ class OtgmSettings:
     gromov: bool = True
     denoising: bool = True
     alignment: bool = True
+    handedness: bool = False
     unmatched_bias: float = -0.35  # at inference; the higher, the fewer pairs partial matching keeps
     dropout: float = 0.2
     head_dropout: float = 0.5  # training pairs solved without the head, as if of a class it never saw
@@ -61,6 +67,7 @@ class Otgm(Trainable):
         self.schedule = nn.Parameter(torch.zeros(settings.transport_steps, len(StepWeights._fields)))
         self.partial_schedule = nn.Parameter(torch.zeros(settings.partial_steps, len(StepWeights._fields)))
         self.log_precision = nn.Parameter(torch.zeros(len(FIRST_LOG_PRECISION)))
+        self.handedness = handedness.Handedness() if settings.handedness else None
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
         read = features[..., -self.input.in_features :]
@@ -82,6 +89,7 @@ class Otgm(Trainable):
             share = share * (torch.rand_like(share) >= settings.head_dropout)
         similarities = [first.lerp(second, share) for first, second in zip(raw, learned, strict=True)]
         terms = {"head_similarity": learned[2], "raw_similarity": raw[2]}
+        sided = self._sided_cost(a.points, b.points, similarities, raw[2])
         if settings.denoising:
             sampled = [self.gates(*block, s) for block, s in zip(blocks, similarities, strict=True)]
             similarities = [s * gates for s, (gates, _) in zip(similarities, sampled, strict=True)]
@@ -92,7 +100,7 @@ class Otgm(Trainable):
         structure = GromovCost(
             torch.cat([within_a[..., None], edges_a], dim=3), torch.cat([within_b[..., None], edges_b], dim=3)
         )
-        log_plan = self._transport(a.points, b.points, 1 - across, structure, partial)
+        log_plan = self._transport(a.points, b.points, 1 - across, structure, sided, partial)
         if self.training:
             plan = log_plan[:, : across.shape[1], : across.shape[2]].detach().exp()
             edge_cost = GromovCost(within_a[..., None], within_b[..., None])(plan) * settings.gromov
@@ -128,26 +136,47 @@ class Otgm(Trainable):
         described = [dx / length, dy / length, dx, dy, length - 1, raw_similarity * 4 - 2]
         return nodes, self.edges(torch.stack(described, dim=3))
 
+    def _sided_cost(
+        self, points_a: Tensor, points_b: Tensor, similarities: list[Tensor], raw: Tensor
+    ) -> SidedCost | None:
+        module, (within_a, within_b, across) = self.handedness, similarities
+        if module is None or max(across.shape[1:]) > handedness.MOST_POINTS:
+            return None
+        a, b = module.directions(points_a, within_a), module.directions(points_b, within_b)
+        alike = [across * 4 - 2, raw * 4 - 2]
+        return lambda step, plan, costs: module(step, a, b, plan, [*alike, plan * 2, *costs])
+
     def _transport(
-        self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, structure: GromovCost, partial: bool
+        self,
+        points_a: Tensor,
+        points_b: Tensor,
+        node_cost: Tensor,
+        structure: GromovCost,
+        sided: SidedCost | None,
+        partial: bool,
     ) -> Tensor:
         settings = self.settings
         layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None], rescale=True)
         precision = (self.log_precision * RATE + self.log_precision.new_tensor(FIRST_LOG_PRECISION)).exp()
         alignment = Alignment(points_a, points_b, precision)
-        fit = alignment.first_fit()
+        fit, nothing = alignment.first_fit(), torch.zeros_like(node_cost)
         schedule = (self.partial_schedule if partial else self.schedule) * RATE
 
         def cost_at(step: int, plan: Tensor) -> Tensor:
             nonlocal fit
             weights = StepWeights(*schedule[step])
             cost = COST_SCALE * settings.node_share * weights.node.exp() * (node_cost - NEUTRAL_NODE_COST)
+            unlike = stretched = astray = nothing
             if settings.gromov:
-                edge_cost = weights.structure.exp() * structure(plan) + weights.layout.exp() * layout(plan)
+                unlike, stretched = structure(plan), layout(plan)
+                edge_cost = weights.structure.exp() * unlike + weights.layout.exp() * stretched
                 cost = cost + COST_SCALE * (1 - settings.node_share) * edge_cost
             if settings.alignment and step > 0:
                 misfit, fit = alignment.refit(plan, fit)
-                cost = cost + weights.alignment_weight(fit.log_spread) * (misfit - NEUTRAL_MISFIT)
+                astray = misfit - NEUTRAL_MISFIT
+                cost = cost + weights.alignment_weight(fit.log_spread) * astray
+            if sided and step in handedness.STEPS:
+                cost = cost + sided(step, plan, [unlike, stretched * 2, astray])
             if not partial:
                 return cost
             return weights.priced(cost, plan) + (0 if self.training else settings.unmatched_bias)

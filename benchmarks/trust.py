@@ -1,0 +1,166 @@
+"""Which matches are right, on classes that the model never saw, and what a caller's own labels add."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks import own_model
+from benchmarks.data import animal_warps, dataset, unseen_sets, willow_sample
+from benchmarks.matchers import certified_columns, certifier_named, named, noise_of, released
+from benchmarks.report import header, print_hardware, row, seconds
+from benchmarks.speed import with_new_images
+from certmatch.request import Options
+from certmatch_models.catalogue.trust import DEFAULT_MIN_CONFIDENCE
+from certmatch_models.datasets.instances import Pair
+from certmatch_models.datasets.protocols import class_pairs, unrelated_pairs
+from certmatch_models.evaluation.scores import accuracy, certify_pairs, found
+from certmatch_models.matchers.prepared import Deferred
+from certmatch_worker.engine import run_job
+from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.settings import Settings
+
+BINS = np.linspace(0, 1, 11)
+UNRELATED_PAIRS, TIMED_JOBS = 100, 9
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The matches of some default jobs, and each job's `related`."""
+
+    right: np.ndarray
+    confidence: np.ndarray
+    certified: np.ndarray
+    related: np.ndarray
+
+    @classmethod
+    def of(cls, model: str, pairs: list[Pair]) -> "Judged":
+        jobs = []
+        for one in certify_pairs(certifier_named(model), pairs, Options()):
+            pair, core, matched = one.pair, one.evidence.core, one.evidence.matched
+            judgement = Deferred(named(model), (pair.a, pair.b)).judge(pair.points_a, pair.points_b, core)
+            assert judgement
+            certified = [one.evidence.match(point).radius is not None for point in matched]
+            confidence = np.asarray(judgement.confidence)[matched]
+            jobs.append((found(core, pair)[matched], confidence, certified, [judgement.related]))
+        return cls(*map(np.concatenate, zip(*jobs, strict=True)))
+
+    @classmethod
+    def together(cls, parts: list["Judged"]) -> "Judged":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return (self.confidence >= DEFAULT_MIN_CONFIDENCE) & self.certified
+
+    def reliability(self) -> np.ndarray:
+        """For each tenth of confidence that has matches: their mean confidence, share right, and number."""
+        bins = np.digitize(self.confidence, BINS[1:-1])
+        members = [bins == one for one in np.unique(bins)]
+        return np.array([(self.confidence[m].mean(), self.right[m].mean(), m.sum()) for m in members]).T
+
+    @property
+    def calibration_error(self) -> float:
+        claimed, right, count = self.reliability()
+        return float(np.average(abs(claimed - right), weights=count))
+
+
+def percent(flags: np.ndarray) -> str:
+    return f"{100 * flags.mean():.1f}" if len(flags) else "-"
+
+
+def accuracies() -> None:
+    sets = unseen_sets() | {"Willow test": class_pairs(dataset("willow")), "warps": animal_warps()}
+    matchers = released("otgm").matcher, named("otgm")
+    header("accuracy, %", "pairs", "otgm of release 0.1", "otgm")
+    for name, pairs in sets.items():
+        row(name, len(pairs), *(100 * accuracy(matcher, pairs) for matcher in matchers))
+
+
+def trust(model: str, plot: Path | None) -> None:
+    sets = unseen_sets()
+    judged = {name: Judged.of(model, pairs) for name, pairs in sets.items()}
+    judged["together"] = Judged.together(list(judged.values()))
+    objects = [list(dict.fromkeys(one for pair in pairs for one in pair.sources)) for pairs in sets.values()]
+    judged["unrelated"] = Judged.of(model, unrelated_pairs(objects, UNRELATED_PAIRS))
+    columns = "certified", "right among certified", "trusted", "right among trusted", "related"
+    header(f"{model}, %", "matches", *columns, "calibration error")
+    for name, one in judged.items():
+        shares = (
+            one.certified,
+            one.right[one.certified],
+            one.trusted,
+            one.right[one.trusted],
+            one.related >= 0.5,
+        )
+        row(name, len(one.right), *map(percent, shares), f"{one.calibration_error:.3f}")
+    if plot:
+        del judged["unrelated"], judged["house"]
+        plot_reliability(judged, plot)
+
+
+def plot_reliability(judged: dict[str, Judged], path: Path) -> None:
+    figure = Figure(figsize=(5.2, 4.4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for name, one in judged.items():
+        claimed, right, count = one.reliability()
+        kept, is_all = count >= 20, name == "together"
+        axes.plot(
+            claimed[kept], right[kept], "o-", label=name, color="black" if is_all else None, lw=1 + is_all
+        )
+    axes.set(xlabel="confidence", ylabel="share of those matches that are right", xlim=(0, 1), ylim=(0, 1.02))
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=90)
+
+
+def willow_model() -> None:
+    matcher, noise = named("otgm-willow"), noise_of("otgm-willow")
+    score = 100 * accuracy(matcher, class_pairs(dataset("willow")))
+    _, at_four, radius, *_ = certified_columns([matcher], willow_sample(), noise, Options())
+    print(f"\notgm-willow: accuracy {score:.2f} %, CA(4) {at_four:.2f}, mean radius {radius:.2f} px")
+
+
+def time_of_confidence() -> None:
+    """The one step is timed inside each job, since the difference of two jobs' times is mostly noise."""
+    settings, add_confidence, judging = Settings(), run_job.add_confidence, []
+    loaded = Shelf(settings).load("otgm")
+    with patch.object(
+        run_job, "add_confidence", lambda *a: judging.append(seconds(partial(add_confidence, *a)))
+    ):
+        for name, new_images in (("new images", 2), ("images already seen", 0)):
+            requests = [with_new_images(new_images) for _ in range(TIMED_JOBS)]
+            jobs = [seconds(partial(run_job.run_job, request, loaded, settings)) for request in requests]
+            shares = [part / (job - part) for part, job in zip(judging[-TIMED_JOBS:], jobs, strict=True)]
+            print(f"\nConfidence adds {median(shares):.1%} to a job with {name}, of {median(jobs):.2f} s.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="write the reliability plot")
+    parser.add_argument("--model", default="otgm", help="of the table of trusted matches")
+    parser.add_argument(
+        "parts", nargs="*", help="accuracy, trust, willow, sigma, bees or time (default: all)"
+    )
+    arguments = parser.parse_args()
+    parts: dict[str, Callable[[], None]] = {
+        "accuracy": accuracies,
+        "trust": partial(trust, arguments.model, arguments.plot),
+        "willow": willow_model,
+        "sigma": own_model.sigma_in_five_orders,
+        "bees": own_model.twenty_bees,
+        "time": time_of_confidence,
+    }
+    print_hardware()
+    for name in arguments.parts or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

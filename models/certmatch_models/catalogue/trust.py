@@ -1,0 +1,26 @@
+"""What a checkpoint stores about how far its matches can be trusted."""
+
+from dataclasses import dataclass
+
+DEFAULT_MIN_CONFIDENCE = 0.9
+# The least of a job's samples, and its least alpha, that the test of a guarantee covers.
+GUARANTEE_SAMPLES, GUARANTEE_ALPHA = 50, 0.001
+
+Logistic = dict[str, float]
+"""A weight for each signal, by its name in confidence/signals.py."""
+
+
+@dataclass(frozen=True)
+class ConfidenceWeights:
+    related: Logistic | None  # None if there were no unrelated images to fit it on
+    whole: Logistic  # that a pair is right, given that the images are related
+    partial: Logistic | None = None  # likewise with `allow_unmatched`, for a model that can
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    threshold: float
+    precision: float
+    delta: float
+    pairs: int
+    data: str

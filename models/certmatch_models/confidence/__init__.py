@@ -1,0 +1,1 @@
+"""Is a match right? The certificate says only that it is stable."""

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from certmatch_models.confidence.logistic import fit_logistic
+
+
+def test_much_data_gives_the_planted_weights_and_a_constant_signal_keeps_its_own():
+    rng = np.random.default_rng(0)
+    signals = {"x": rng.normal(3, 2, 20_000), "y": rng.random(20_000), "constant": np.full(20_000, 2.0)}
+    right = rng.random(20_000) < expit(0.7 * signals["x"] - 2 * signals["y"] - 1)
+    fitted = fit_logistic([(signals, right, 20_000)], {"x": -1, "constant": 3}, firmness=1)
+    assert fitted == pytest.approx({"x": 0.7, "y": -2, "constant": 3, "bias": -7}, abs=0.12)
+
+
+def test_little_data_stays_near_the_prior_even_if_all_of_it_is_right():
+    fitted = fit_logistic([({"x": np.array([-1.0, 1.0])}, np.array([True, True]), 1)], {"x": 2}, firmness=2)
+    assert 0 < fitted["bias"] < 0.5
+    assert fitted["x"] == pytest.approx(2, abs=0.2)

@@ -1,0 +1,67 @@
+"""The work on images and feature maps: smoothing, and turning."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from certmatch_models.features.lookup import look_up
+from certmatch_models.features.smoothing import smoothed
+from certmatch_models.features.turns import turned_crops, turned_points
+from certmatch_models.features.view import View
+from certmatch_models.matchers.otgm.handedness import Handedness
+from certmatch_models.training.corpus import turn_between
+from tests.helpers import TRUTH
+
+
+def test_smoothing_is_scipys_gaussian(device):
+    maps = torch.rand(2, 9, 9, 3, generator=torch.Generator().manual_seed(0))
+    total, weight = (
+        gaussian_filter(one, (0, 1.2, 1.2, 0), mode="constant", truncate=8) for one in (maps, maps * 0 + 1)
+    )
+    assert np.allclose(smoothed(maps.to(device), 1.2).cpu(), total / weight, atol=1e-4)
+
+
+@pytest.mark.parametrize("quarters", range(4))
+def test_turned_points_stay_on_their_pixels(quarters):
+    crop, points = torch.rand(1, 3, 8, 8), torch.rand(1, 5, 2)
+    before, after = (one.permute(0, 2, 3, 1) for one in (crop, turned_crops(crop, quarters)))
+    assert torch.allclose(look_up(after, turned_points(points, quarters)), look_up(before, points), atol=1e-5)
+
+
+def test_a_turned_image_is_turned_back_on_either_side_and_under_pixel_noise(engine, example):
+    matcher, (a, b), (points_a, points_b) = engine.shelf.load("otgm").matcher, *example
+    turned = View.whole(b.image.transpose(Image.Transpose.ROTATE_90))
+    points = torch.stack([points_b[:, 1], b.image.width - points_b[:, 0]], dim=1)
+    assert [side.quarters for side in matcher.prepare(a, b).seen] == [0, 0]
+    forth, back = matcher.prepare(a, turned), matcher.prepare(turned, a)
+    assert (forth.seen[0].quarters - forth.seen[1].quarters) % 4 == 1
+    assert forth.match_once(points_a, points).tolist() == TRUTH
+    assert back.match_once(points, points_a).tolist() == np.argsort(TRUTH).tolist()
+    crops = (view.crop(matcher.crop_size)[None] for view in (a, turned))
+    units = a.to_unit(points_a)[None], turned.to_unit(points)[None]
+    assert matcher.match_crops(*crops, *units, False)[0].tolist() == TRUTH
+
+
+def test_handedness_tells_a_turn_from_a_mirror_at_any_angle():
+    points, module = torch.rand(1, 6, 2, generator=torch.Generator().manual_seed(0)), Handedness()
+    module.direct.data[:, :4], module.direct.data[:, 4:8] = 1, -1  # it likes a turn and dislikes a mirror
+    turned, plan, zeros = (
+        points @ torch.tensor([[-0.6, 0.8], [-0.8, -0.6]]),
+        torch.eye(6)[None],
+        torch.zeros(1, 6, 6),
+    )
+
+    def cost(other):
+        sides = module.directions(points, zeros), module.directions(other, zeros)
+        return module(1, *sides, plan, [zeros] * 6)[0].diagonal()
+
+    assert torch.allclose(cost(turned), cost(points), atol=1e-3)
+    assert cost(turned).max() < 0 < cost(turned * torch.tensor([1, -1])).min()
+
+
+def test_labels_give_the_angle_between_objects_and_a_mirror_is_no_turn():
+    points = np.array([[0, 0], [4, 0], [4, 1], [0, 3], [np.nan, np.nan]])
+    assert turn_between(points, points[:, ::-1] * [-1, 1]) == pytest.approx(np.pi / 2)
+    assert turn_between(points, points * [-1, 1]) == 0

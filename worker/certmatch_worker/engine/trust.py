@@ -1,0 +1,89 @@
+"""Which matches of a finished result are probably right. Nothing here changes a match, count or radius."""
+
+import numpy as np
+
+from certmatch.request import Noise, Options
+from certmatch.result import PrecisionGuarantee, Result
+from certmatch_models.catalogue.entries import Model
+from certmatch_models.catalogue.trust import (
+    DEFAULT_MIN_CONFIDENCE,
+    GUARANTEE_ALPHA,
+    GUARANTEE_SAMPLES,
+    Guarantee,
+)
+from certmatch_models.matchers.protocol import UNMATCHED, Judgement
+from certmatch_worker.engine.plan import Inputs, Plan
+
+DECIMALS = 4  # beyond these, thread counts and processors differ
+LONGEST_CAUSE = 300
+
+
+def add_confidence(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray, model: Model) -> None:
+    assert plan.prepared
+    try:
+        judgement = plan.prepared.judge(*inputs.points, core)
+        figures = judgement and _checked(judgement, core)
+    except Exception as error:
+        if not model.plug_in:
+            raise
+        # The certificate stands without it, and may have taken hours.
+        cause = repr(error)[:LONGEST_CAUSE]
+        result.warnings.append(f"{model.name}'s judge failed, so nothing is trusted: {cause}")
+        return
+    if figures:
+        confidences, result.related = figures
+        for match, confidence in zip(result.matches, confidences, strict=True):
+            match.confidence = confidence
+    elif not model.plug_in:
+        result.warnings.append(
+            f"{model.name} has no confidence, so nothing is trusted. "
+            "`certmatch calibrate --confidence` fits one."
+        )
+
+
+def add_trust(result: Result, options: Options, guarantee: Guarantee | None) -> None:
+    default = guarantee.threshold if guarantee else DEFAULT_MIN_CONFIDENCE
+    result.min_confidence = least = default if options.min_confidence is None else options.min_confidence
+    for match in result.matches:
+        is_confident = match.confidence is not None and match.confidence >= least
+        match.trusted = is_confident and (match.certified or not options.samples)
+
+    if result.related is not None and result.related < 0.5:
+        trusted = any(match.trusted for match in result.matches)
+        outcome = "only the low min_confidence lets any match be trusted" if trusted else "nothing is trusted"
+        result.warnings.append(
+            f"The images look unrelated (related is {result.related:.2f}), so {outcome}. "
+            "If they do show one kind of object, put a box around each."
+        )
+    if guarantee and least == guarantee.threshold:
+        if untested := _untested(options):
+            result.warnings.append(f"The model's precision guarantee was not tested with {untested}.")
+        else:
+            result.precision_guarantee = PrecisionGuarantee.model_validate(guarantee, from_attributes=True)
+
+
+def _checked(judgement: Judgement, core: np.ndarray) -> tuple[list[float], float | None]:
+    """The confidences of the matched points, and `related`, both rounded down."""
+    confidence = np.asarray(judgement.confidence, dtype=float)
+    if confidence.shape != core.shape:
+        raise ValueError(f"confidence has shape {confidence.shape}, not {core.shape}")
+    figures = np.append(confidence[core != UNMATCHED], judgement.related or 0)
+    if not ((figures >= 0) & (figures <= 1)).all():
+        raise ValueError("confidence and related must lie between 0 and 1")
+    *confidences, related = (np.floor(figures * 10**DECIMALS + 1e-9) / 10**DECIMALS).tolist()
+    return confidences, None if judgement.related is None else related
+
+
+def _untested(options: Options) -> str | None:
+    """These choose other matches, or drop more of the right ones, than the test allowed for."""
+    if options.allow_unmatched:
+        return "allow_unmatched"
+    if not options.samples:
+        return None
+    if options.noise != Noise():
+        return "any noise but the model's own"
+    if options.target_radius is not None:
+        return "target_radius"
+    if options.samples < GUARANTEE_SAMPLES or options.alpha < GUARANTEE_ALPHA:
+        return f"under {GUARANTEE_SAMPLES} samples, or an alpha under {GUARANTEE_ALPHA}"
+    return None
