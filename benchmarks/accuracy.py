@@ -22,8 +22,8 @@ def main() -> None:
         "Willow test": willow,
         "Willow, 8 against 10 points": with_points_dropped(sample, 2),
         "Willow, 6 against 10 points": with_points_dropped(sample, 4),
-        "animals, unseen": animal_pairs(),
-        "house, unseen": class_pairs(dataset("house")),
+        "animals": animal_pairs(),
+        "house": class_pairs(dataset("house")),
         "warps": animal_warps(),
         "warps, 100 corners": animal_warps(100),
     }

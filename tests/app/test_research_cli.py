@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -16,7 +17,7 @@ from certmatch_models.catalogue.entries import SHIPPED
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import disjoint_pairs
 from certmatch_models.evaluation.comparison import Comparison
-from certmatch_models.training.held_out import digests, folds_of, photos_of
+from certmatch_models.training.held_out import digests, folds_of, pairs_among, photos_of
 from certmatch_worker.engine.shelf import Shelf
 from tests.helpers import LEFT, PLUG_INS, POINTS_A
 from tests.releases.release import CHECKPOINTS
@@ -207,6 +208,15 @@ def test_no_photo_is_in_two_pairs_or_folds_and_no_group_in_two_folds(photos):
     assert sum(len(digests(fold)) for fold in folds_of(instances, 3, 0)) == 12
     grouped = [replace(one, group=str(index % 4)) for index, one in enumerate(instances[:12])]
     assert sorted(len({one.group for one in fold}) for fold in folds_of(grouped, 3, 0)) == [1, 1, 2]
+
+
+@pytest.mark.parametrize("other", [{"keypoints": np.zeros((5, 2))}, {"point_names": tuple("hgfedcba")}])
+def test_objects_of_one_name_with_other_points_never_pair_up(photos, other):
+    instances = read_dataset(str(photos(range(8))[1])).instances("test")
+    instances[4:] = [replace(one, **other) for one in instances[4:]]
+    assert len(pairs_among(instances, 100, 0)) == 2 * 6
+    for pair in disjoint_pairs(instances):
+        assert sum(one in instances[4:] for one in pair.sources) in (0, 2)
 
 
 def test_a_plug_in_works_in_certify_calibrate_and_evaluate(photos, monkeypatch, run):

@@ -61,7 +61,7 @@ def test_an_unreachable_service_is_named():
 
 def test_the_homography_example_runs(embedded):
     output = subprocess.check_output([sys.executable, "examples/homography.py", embedded.url], text=True)
-    assert output.startswith("10 certified matches")
+    assert output.startswith("10 trusted matches")
 
 
 def test_bad_input_is_an_input_error_that_survives_pickling():

@@ -105,7 +105,7 @@ def _train_flags(train: ArgumentParser) -> None:
     )
     train.add_argument("--architecture", help="otgm (the default), gmn, pca-gm, cie-h, ngmv2, common or asar")
     train.add_argument("--backbone", help="dinov2-small (the default), dinov2-base, vgg16 or resnet18")
-    train.add_argument("--steps", type=_positive, help="default: 2000; 300 with --from")
+    train.add_argument("--steps", type=_positive, help="default: 2000; 150 with --from")
     train.add_argument(
         "--images", type=_positive, default=700, help="per data set, augmented copies included"
     )

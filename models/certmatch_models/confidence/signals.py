@@ -13,8 +13,10 @@ from torch.nn import functional
 
 from certmatch_models.catalogue.trust import ConfidenceWeights, Logistic
 from certmatch_models.features.lookup import look_up
+from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.matchers.rounding import round_plans
 
-NUDGE = 0.01  # of the box
+LOOK_ALIKES = 8
 LEAST_MASS = 1e-3  # a plan's odds say nothing more beyond this
 
 
@@ -22,7 +24,7 @@ LEAST_MASS = 1e-3  # a plan's odds say nothing more beyond this
 class Signals:
     of_pairs: dict[str, np.ndarray]  # each (n, m)
     of_images: dict[str, np.ndarray]  # each a scalar
-    plan: Tensor  # (n, m), at the clean points
+    partners: np.ndarray  # (n,), of the plain match
     is_partial: bool
 
     def weighed(self, weights: ConfidenceWeights) -> tuple[np.ndarray, float | None]:
@@ -41,57 +43,61 @@ def probability(weights: Logistic, signals: dict[str, np.ndarray]) -> np.ndarray
     return np.nan_to_num(expit(sum(weight * signals[name] for name, weight in weights.items())))
 
 
-def nudged(points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
-    """Points (n, 2) and (m, 2) of the unit box, then copies in which each side slides over its image."""
-    shifts = NUDGE * points_a.new_tensor([[0, 0], [1, 1], [-1, -1], [1, -1], [-1, 1]])[:, None]
-    return points_a + shifts, points_b - shifts
-
-
 def read_signals(
-    plans: Tensor, maps: tuple[Tensor, Tensor], points: tuple[Tensor, Tensor], is_partial: bool
+    plan: Tensor, maps: tuple[Tensor, Tensor], points: tuple[Tensor, Tensor], least_mass: float | None
 ) -> Signals:
-    """Plans (copies, n, m) of the `nudged` points, the raw maps (1, side, side, width), and the clean points
-    (n, 2) and (m, 2) in the unit box."""
+    """The plan (n, m), the raw maps (1, side, side, width), and the points (n, 2) and (m, 2) in the unit box.
+    `least_mass` is the rounding's, in partial matching."""
     a, b = (
         functional.normalize(look_up(one, at[None])[0], dim=1) for one, at in zip(maps, points, strict=True)
     )
-    of_images = _of_images(maps, a @ b.T)
-    shares = plans if is_partial else _as_shares(plans)
-    of_pairs = _of_pairs(shares, a, b, points) | {"scene": of_images["cells"]}
+    is_partial, partners = least_mass is not None, round_plans(plan[None], least_mass)[0].to(a.device)
+    share = plan if is_partial else _as_shares(plan)
+    of_pairs = _of_pairs(share, a, b, points) | _told_apart(share, a, b, partners)
     return Signals(
-        {
-            name: np.broadcast_to(one.double().cpu().numpy(), plans.shape[1:])
-            for name, one in of_pairs.items()
-        },
-        {name: one.double().cpu().numpy() for name, one in of_images.items()},
-        plans[0],
+        {name: np.broadcast_to(one.double().cpu().numpy(), plan.shape) for name, one in of_pairs.items()},
+        {name: one.double().cpu().numpy() for name, one in _of_images(maps, a @ b.T).items()},
+        partners.cpu().numpy(),
         is_partial,
     )
 
 
-def _of_pairs(shares: Tensor, a: Tensor, b: Tensor, points: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
-    share, cosine = shares.mean(dim=0), a @ b.T
-    n, m = share.shape
-    weight = share / (share.sum() + 1e-9)
-    odds, sureness = share.logit(eps=LEAST_MASS), (weight * share).sum()
+def _of_pairs(share: Tensor, a: Tensor, b: Tensor, points: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+    cosine, weight = a @ b.T, share / (share.sum() + 1e-9)
     twin_a, twin_b = ((side @ side.T).fill_diagonal_(0).amax(dim=1) for side in (a, b))
-    mean_cosine = (weight * cosine).sum()
     apart_a, apart_b = (torch.cdist(side, side).fill_diagonal_(1).amin(dim=1) for side in points)
     return {
         "bias": torch.ones(()),
-        "odds": odds,
-        "share": share,
-        "least_odds": shares.amin(dim=0).logit(eps=LEAST_MASS),
-        "sureness": sureness,
-        "sure_odds": sureness * odds,
+        "odds": share.logit(eps=LEAST_MASS),
+        "sureness": (weight * share).sum(),
         "cosine": cosine,
-        "mean_cosine": mean_cosine,
         "shortfall": cosine.amax(dim=1, keepdim=True) + cosine.amax(dim=0, keepdim=True) - 2 * cosine,
-        "contrast": mean_cosine - cosine.mean(),
+        "contrast": (weight * cosine).sum() - cosine.mean(),
         "twins": twin_a[:, None] + twin_b,
         "room": (apart_a[:, None] + apart_b + 0.01).log(),
-        "points": torch.tensor(float(min(n, m))).log(),
-        "imbalance": torch.tensor(max(n, m) / min(n, m)).log(),
+        "imbalance": torch.tensor(max(share.shape) / min(share.shape)).log(),
+    }
+
+
+def _told_apart(share: Tensor, a: Tensor, b: Tensor, partners: Tensor) -> dict[str, Tensor]:
+    """Whether a pair's two points differ from a look-alike pair's in the same way, as two left paws do from
+    two right ones. It is the cosine of the two differences, of unit features (n, width) and (m, width)."""
+    across, within_a, within_b = a @ b.T, a @ a.T, b @ b.T
+    rows, columns = (torch.arange(len(side), device=a.device) for side in (a, b))
+    likeness, others_a = within_a.topk(min(LOOK_ALIKES + 1, len(a)), dim=1)
+    others_b = partners[others_a]
+    # Each is (n, look-alikes, m), or broadcasts to that.
+    product = (across[others_a, others_b] - across.gather(1, others_b.clamp(min=0)))[..., None]
+    product = product + across[:, None] - across[others_a]
+    lengths = (2 - 2 * likeness[..., None]).clamp(min=1e-4) * (2 - 2 * within_b[others_b]).clamp(min=1e-4)
+    cosine = product / lengths.sqrt()
+    counted = ((others_a != rows[:, None]) & (others_b != UNMATCHED))[..., None] & (
+        others_b[..., None] != columns
+    )
+    weight = share[:, None] * counted
+    return {
+        "told_apart": cosine.where(counted, 1).amin(dim=1).where(counted.any(dim=1), 0),
+        "all_told_apart": (weight * cosine).sum() / (weight.sum() + 1e-9),
     }
 
 
@@ -103,16 +109,12 @@ def _of_images(maps: tuple[Tensor, Tensor], at_points: Tensor) -> dict[str, Tens
     best_at_points = torch.cat([at_points.amax(dim=1), at_points.amax(dim=0)])
     return {
         "bias": torch.ones(()),
-        "cells": best.mean(),
         "best_cells": best.quantile(0.8),
-        "any_cells": cosine.mean(),
-        "points": best_at_points.mean(),
         "best_points": best_at_points.quantile(0.8),
         "any_points": at_points.mean(),
     }
 
 
-def _as_shares(plans: Tensor) -> Tensor:
+def _as_shares(plan: Tensor) -> Tensor:
     """Each pair's part of its row or column, whichever is less: not every solver's plan sums to 1."""
-    rows, columns = plans.sum(dim=2, keepdim=True), plans.sum(dim=1, keepdim=True)
-    return plans / (torch.maximum(rows, columns) + 1e-30)
+    return plan / (torch.maximum(plan.sum(dim=1, keepdim=True), plan.sum(dim=0, keepdim=True)) + 1e-30)

@@ -27,6 +27,12 @@ class Instance:
     keypoints: np.ndarray
     box: Box | None = None
     group: str | None = None  # the individual or the recording, where a data set repeats them
+    point_names: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        """Only objects of one kind pair up: two files may each have a "person", with other points."""
+        return f"{self.category}: {len(self.keypoints)} {self.point_names}".casefold()
 
     @cached_property
     def digest(self) -> str:

@@ -52,6 +52,7 @@ def read_coco(path: Path) -> Dataset:
     groups = {image["id"]: str(image["group"]) for image in document["images"] if "group" in image}
     held_out = set(list(photos)[VALIDATION_EVERY - 1 :: VALIDATION_EVERY])
     names = {category["id"]: category["name"] for category in document["categories"]}
+    point_names = {one["id"]: tuple(one.get("keypoints") or ()) for one in document["categories"]}
     splits: dict[str, list[Instance]] = {"train": [], "val": [], "test": []}
     for annotation in document["annotations"]:
         triples = np.array(annotation.get("keypoints") or [], dtype=float).reshape(-1, 3)
@@ -64,6 +65,7 @@ def read_coco(path: Path) -> Dataset:
             np.where(triples[:, 2:] > 0, triples[:, :2], np.nan),
             (x, y, x + width, y + height) if width and height else None,
             groups.get(annotation["image_id"]),
+            point_names[annotation["category_id"]],
         )
         splits["val" if annotation["image_id"] in held_out else "train"].append(instance)
         splits["test"].append(instance)

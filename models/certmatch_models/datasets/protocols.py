@@ -14,10 +14,14 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.protocol import UNMATCHED
 
 
-def by_category(instances: list[Instance]) -> dict[str, list[Instance]]:
+class NoPairs(ValueError):
+    pass
+
+
+def by_kind(instances: list[Instance]) -> dict[str, list[Instance]]:
     members = defaultdict(list)
     for instance in instances:
-        members[instance.category].append(instance)
+        members[instance.kind].append(instance)
     return members
 
 
@@ -32,9 +36,9 @@ def class_pairs(
     """All pairs within each class, or `per_class` of them at random."""
     rng, pairs = np.random.default_rng(seed), []
     enough = [instance for instance in dataset.instances(split) if instance.labelled.sum() >= min_points]
-    for category, instances in by_category(enough).items():
+    for kind, instances in by_kind(enough).items():
         if split in dataset.listed_pairs:
-            candidates = [pair for pair in dataset.listed_pairs[split] if pair[0].category == category]
+            candidates = [pair for pair in dataset.listed_pairs[split] if pair[0].kind == kind]
         else:
             candidates = list(combinations(instances, 2))
         candidates = [(a, b) for a, b in candidates if (a.labelled & b.labelled).sum() >= min_shared]
@@ -93,7 +97,7 @@ def unrelated_pairs(datasets: list[list[Instance]], count: int, seed: int = 0) -
     """Objects of different categories, from different data sets, since one set's categories are often alike.
     Each keeps its own points, and none has a partner."""
     rng, pairs = np.random.default_rng(seed), []
-    kinds = [(index, members) for index, one in enumerate(datasets) for members in by_category(one).values()]
+    kinds = [(index, members) for index, one in enumerate(datasets) for members in by_kind(one).values()]
     apart = [(a, b) for (i, a), (j, b) in combinations(kinds, 2) if i != j and a[0].category != b[0].category]
     for choice in rng.integers(len(apart), size=count) if apart else []:
         chosen = [members[rng.integers(len(members))] for members in apart[choice]]
@@ -106,7 +110,7 @@ def disjoint_pairs(instances: list[Instance], seed: int = 0) -> list[Pair]:
     """As many pairs of one category as there can be with no photo in two of them, nor twice in one."""
     rng, pairs = np.random.default_rng(seed), []
     one_a_photo = {instances[i].digest: instances[i] for i in rng.permutation(len(instances))}
-    for members in by_category(list(one_a_photo.values())).values():
+    for members in by_kind(list(one_a_photo.values())).values():
         couples = zip(members[::2], members[1::2], strict=False)
         pairs += [pair_instances(a, b, rng) for a, b in couples if (a.labelled & b.labelled).sum() >= 2]
     return pairs
@@ -116,8 +120,8 @@ def balanced_pairs(datasets: list[Dataset], split: str, count: int, seed: int = 
     """Up to `count` pairs, shared evenly among the data sets and among each one's classes."""
     pairs = []
     for dataset in datasets:
-        classes = len({instance.category for instance in dataset.instances(split)})
+        classes = len(by_kind(dataset.instances(split)))
         pairs += class_pairs(dataset, split, -(-count // max(len(datasets) * classes, 1)), seed)
     if not pairs:
-        raise ValueError(f"the {split} split has no two objects of one category that share two points")
+        raise NoPairs(f"the {split} split has no two objects of one category that share two points")
     return [pairs[i] for i in sorted(np.random.default_rng(seed).permutation(len(pairs))[:count])]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from certmatch_models.catalogue.checkpoint import Sight
 from certmatch_models.catalogue.trust import ConfidenceWeights
-from certmatch_models.confidence.signals import Signals, nudged, read_signals
+from certmatch_models.confidence.signals import Signals, read_signals
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
 from certmatch_models.features.smoothing import smoothed
@@ -77,10 +77,9 @@ class PreparedPair(Prepared):
     @torch.inference_mode()
     def signals(self, points_a: Tensor, points_b: Tensor) -> Signals:
         """Of the clean points (n, 2) and (m, 2), in pixels."""
-        units = nudged(self.views[0].to_unit(points_a), self.views[1].to_unit(points_b))
-        a, b = (seen.graph(points) for seen, points in zip(self.seen, units, strict=True))
-        maps, is_partial = (self.seen[0].raw, self.seen[1].raw), self.assigner.least_mass is not None
-        return read_signals(self.assigner.plan(a, b), maps, (a.points[0], b.points[0]), is_partial)
+        a, b = self._graphs(points_a[None], points_b[None])
+        maps, clean = (self.seen[0].raw, self.seen[1].raw), (a.points[0], b.points[0])
+        return read_signals(self.assigner.plan(a, b)[0], maps, clean, self.assigner.least_mass)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if self.confidence is None:

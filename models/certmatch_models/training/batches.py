@@ -12,10 +12,8 @@ from certmatch_models.datasets.instances import FRAME
 from certmatch_models.features.lookup import neighbouring_cells
 from certmatch_models.matchers.network import Truth
 from certmatch_models.training import distortions
-from certmatch_models.training.corpus import Corpus, Example, turn_between
+from certmatch_models.training.corpus import Corpus, Example
 from certmatch_models.training.settings import TrainingSettings
-
-MOST_TURN = np.radians(60)  # between two objects that the matcher has turned to stand alike
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,6 @@ class Batch:
 class BatchSource:
     def __init__(self, corpus: Corpus, settings: TrainingSettings, rng: np.random.Generator) -> None:
         self.settings, self.rng, self.twins = settings, rng, corpus.twins
-        self.at_any_angle = corpus.at_any_angle
         self.classes: dict[str, list[Example]] = defaultdict(list)
         for example in corpus.objects:
             points = distortions.corrupt(example.points, settings.corrupted, rng)
@@ -66,8 +63,6 @@ class BatchSource:
             members = list(self.classes.values())[self.rng.integers(len(self.classes))]
             a, b = (members[i] for i in self.rng.integers(len(members), size=2))
             both = np.flatnonzero(~np.isnan(a.points + b.points).any(axis=1))
-            if self.at_any_angle and turn_between(a.points, b.points) > MOST_TURN:
-                continue
             if len(both) >= at_least:
                 return a, b, self.rng.permutation(both)
 

@@ -13,10 +13,9 @@ from certmatch_models.datasets.protocols import with_points_dropped, with_strays
 from certmatch_models.evaluation.scores import found
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.protocol import UNMATCHED
-from certmatch_models.matchers.rounding import round_plans
 
 FIRST_WEIGHTS: Logistic = {"odds": 0.5}
-FIRMNESS, RELATED_FIRMNESS = 2.0, 0.5
+FIRMNESS, RELATED_FIRMNESS = 2.0, 1.0
 VARIANT_EVERY = 4
 
 Trials = Sequence[tuple[NetworkMatcher, Pair]]
@@ -38,7 +37,7 @@ def fit_confidence(
                 continue
             prepared = matcher.prepare(pair.a, pair.b, allow_unmatched)
             signals = prepared.signals(variant.points_a, variant.points_b)
-            partners = round_plans(signals.plan[None], prepared.assigner.least_mass)[0].cpu().numpy()
+            partners = signals.partners
             if len(rows := np.flatnonzero(partners != UNMATCHED)):
                 chosen = {name: values[rows, partners[rows]] for name, values in signals.of_pairs.items()}
                 cases[allow_unmatched].append((chosen, found(partners, variant)[rows], weight))

@@ -46,12 +46,11 @@ class Corpus:
 
     objects: list[Example]
     twins: list[tuple[Example, Example]]
-    at_any_angle: bool = False  # the objects come in all four turns, and only those that stand alike pair up
 
     def only(self, kept: Callable[[Instance], bool]) -> "Corpus":
         objects = [one for one in self.objects if one.source and kept(one.source)]
         twins = [both for both in self.twins if both[0].source and kept(both[0].source)]
-        return Corpus(objects, twins, self.at_any_angle)
+        return Corpus(objects, twins)
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Eye:
     def example(self, source: Instance, crop: Tensor, points: np.ndarray) -> Example:
         """A crop (3, size, size), and points (k, 2) in frame pixels."""
         feature_map = smoothed(self.backbone.cached(crop[None])[0], self.sight.smoothing)
-        return Example(source.category, feature_map.half(), points / FRAME, source)
+        return Example(source.kind, feature_map.half(), points / FRAME, source)
 
 
 def build_corpus(instances: list[Instance], eye: Eye, images: int = 700, twins: int = 120) -> Corpus:
@@ -88,19 +87,19 @@ def build_corpus(instances: list[Instance], eye: Eye, images: int = 700, twins: 
 
 
 def turned_corpus(instances: list[Instance], eye: Eye, images: int) -> Corpus:
-    """At most `images` maps: objects in all four quarter turns."""
+    """At most `images` maps: objects in all four quarter turns, so that a wrong turn costs a model little."""
     objects = []
     for instance in tqdm(instances[: max(images // 4, 1)], "features", disable=None):
         view, points = instance.framed
         for quarters in range(4):
             at = turned_points(torch.from_numpy(points / FRAME), quarters).numpy() * FRAME
             objects.append(eye.example(instance, turned_crops(eye.crop(view), quarters), at))
-    return Corpus(objects, [], at_any_angle=True)
+    return Corpus(objects, [])
 
 
 def lie_at_any_angle(instances: list[Instance]) -> bool:
     """As things seen from above do, by their labels."""
-    pairs = [(a.keypoints, b.keypoints) for a, b in pairwise(instances) if a.category == b.category]
+    pairs = [(a.keypoints, b.keypoints) for a, b in pairwise(instances) if a.kind == b.kind]
     return sum(turn_between(a, b) > np.pi / 2 for a, b in pairs) > TURNED_SHARE * len(pairs)
 
 

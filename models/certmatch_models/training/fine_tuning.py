@@ -13,9 +13,11 @@ from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
 
 COPIES = 4  # maps of each object, turned or warped
-SETTINGS = TrainingSettings(steps=300, sigma=5, correlation=0, copies=1, node_dropout=0.2, partial_share=0.15)
+SETTINGS = TrainingSettings(
+    steps=150, learning_rate=0.01, sigma=5, correlation=0, copies=1, node_dropout=0.2, partial_share=0.15
+)
 # The head may now specialise, so it is trusted more and no longer held to the backbone.
-OTGM_CHANGES: dict[str, Any] = {"head_share": 0.6, "head_dropout": 0.0, "anchor_weight": 1.0}
+OTGM_CHANGES: dict[str, Any] = {"head_share": 0.85, "head_dropout": 0.0, "anchor_weight": 0.0}
 
 
 def default_settings(network: Trainable, model: Model) -> tuple[Any, TrainingSettings]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from certmatch_models.datasets.instances import Instance, Pair
 from certmatch_models.datasets.layouts import Dataset
-from certmatch_models.datasets.protocols import balanced_pairs, by_category
+from certmatch_models.datasets.protocols import NoPairs, balanced_pairs, by_kind
 
 # Keys of a checkpoint's training record. The first two list digests of photos.
 TRAINED_ON, CALIBRATED_ON, CLASSES = "photos", "calibration_photos", "classes"
@@ -47,11 +47,11 @@ def not_trained_on(record: dict[str, Any], dataset: Dataset, instances: list[Ins
 
 
 def in_content_order(instances: list[Instance]) -> list[Instance]:
-    return sorted(instances, key=lambda one: (one.category, one.digest, one.keypoints.tobytes()))
+    return sorted(instances, key=lambda one: (one.kind, one.digest, one.keypoints.tobytes()))
 
 
 def some_of_each_class(instances: list[Instance]) -> list[Instance]:
-    classes = by_category(in_content_order(instances)).values()
+    classes = by_kind(in_content_order(instances)).values()
     return [instance for members in classes for instance in members[:PHOTOS_A_CLASS]]
 
 
@@ -59,7 +59,7 @@ def pairs_among(instances: list[Instance], count: int, seed: int) -> list[Pair]:
     """Up to `count`, shared evenly among the classes. Empty if no two objects share two points."""
     try:
         return balanced_pairs([Dataset("", {"all": some_of_each_class(instances)})], "all", count, seed)
-    except ValueError:
+    except NoPairs:
         return []
 
 
