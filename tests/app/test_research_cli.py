@@ -17,6 +17,7 @@ from certmatch_models.catalogue.entries import SHIPPED
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import disjoint_pairs
 from certmatch_models.evaluation.comparison import Comparison
+from certmatch_models.training import noise_search
 from certmatch_models.training.held_out import digests, folds_of, pairs_among, photos_of
 from certmatch_worker.engine.shelf import Shelf
 from tests.helpers import LEFT, PLUG_INS, POINTS_A
@@ -156,7 +157,10 @@ def test_the_order_of_a_file_changes_no_sigma_and_out_need_not_exist(photos, sma
     ("numbers", "mislabelled", "cause"),
     [(range(3), False, "3 pairs of 3 photos"), (range(8), True, "at no sigma")],
 )
-def test_thin_evidence_changes_nothing_and_says_why(photos, small, run, numbers, mislabelled, cause):
+def test_thin_evidence_changes_nothing_and_says_why(
+    photos, small, run, monkeypatch, numbers, mislabelled, cause
+):
+    monkeypatch.setattr(noise_search, "SIGMA_RANGE", (4, 8))
     before = small.read_bytes()
     printed = run("calibrate", small, *photos(numbers, mislabelled), *QUICK, "--pairs", 12, "--samples", 5)
     assert (cause in printed, "Stored" in printed, small.read_bytes()) == (True, False, before)

@@ -25,11 +25,13 @@ def test_shipped_models_are_small_searched_and_never_saw_the_unseen_sets(name):
 
 def test_no_built_in_model_trained_or_was_calibrated_on_a_test_photo(data):
     unseen = [dataset(name).instances("test") for name in ("animals", "bees", "mice", "house", "willow")]
+    copies = digests(dataset("willow").instances("trainval")) & digests(unseen[-1])
+    assert len(copies) == 1  # Willow itself has Cars_013a again as Cars_025a
     for entry in catalogue().values():
         record = entry.read().description.training
         used = {*record.get(TRAINED_ON, []), *record[CALIBRATED_ON]}
         assert used & digests(dataset("birds").instances("test"))
-        assert not used & digests([instance for one in unseen for instance in one])
+        assert used & digests([instance for one in unseen for instance in one]) <= copies
 
 
 def test_a_header_with_an_unknown_field_is_refused(tmp_path):

@@ -28,4 +28,4 @@ def test_told_apart_is_the_least_cosine_of_differences_from_the_other_pairs():
     for i, j in np.ndindex(6, 6):
         others = [(k, other) for k, other in enumerate(partners) if k != i and other not in (j, -1)]
         cosines = [torch.cosine_similarity(a[i] - a[k], b[j] - b[other], dim=0) for k, other in others]
-        assert ours[i, j] == pytest.approx(min(cosines), abs=1e-4)
+        assert abs(ours[i, j] - min(cosines)) < 1e-4

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from certmatch_models.features import turns
 from certmatch_models.features.lookup import look_up
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.turns import turned_crops, turned_points
@@ -42,6 +43,13 @@ def test_a_turned_image_is_turned_back_on_either_side_and_under_pixel_noise(engi
     crops = (view.crop(matcher.crop_size)[None] for view in (a, turned))
     units = a.to_unit(points_a)[None], turned.to_unit(points)[None]
     assert matcher.match_crops(*crops, *units, False)[0].tolist() == TRUTH
+
+
+def test_a_turn_that_the_whole_maps_do_not_bear_out_is_not_taken(engine, example, monkeypatch):
+    monkeypatch.setattr(turns, "_stand_alike", lambda *maps: False)
+    monkeypatch.setattr(turns, "_suggested_turns", lambda *arguments: (0, 1))
+    prepared = engine.shelf.load("otgm").matcher.prepare(*example[0])
+    assert [side.quarters for side in prepared.seen] == [0, 0]
 
 
 def test_handedness_tells_a_turn_from_a_mirror_at_any_angle():

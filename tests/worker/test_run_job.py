@@ -119,12 +119,13 @@ def test_a_target_radius_stops_early_under_the_bound_it_names(run):
     assert early.p_lower < beta.ppf(0.001, early.count, early.samples + 1 - early.count)
 
 
-def test_pixel_noise_has_its_own_frame_and_no_point_radii(run):
+def test_pixel_noise_has_its_own_frame_and_no_point_radii(run, engine, monkeypatch):
+    monkeypatch.setattr(engine.shelf.load("otgm").matcher, "crop_size", 168)  # at a quarter of the cost
     result = run(noise={"on": "pixels", "sigma": 0.1}, samples=10)
     radii = result.certificate.radii
     assert radii.joint == pytest.approx(0.1 * norm.ppf(0.001 ** (1 / 10)))
     assert (partners(result), radii.per_point, radii.a.volume) == (TRUTH, None, None)
-    assert "336 x 336" in result.noise.unit
+    assert "168 x 168" in result.noise.unit
     plain = run(samples=0)
     assert [match.confidence for match in result.matches] == [match.confidence for match in plain.matches]
 

@@ -11,7 +11,8 @@ from torch.nn import functional
 
 THUMBNAIL = 112  # pixels: enough to tell which way up an object is
 DISPLACEMENT_COST = 0.5  # taken off a cosine, for each squared box side between the two cells
-LEAST_GAIN = 0.04  # the share of the disagreement that a turn must remove, since most things stand upright
+# The share of the disagreement that a turn must remove, since most things stand upright.
+LEAST_GAIN_SMALL, LEAST_GAIN_WHOLE = 0.04, 0.15
 ALIKE = 0.6  # with this correlation of matched cells' positions on both axes, no turn is tried
 SHARPNESS = 30  # of the soft match between cells
 
@@ -26,12 +27,24 @@ def choose_turns(
     turns. At most one of the two is turned."""
     if _stand_alike(*maps):
         return 0, 0
+    turns = _suggested_turns(crops, encode)
+    if turns == (0, 0):
+        return turns
+    turned = [
+        encode(turned_crops(crop, quarters)[None])[0] if quarters else upright
+        for crop, upright, quarters in zip(crops, maps, turns, strict=True)
+    ]
+    before, after = (1 - _agreement(_cells(a)[None], _cells(b)[None]) for a, b in (maps, turned))
+    return turns if after < (1 - LEAST_GAIN_WHOLE) * before else (0, 0)
+
+
+def _suggested_turns(crops: tuple[Tensor, Tensor], encode: Encode) -> tuple[int, int]:
     a, b = (_cells(encode(_thumbnails(crop))) for crop in crops)
     disagreement = 1 - _agreement(a, b)
     # Each difference of turns is tried four ways, which averages out the backbone's taste for upright things.
     by_difference = torch.stack([disagreement.roll(-turn, dims=1).diagonal().mean() for turn in range(4)])
     turn = int(by_difference.argmin())
-    if by_difference[turn] >= (1 - LEAST_GAIN) * by_difference[0]:
+    if by_difference[turn] >= (1 - LEAST_GAIN_SMALL) * by_difference[0]:
         return 0, 0
     return (0, turn) if disagreement[0, turn] <= disagreement[-turn, 0] else (-turn % 4, 0)
 
@@ -64,7 +77,7 @@ def _thumbnails(crop: Tensor) -> Tensor:
 
 
 def _agreement(a: Tensor, b: Tensor) -> Tensor:
-    """Unit cells (4, cells, channels) to the mean of each cell's best cosine nearby, as (4, 4)."""
+    """Unit cells (k, cells, channels) to the mean of each cell's best cosine nearby, as (k, k)."""
     centres = _centres(round(a.shape[1] ** 0.5), a)
     scores = a[:, None] @ b.mT - DISPLACEMENT_COST * (centres[:, None] - centres).square().sum(dim=2)
     weight = (-centres.square().sum(dim=1) / (2 * 0.3**2)).softmax(dim=0)  # the corners are background

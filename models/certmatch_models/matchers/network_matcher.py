@@ -137,7 +137,7 @@ class NetworkMatcher(PreparingMatcher):
         deepest, turns = self.backbone.deepest, (0, 0)
         if self.sight.turns:
             upright = deepest(maps[0])[0], deepest(maps[1])[0]
-            turns = choose_turns(crops, upright, lambda thumbnails: deepest(encode(thumbnails)))
+            turns = choose_turns(crops, upright, lambda some: deepest(encode(some)))
 
         def seen(side: int) -> Seen:
             features = encode(turned_crops(crops[side], turns[side])[None]) if turns[side] else maps[side]
