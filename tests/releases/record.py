@@ -62,7 +62,9 @@ def results_of(release, folder, checkpoints, requests):
 
 def submitted(cluster, request, key=None):
     headers = {"Idempotency-Key": key} if key else {}
-    reply = cluster.http.post("/v1/jobs", content=request.model_dump_json(), headers=headers)
+    reply = cluster.http.post(
+        "/v1/jobs", content=request.model_dump_json(exclude_defaults=True), headers=headers
+    )
     return reply.raise_for_status().json()["id"]
 
 
