@@ -21,21 +21,24 @@ Encode = Callable[[Tensor], Tensor]
 
 
 def choose_turns(
-    crops: tuple[Tensor, Tensor], maps: tuple[Tensor, Tensor], encode: Encode
-) -> tuple[int, int]:
-    """Two crops (3, size, size) and their maps (side, side, channels) to each one's anticlockwise quarter
-    turns. At most one of the two is turned."""
-    if _stand_alike(*maps):
-        return 0, 0
-    turns = _suggested_turns(crops, encode)
+    crops: tuple[Tensor, Tensor],
+    maps: tuple[Tensor, Tensor],
+    encode: Encode,
+    deepest: Callable[[Tensor], Tensor],
+) -> tuple[tuple[int, int], tuple[Tensor, Tensor]]:
+    """Two crops (3, size, size) and their maps (1, side, side, channels) to each one's anticlockwise quarter
+    turns, and its map after them. At most one of the two is turned. Only the `deepest` channels decide."""
+    if _stand_alike(deepest(maps[0])[0], deepest(maps[1])[0]):
+        return (0, 0), maps
+    turns = _suggested_turns(crops, lambda thumbnails: deepest(encode(thumbnails)))
     if turns == (0, 0):
-        return turns
-    turned = [
-        encode(turned_crops(crop, quarters)[None])[0] if quarters else upright
+        return turns, maps
+    a, b = (
+        encode(turned_crops(crop, quarters)[None]) if quarters else upright
         for crop, upright, quarters in zip(crops, maps, turns, strict=True)
-    ]
-    before, after = (1 - _agreement(_cells(a)[None], _cells(b)[None]) for a, b in (maps, turned))
-    return turns if after < (1 - LEAST_GAIN_WHOLE) * before else (0, 0)
+    )
+    before, after = (1 - _agreement(*(_cells(deepest(one)) for one in both)) for both in (maps, (a, b)))
+    return (turns, (a, b)) if after < (1 - LEAST_GAIN_WHOLE) * before else ((0, 0), maps)
 
 
 def _suggested_turns(crops: tuple[Tensor, Tensor], encode: Encode) -> tuple[int, int]:

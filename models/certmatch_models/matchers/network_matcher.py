@@ -13,7 +13,7 @@ from certmatch_models.confidence.signals import Signals, read_signals
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
 from certmatch_models.features.smoothing import smoothed
-from certmatch_models.features.turns import Encode, choose_turns, turned_crops, turned_points
+from certmatch_models.features.turns import Encode, choose_turns, turned_points
 from certmatch_models.features.view import View
 from certmatch_models.matchers.network import Graph, Network, Solution
 from certmatch_models.matchers.prepared import Prepared, PreparingMatcher
@@ -136,12 +136,10 @@ class NetworkMatcher(PreparingMatcher):
         """Crops (3, size, size), and their upright maps (1, side, side, channels)."""
         deepest, turns = self.backbone.deepest, (0, 0)
         if self.sight.turns:
-            upright = deepest(maps[0])[0], deepest(maps[1])[0]
-            turns = choose_turns(crops, upright, lambda some: deepest(encode(some)))
+            turns, maps = choose_turns(crops, maps, encode, deepest)
 
         def seen(side: int) -> Seen:
-            features = encode(turned_crops(crops[side], turns[side])[None]) if turns[side] else maps[side]
-            features = smoothed(features, self.sight.smoothing)
+            features = smoothed(maps[side], self.sight.smoothing)
             projected = tuple(one.contiguous() for one in self.network.project(features))
             return Seen(turns[side], deepest(features), projected)
 
