@@ -11,6 +11,7 @@ from certmatch.images import decode_image
 from certmatch_models.datasets.instances import Instance, Pair, shuffled_pair, to_frame
 from certmatch_models.datasets.layouts import Dataset, read_dataset
 from certmatch_models.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
+from certmatch_models.datasets.scene_pairs import ScenePair, read_scene_pairs
 
 DATA = Path(os.environ.get("DATA", Path(__file__).parents[2] / "shared" / "data"))
 WILLOW = f"willow:{DATA / 'WILLOW-ObjectClass'}"
@@ -37,6 +38,11 @@ def unseen_sets() -> dict[str, list[Pair]]:
         "mice": class_pairs(dataset("mice"), per_class=100),
         "house": class_pairs(dataset("house")),
     }
+
+
+def scene_pairs(folder: str, tuning: bool, kind: str | None = None) -> list[ScenePair]:
+    pairs = read_scene_pairs(DATA / f"pairs_{folder}" / "pairs.json")
+    return [pair for pair in pairs if pair.is_for_tuning == tuning and kind in (None, pair.kind)]
 
 
 def write_subset(name: str, instances: list[Instance], path: Path) -> Path:

@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.report import header, median_seconds, print_hardware, row, seconds
 from certmatch.request import Options
 from certmatch_models.catalogue.backbones import BACKBONES, DEFAULT_BACKBONE
-from certmatch_models.catalogue.entries import DEFAULT_MODEL, catalogue
+from certmatch_models.catalogue.entries import OBJECT_MODEL, catalogue
 from certmatch_models.features.backbone import Backbone, dinov2_config
 from certmatch_models.features.view import View
 from certmatch_models.matchers.architectures import build_network
@@ -34,7 +34,7 @@ class Bench:
     """The default model, on the example's left image against itself."""
 
     def __init__(self, random_weights: bool = False) -> None:
-        loader, self.model = Loader(), catalogue()[DEFAULT_MODEL].read()
+        loader, self.model = Loader(), catalogue()[OBJECT_MODEL].read()
         if random_weights:
             from transformers import Dinov2Model
 

@@ -18,7 +18,7 @@ from benchmarks.sampling import Bench, arithmetic_row, gpu_rows, scaling_rows
 from certmatch import Client
 from certmatch.request import JobRequest
 from certmatch.sides import build_request
-from certmatch_models.catalogue.entries import DEFAULT_MODEL
+from certmatch_models.catalogue.entries import OBJECT_MODEL
 from certmatch_worker.engine.run_job import run_job
 from certmatch_worker.engine.shelf import Shelf
 from certmatch_worker.engine.steps import gather_evidence
@@ -34,7 +34,7 @@ def with_new_images(sides: int = 2) -> JobRequest:
     for index in (2, 0)[:sides]:
         files[index], shade = Image.open(files[index]), next(shades)
         files[index].paste((shade % 16 * 16, shade // 16 % 16 * 16, shade // 256 * 16), (0, 0, 8, 8))
-    return build_request(*files, model=DEFAULT_MODEL, seed=1)
+    return build_request(*files, model=OBJECT_MODEL, seed=1)
 
 
 def each_in_turn(client: Client, sides: int) -> Callable[[], object]:
@@ -71,7 +71,7 @@ def sampling_rows(bench: Bench, stock: Callable[[], object]) -> None:
 
 
 def service_rows(way: str, cluster: Cluster, stock: Callable[[], object]) -> None:
-    client, loaded, known = Client(cluster.url), Shelf(Settings()).load(DEFAULT_MODEL), with_new_images(0)
+    client, loaded, known = Client(cluster.url), Shelf(Settings()).load(OBJECT_MODEL), with_new_images(0)
     forward, new, half_new = median_seconds(
         stock, each_in_turn(client, 2), each_in_turn(client, 1), rounds=ROUNDS
     )

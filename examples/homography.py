@@ -1,19 +1,17 @@
-"""Fit a homography to the trusted matches alone. Needs a running service, and opencv-python."""
+"""From two photos to a homography: python examples/homography.py [a.jpg b.jpg]"""
 
 import sys
 from pathlib import Path
 
 import cv2
 
-from certmatch import Client
+from certmatch import Local  # or Client, for a running service
 
-PAIR = Path(__file__).parent / "motorcycle"
+EXAMPLE = Path(__file__).parent / "motorcycle"
+photo_a, photo_b = sys.argv[1:] or (EXAMPLE / "left.jpg", EXAMPLE / "right.jpg")
 
-with Client(*sys.argv[1:]) as client:
-    result = client.certify(PAIR / "left.jpg", PAIR / "left.json", PAIR / "right.jpg", PAIR / "right.json")
-
-points_a, points_b = result.trusted_points()
+points_a, points_b = Local().certify(photo_a, photo_b, model="scene", samples=0).trusted_points()
 if len(points_a) < 4:
     sys.exit(f"a homography needs four matches, and {len(points_a)} are trusted")
-homography, inliers = cv2.findHomography(points_a, points_b, cv2.RANSAC, 5.0)
+homography, inliers = cv2.findHomography(points_a, points_b, cv2.USAC_MAGSAC, 3.0)
 print(f"{len(points_a)} trusted matches, {inliers.sum()} of them on one plane:\n{homography.round(4)}")

@@ -10,7 +10,7 @@ from matplotlib.patheffects import withStroke
 
 from certmatch.images import decode_image
 from certmatch.request import JobRequest
-from certmatch.result import Result
+from certmatch.result import Match, Result, Transferred
 
 TRUSTED: dict[str, Any] = {"color": "#56b4e9", "linestyle": "solid"}
 CERTIFIED: dict[str, Any] = {"color": "#f0e442", "linestyle": "dashdot"}
@@ -23,6 +23,7 @@ CAPTION: dict[str, Any] = {
 }
 LONGEST_SIDE = 1200
 MOST_CAPTIONS = 40  # more confidences than that would hide the picture
+MOST_LINES, DENSE_LINES = 200, 40  # past the first, every pair gets its dots, and only so many a line
 
 
 def draw_overlay(request: JobRequest, result: Result) -> bytes:
@@ -30,35 +31,42 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
     figure = Figure(figsize=(14, 5.6), dpi=100)
     figure.subplots_adjust(left=0.01, right=0.99, bottom=0.08, top=0.99, wspace=0.02)
     axes = figure.subplots(1, 2)
-    for axis, side, unmatched in zip(
-        axes, (request.a, request.b), (result.unmatched.a, result.unmatched.b), strict=True
-    ):
-        image = decode_image(side.image)
+    pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
+    is_dense = len(pairs) > MOST_LINES
+    for axis, (key, unmatched) in zip(axes, result.unmatched, strict=True):
+        image = decode_image(getattr(request, key).image)
         width, height = image.size
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         axis.imshow(image, extent=(0, width, height, 0))
         axis.set_autoscale_on(False)
         axis.set_axis_off()
-        for index in unmatched:
-            axis.plot(
-                *side.keypoints[index] or (), "x", color="white", path_effects=[withStroke(linewidth=3)]
-            )
+        points = getattr(result.detected, key, None) or getattr(request, key).keypoints
+        if unmatched and not is_dense:
+            x, y = zip(*(points[index] for index in unmatched), strict=True)
+            axis.plot(x, y, "x", color="white", path_effects=[withStroke(linewidth=3)])
+        for style in (UNCERTIFIED, CERTIFIED, TRUSTED):
+            if ends := [getattr(pair, f"point_{key}") for pair in pairs if _style(pair) is style]:
+                axis.plot(*zip(*ends, strict=True), ".", color=style["color"], markersize=3)
     # A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
     radii = [match.radius.per_point for match in result.matches if match.radius and match.radius.per_point]
-    for match in result.matches:
-        style = TRUSTED if match.trusted else CERTIFIED if match.certified else UNCERTIFIED
-        ends = match.point_a, match.point_b
-        outline = [withStroke(linewidth=2.2, foreground="black", alpha=0.6)]
-        line = ConnectionPatch(
-            *ends, axes[0].transData, axes[1].transData, linewidth=1.2, path_effects=outline, **style
+    outline = [withStroke(linewidth=2.2, foreground="black", alpha=0.6)]
+    for pair in pairs[:: -(-len(pairs) // DENSE_LINES) if is_dense else 1]:
+        both = pair.point_a, pair.point_b
+        figure.add_artist(
+            ConnectionPatch(
+                *both,
+                axes[0].transData,
+                axes[1].transData,
+                linewidth=1.2,
+                path_effects=outline,
+                **_style(pair),
+            )
         )
-        figure.add_artist(line)
-        for axis, end in zip(axes, ends, strict=True):
-            axis.plot(*end, ".", color=style["color"], markersize=3)
-            if match.certified and radii:
+        if isinstance(pair, Match) and pair.certified and radii:
+            for axis, end in zip(axes, both, strict=True):
                 axis.add_patch(Circle(end, min(radii), fill=False, color="white", path_effects=outline))
-        if match.confidence is not None and len(result.matches) <= MOST_CAPTIONS:
-            axes[1].annotate(f"{int(match.confidence * 100)} %", match.point_b, (5, 4), **CAPTION)
+        if pair.confidence is not None and len(pairs) <= MOST_CAPTIONS:
+            axes[1].annotate(f"{int(pair.confidence * 100)} %", pair.point_b, (5, 4), **CAPTION)
     legend = {
         "trusted": Line2D([], [], **TRUSTED),
         "certified, but not trusted": Line2D([], [], **CERTIFIED),
@@ -74,3 +82,9 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
     return buffer.getvalue()
+
+
+def _style(pair: Match | Transferred) -> dict[str, Any]:
+    return (
+        TRUSTED if pair.trusted else CERTIFIED if isinstance(pair, Match) and pair.certified else UNCERTIFIED
+    )

@@ -1,15 +1,21 @@
 """Whether a side's keypoints and box make sense on its image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from certmatch.errors import InputError
-from certmatch.request import Box, Side
+from certmatch.request import Box, JobRequest, Side
 
 BOX_OVERHANG = 0.25  # of the box's own size; more than that suggests another convention or image
 SMALL_OBJECT = 0.25  # of the image's width and of its height
 LISTED = 8
+DUPLICATES = "are duplicates, so their partners are interchangeable."
+SEEN_COARSELY = (
+    "the points cover a small part of the image, which is seen at low resolution. Pass a "
+    "box from your object detector, not one made from the points: that is outside the guarantee."
+)
 
 
 @dataclass(frozen=True)
@@ -20,16 +26,29 @@ class CheckedSide:
     warnings: list[str]
 
 
-def check_side(side: Side, size: tuple[int, int], name: str) -> CheckedSide:
-    """`size` is the image's (width, height) as displayed. Raises InputError on what cannot be used."""
-    indices = [index for index, point in enumerate(side.keypoints) if point is not None]
-    if len(indices) < 2:
-        raise InputError(f"{name}.keypoints", f"at least two points are needed, and there are {len(indices)}")
-    if side.labels is not None and len(side.labels) != len(side.keypoints):
-        raise InputError(f"{name}.labels", f"{len(side.labels)} labels for {len(side.keypoints)} keypoints")
-    points = np.array([side.keypoints[index] for index in indices], dtype=float)
-    _check_on_image(points, indices, size, f"{name}.keypoints")
+def check_sides(request: JobRequest, sizes: Sequence[tuple[int, int]]) -> tuple[CheckedSide, CheckedSide]:
+    """`sizes` are the images' (width, height) as displayed. Raises InputError on what cannot be used."""
+    if request.a.keypoints is None and request.b.keypoints is not None:
+        raise InputError("a.keypoints", "points are carried from a to b, so swap the two sides")
+    fewest = 1 if request.b.keypoints is None else 2
+    return check_side(request.a, sizes[0], "a", fewest), check_side(request.b, sizes[1], "b")
+
+
+def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) -> CheckedSide:
+    keypoints = side.keypoints or []
+    indices = [index for index, point in enumerate(keypoints) if point is not None]
+    if side.keypoints is not None and len(indices) < fewest:
+        needed = "at least two points are needed" if fewest > 1 else "at least one point is needed"
+        advice = "" if indices else "; to have points found or carried over, leave the keypoints out"
+        raise InputError(f"{name}.keypoints", f"{needed}, and there are {len(indices)}{advice}")
+    if side.labels is not None and len(side.labels) != len(keypoints):
+        raise InputError(f"{name}.labels", f"{len(side.labels)} labels for {len(keypoints)} keypoints")
+    points = np.array([keypoints[index] for index in indices], dtype=float).reshape(-1, 2)
+    if indices:
+        _check_on_image(points, indices, size, f"{name}.keypoints")
     box = _clipped(side.box, size, f"{name}.box") if side.box else (0.0, 0.0, float(size[0]), float(size[1]))
+    if not indices:
+        return CheckedSide(indices, points, box, [])
 
     warnings = []
     if (outside := ((points < box[:2]) | (points > box[2:])).any(axis=1)).any():
@@ -38,12 +57,9 @@ def check_side(side: Side, size: tuple[int, int], name: str) -> CheckedSide:
     _, group, sizes = np.unique(points, axis=0, return_inverse=True, return_counts=True)
     if (repeated := sizes[group.ravel()] > 1).any():
         which = listing(np.array(indices)[repeated].tolist())
-        warnings.append(f"{name}: points {which} are duplicates, so their partners are interchangeable.")
-    if not side.box and (np.ptp(points, axis=0) < SMALL_OBJECT * np.array(size)).all():
-        warnings.append(
-            f"{name}: the points cover a small part of the image, which is seen at low resolution. Pass a "
-            "box from your object detector, not one made from the points: that is outside the guarantee."
-        )
+        warnings.append(f"{name}: points {which} {DUPLICATES}")
+    if not side.box and len(points) > 1 and (np.ptp(points, axis=0) < SMALL_OBJECT * np.array(size)).all():
+        warnings.append(f"{name}: {SEEN_COARSELY}")
     if side.box and np.allclose([*points.min(axis=0), *points.max(axis=0)], box, rtol=0, atol=1):
         warnings.append(
             f"{name}: the box is the extent of the points. If it was made from them, it moves when they do, "

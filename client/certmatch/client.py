@@ -46,9 +46,9 @@ class Client(Door):
     def submit(
         self,
         image_a: ImageSource,
-        keypoints_a: KeypointSource,
-        image_b: ImageSource,
-        keypoints_b: KeypointSource,
+        keypoints_a: KeypointSource | ImageSource | None = None,
+        image_b: ImageSource | None = None,
+        keypoints_b: KeypointSource | None = None,
         **options: Any,
     ) -> Job:
         return self._submit(build_request(image_a, keypoints_a, image_b, keypoints_b, **options), hold=0)

@@ -12,7 +12,11 @@ from certmatch.result import ModelInfo, Result
 from certmatch.sides import ImageSource, KeypointSource, build_request
 
 Item = TypeVar("Item")
-PairSource = tuple[ImageSource, KeypointSource, ImageSource, KeypointSource]
+PairSource = (
+    tuple[ImageSource, KeypointSource | None, ImageSource, KeypointSource | None]
+    | tuple[ImageSource, KeypointSource, ImageSource]
+    | tuple[ImageSource, ImageSource]
+)
 
 
 class Door(ABC):
@@ -34,12 +38,15 @@ class Door(ABC):
     def certify(
         self,
         image_a: ImageSource,
-        keypoints_a: KeypointSource,
-        image_b: ImageSource,
-        keypoints_b: KeypointSource,
+        keypoints_a: KeypointSource | ImageSource | None = None,
+        image_b: ImageSource | None = None,
+        keypoints_b: KeypointSource | None = None,
         **options: Any,
     ) -> Result:
-        """Match and certify. `options` are the request's fields; `a` and `b` take box, labels and object."""
+        """Match and certify. `options` are the request's fields; `a` and `b` take box, labels and object.
+
+        Without `keypoints_b`, a's points are carried over. `certify(image_a, image_b)` finds its own points.
+        """
         return self.run(build_request(image_a, keypoints_a, image_b, keypoints_b, **options))
 
     def certify_many(

@@ -55,8 +55,9 @@ class Strict(BaseModel):
 class Side(Strict):
     image: ImageBytes = Field(repr=False)
     """An image file, in base64."""
-    keypoints: list[Point | None]
-    """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index."""
+    keypoints: list[Point | None] | None = None
+    """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index. Left out
+    on b, a's points are carried over; left out on both, the service finds its own."""
     labels: list[Label | None] | None = None
     """One for each keypoint; echoed back, and never shown to the matcher."""
     box: Box | None = None
@@ -94,7 +95,7 @@ class Options(Strict):
     seed: int | None = Field(None, ge=0, lt=2**53)
     """Default: drawn at submit, and recorded. A seed that an attacker knows voids the certificate."""
     allow_unmatched: bool = False
-    """Points on both sides may go without a partner."""
+    """Points on both sides may go without a partner. The model `scene` always allows that."""
     min_confidence: float | None = Field(None, ge=0, le=1)
     """The least confidence of a trusted match. Default: the model's calibrated threshold, or else 0.9."""
 
@@ -121,6 +122,10 @@ class Options(Strict):
 class JobRequest(Options):
     a: Side
     b: Side
+
+    @property
+    def lacks_keypoints(self) -> bool:
+        return self.a.keypoints is None or self.b.keypoints is None
 
 
 class UploadSide(Strict):

@@ -1,5 +1,6 @@
 """What a caller gets back. Unknown fields are ignored, so an old client reads a newer service."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -40,6 +41,29 @@ class Match(Reply):
     """The estimated probability that this pair is right. Null for a model that gives none."""
     trusted: bool = False
     """Its confidence reaches `min_confidence`, and it is certified unless `samples` was 0."""
+    exact_radius: float | None = None
+    """While every point of both images moves by less than this many pixels, the plain matcher keeps this
+    pair, with certainty. Null for a model that cannot prove one."""
+
+
+class Transferred(Reply):
+    a: int
+    """Position in the caller's own list."""
+    point_a: tuple[float, float]
+    point_b: tuple[float, float]
+    """It may lie outside b, and is then never trusted."""
+    label_a: str | None
+    confidence: float
+    """The estimated probability that the point is visible in b, and at `point_b`."""
+    trusted: bool
+    """Its confidence reaches `min_confidence`."""
+    drift: float
+    """The most that `point_b` moves, in pixels, while `point_a` moves by up to one."""
+
+
+class Detected(Reply):
+    a: list[tuple[float, float]]
+    b: list[tuple[float, float]]
 
 
 class Unmatched(Reply):
@@ -128,6 +152,8 @@ class Provenance(Reply):
     version: str
     a: InputRecord
     b: InputRecord
+    carrier_sha256: str | None = None
+    """Of the weights that carried points between two objects, where any did."""
 
 
 class PrecisionGuarantee(Reply):
@@ -153,17 +179,22 @@ class Result(Reply):
     """The threshold that `trusted` was decided by."""
     precision_guarantee: PrecisionGuarantee | None = None
     """Only from a model calibrated for it, and only under the threshold and options that were tested."""
+    transferred: list[Transferred] = []
+    """Each of a's points on b, where b came without keypoints."""
+    detected: Detected | None = None
+    """The points that the indices refer to, where neither image came with any."""
 
     def trusted_points(self) -> tuple[np.ndarray, np.ndarray]:
-        """The trusted matches as two float32 arrays (k, 2), as `cv2.findHomography` takes them."""
-        return _points_of([match for match in self.matches if match.trusted])
+        """The trusted matches or transferred points as two float32 arrays (k, 2), as OpenCV takes them."""
+        pairs: list[Match | Transferred] = [*self.matches, *self.transferred]
+        return _points_of([pair for pair in pairs if pair.trusted])
 
     def certified_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Likewise the certified matches, which are stable but may be wrong."""
         return _points_of([match for match in self.matches if match.certified])
 
 
-def _points_of(matches: list[Match]) -> tuple[np.ndarray, np.ndarray]:
+def _points_of(matches: Sequence[Match | Transferred]) -> tuple[np.ndarray, np.ndarray]:
     pairs = [(match.point_a, match.point_b) for match in matches]
     a, b = np.array(pairs, dtype=np.float32).reshape(-1, 2, 2).transpose(1, 0, 2).copy()
     return a, b
@@ -217,6 +248,8 @@ class ModelNoise(Reply):
 class ModelLimits(Reply):
     max_points: int
     allow_unmatched: bool
+    keypoints_optional: bool = False
+    """It carries points from a to b, and finds its own."""
 
 
 class ModelInfo(Reply):

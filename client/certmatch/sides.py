@@ -22,12 +22,19 @@ KeypointSource = str | PathLike[str] | bytes | np.ndarray | list[Any] | tuple[An
 
 def build_request(
     image_a: ImageSource,
-    keypoints_a: KeypointSource,
-    image_b: ImageSource,
-    keypoints_b: KeypointSource,
+    keypoints_a: KeypointSource | ImageSource | None = None,
+    image_b: ImageSource | None = None,
+    keypoints_b: KeypointSource | None = None,
     **options: Any,
 ) -> JobRequest:
-    """`options` are those of the upload route."""
+    """Keypoints may be None, and two inputs alone are two images. `options` are those of the upload route."""
+    points_a: Any = keypoints_a
+    if image_b is None and keypoints_b is None:
+        points_a, image_b = None, points_a
+    if image_b is None or isinstance(image_b, list | tuple):
+        raise InputError(
+            "b.image", "missing; give two images alone, or a's image and points and then b's image"
+        )
     try:
         chosen = UploadOptions(**options)
     except ValidationError as error:
@@ -35,15 +42,19 @@ def build_request(
     sides = {
         key: side_from_file(_image_file(image, key), _keypoints(keypoints, extra.object, key), extra, key)
         for key, image, keypoints, extra in (
-            ("a", image_a, keypoints_a, chosen.a),
+            ("a", image_a, points_a, chosen.a),
             ("b", image_b, keypoints_b, chosen.b),
         )
     }
     return JobRequest(**dict(chosen) | sides)
 
 
-def side_from_file(image: bytes, found: Keypoints, extra: UploadSide, key: str) -> Side:
+def side_from_file(image: bytes, found: Keypoints | None, extra: UploadSide, key: str) -> Side:
     """The caller's own box and labels go before the file's."""
+    if found is None:
+        if extra.object is not None:
+            raise InputError(f"{key}.object", "it chooses from a keypoint file, and there is none")
+        return Side(image=image, labels=extra.labels, box=extra.box)
     if found.image_size and found.image_size != (size := displayed_size(image, f"{key}.image")):
         cause = "the file was labelled on a {} x {} image, and this one is {} x {} as displayed"
         raise InputError(f"{key}.keypoints", cause.format(*found.image_size, *size))
@@ -82,8 +93,10 @@ def _array_to_image(array: np.ndarray, field: str) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _keypoints(source: KeypointSource, choice: int | None, key: str) -> Keypoints:
+def _keypoints(source: KeypointSource | None, choice: int | None, key: str) -> Keypoints | None:
     field = f"{key}.keypoints"
+    if source is None:
+        return None
     if isinstance(source, str | PathLike | bytes):
         return read_keypoints(
             source if isinstance(source, bytes) else Path(source).read_bytes(), choice, field

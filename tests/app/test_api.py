@@ -26,6 +26,21 @@ def job_ids(cluster):
     return [job["id"] for job in cluster.http.get("/v1/jobs?limit=200").json()["jobs"]]
 
 
+@pytest.mark.parametrize("left_out", [("b",), ("a", "b")], ids=["carried", "found"])
+def test_keypoints_may_be_left_out_in_both_ways_of_running(service, engine, left_out):
+    options, points = {"model": "auto", "seed": 7, "samples": 20}, {f"points_{key}": None for key in left_out}
+    files = {name: file for name, file in FILES.items() if name.removeprefix("keypoints_") not in left_out}
+    expected = in_process(engine, **options, **points)
+    assert expected["provenance"]["model"] == "scene" and (expected["matches"] or expected["transferred"])
+    for reply in (
+        service.http.post("/v1/jobs", json=body(**options, **points), headers=WAIT),
+        service.http.post(
+            "/v1/jobs/upload", files=files, data={"options": json.dumps(options)}, headers=WAIT
+        ),
+    ):
+        assert reply.json()["result"] == expected
+
+
 def test_json_and_upload_give_the_in_process_result_in_both_ways_of_running(service, engine):
     options = {"seed": 7, "noise": {"sigma": 10}}
     expected = in_process(engine, **options)

@@ -30,6 +30,16 @@ def test_in_process_and_remote_agree(embedded, capsys):
     assert [match["b"] for match in outputs[0]["matches"]] == TRUTH
 
 
+def test_two_files_find_points_and_three_carry_them_with_flags_anywhere(embedded, capsys, tmp_path):
+    remote, plot = ["--url", embedded.url], tmp_path / "plot.png"
+    assert main(["certify", FILES[0], *remote, FILES[2], "--samples", "100", "--plot", str(plot)]) == 0
+    assert "exact radius" in capsys.readouterr().out and pixels_of_trusted_blue(plot) > 2000
+    assert main(["certify", *FILES[:2], *remote, FILES[2], "--plot", str(plot)]) == 0
+    assert "drift" in capsys.readouterr().out and pixels_of_trusted_blue(plot) > 200
+    assert main(["certify", *FILES[:2], "--samples", "0", *FILES[2:], *remote]) == 0
+    assert "Trusted: 10 of 10" in capsys.readouterr().out
+
+
 def test_exit_codes_tell_certified_abstained_and_error_apart(embedded, capsys, tmp_path):
     remote = ["--url", embedded.url]
     assert main(["certify", *FILES, *remote, "--plot", str(tmp_path / "plot.png")]) == 0

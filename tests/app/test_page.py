@@ -31,7 +31,7 @@ def page(browser, keyed):
     expect(page.locator("#status")).to_contain_text("needs a valid API key")
     page.fill("#key", "secret")
     page.press("#key", "Tab")
-    expect(page.locator("select")).to_have_value("otgm")
+    expect(page.locator("select")).to_have_value("auto")
     yield page
     page.close()
     assert (errors, [url for url in urls if keyed.url not in url]) == ([], [])
@@ -82,6 +82,19 @@ def test_own_images_with_a_file_and_with_clicks_and_labels_stay_text(page):
     page.click("#run")
     expect(page.locator("#status")).to_contain_text("Certified")
     assert (column(page, 1)[0], column(page, 2)) == ("0 <b>0</b>", ["3", "2", "1", "0"])
+
+
+def test_points_are_carried_over_or_found_where_a_side_has_none(page):
+    load_example(page)
+    page.click("#side-b [name=clear]")
+    page.click("#run")
+    expect(page.locator("#status")).to_have_text("Carried 10 points over.")
+    assert (page.locator("#transferred tbody tr").count(), page.locator("line").count()) == (10, 10)
+    page.click("#side-a [name=clear]")
+    page.fill("[name=samples]", "0")
+    page.click("#run")
+    expect(page.locator("#status")).to_contain_text("Matched")
+    assert len(column(page, 9)) > 200 > page.locator("line.trusted").count() > 10
 
 
 def test_two_dropped_images_fill_both_sides(page):

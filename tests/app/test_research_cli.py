@@ -17,6 +17,7 @@ from certmatch_models.catalogue.entries import SHIPPED
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import disjoint_pairs
 from certmatch_models.evaluation.comparison import Comparison
+from certmatch_models.scene.rule import Rule
 from certmatch_models.training import noise_search
 from certmatch_models.training.held_out import digests, folds_of, pairs_among, photos_of
 from certmatch_worker.engine.shelf import Shelf
@@ -235,3 +236,22 @@ def test_a_plug_in_works_in_certify_calibrate_and_evaluate(photos, monkeypatch, 
 def test_audit_prints_each_attack_beside_its_radius(photos, run):
     printed = run("audit", "transport", *photos(range(2)), "--pairs", 1, "--samples", 100)
     assert "subspace, moving both: inside the radius 1 held, 0 undecided, 0 broken" in printed
+
+
+def test_audit_attacks_the_exact_radii_of_scene_and_notices_false_ones(tmp_path, capsys, monkeypatch):
+    images = {"image_a": str(EXAMPLE_FILES[0]), "image_b": str(EXAMPLE_FILES[2])}
+    pair = {"name": "motorcycle", "kind": "stereo", "points_a": [], "points_b": [], **images}
+    (tmp_path / "pairs.json").write_text(json.dumps({"pairs": [pair]}))
+    command = ["audit", "scene", "--data", str(tmp_path / "pairs.json"), "--samples", "50"]
+    assert main(command) == 0
+    printed = capsys.readouterr().out
+    assert "exact, moving both: inside the radius 25 held, 0 broken" in printed
+    assert "subspace, moving both: inside the radius 1 held" in printed
+    honest = Rule.exact_radii
+    monkeypatch.setattr(Rule, "exact_radii", lambda *arguments: 1.5 * honest(*arguments))
+    assert main(command) == 1
+
+
+def test_commands_for_labelled_objects_refuse_scene(photos, capsys):
+    assert main(["evaluate", "scene", *map(str, photos(range(2)))]) == 1
+    assert "views of one scene" in capsys.readouterr().err

@@ -1,5 +1,5 @@
 import pickle
-import subprocess
+import runpy
 import sys
 
 import httpx
@@ -9,6 +9,7 @@ from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES, free_port
 from certmatch import Client, InputError, ServiceError
+from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, partners, request_for
 
 
@@ -59,9 +60,21 @@ def test_an_unreachable_service_is_named():
         Client(f"http://127.0.0.1:{free_port()}", retry_seconds=0).models()
 
 
-def test_the_homography_example_runs(embedded):
-    output = subprocess.check_output([sys.executable, "examples/homography.py", embedded.url], text=True)
-    assert output.startswith("10 trusted matches")
+def test_two_images_alone_are_enough(client):
+    found, carried = client.certify_many([(LEFT, RIGHT), (LEFT, POINTS_A, RIGHT)], samples=0)
+    assert len(found.trusted_points()[0]) > 200 and len(carried.transferred) == 10
+    with pytest.raises(InputError, match="b.image: missing"):
+        client.certify(LEFT, POINTS_A)
+
+
+def test_the_homography_example_recovers_a_known_one(tmp_path, monkeypatch):
+    photo = Image.open(LEFT)
+    warp_image(photo, truth := random_homography(photo.size, np.random.default_rng(0))).save(
+        tmp_path / "b.png"
+    )
+    monkeypatch.setattr(sys, "argv", ["homography.py", str(LEFT), str(tmp_path / "b.png")])
+    found, points = runpy.run_path("examples/homography.py")["homography"], np.array(POINTS_A)
+    assert np.abs(warp_points(points, found) - warp_points(points, truth)).max() < 0.3
 
 
 def test_bad_input_is_an_input_error_that_survives_pickling():

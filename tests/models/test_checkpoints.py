@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from benchmarks.data import dataset
+from benchmarks.data import dataset, scene_pairs
 from certmatch_models.catalogue import checkpoint
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.entries import SHIPPED, Model, catalogue
@@ -27,11 +27,18 @@ def test_no_built_in_model_trained_or_was_calibrated_on_a_test_photo(data):
     unseen = [dataset(name).instances("test") for name in ("animals", "bees", "mice", "house", "willow")]
     copies = digests(dataset("willow").instances("trainval")) & digests(unseen[-1])
     assert len(copies) == 1  # Willow itself has Cars_013a again as Cars_025a
-    for entry in catalogue().values():
-        record = entry.read().description.training
-        used = {*record.get(TRAINED_ON, []), *record[CALIBRATED_ON]}
+    for path in SHIPPED.iterdir():
+        record = checkpoint.read_description(path).training
+        used = {*record.get(TRAINED_ON, []), *record.get(CALIBRATED_ON, [])}
         assert used & digests(dataset("birds").instances("test"))
         assert used & digests([instance for one in unseen for instance in one]) <= copies
+
+
+def test_scene_was_fitted_on_no_scored_pair(data):
+    tuning = [
+        pair.name for name in ("views", "stereo", "multimodal") for pair in scene_pairs(name, tuning=True)
+    ]
+    assert catalogue()["scene"].read().description.training["pairs"] == tuning and len(tuning) == 51
 
 
 def test_a_header_with_an_unknown_field_is_refused(tmp_path):

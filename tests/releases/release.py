@@ -41,9 +41,12 @@ class Release:
 
 def as_released(result):
     """Less the fields that came later."""
-    later = {"related": True, "min_confidence": True, "precision_guarantee": True}
+    later = dict.fromkeys(
+        ("related", "min_confidence", "precision_guarantee", "transferred", "detected"), True
+    )
+    later["provenance"] = {"carrier_sha256"}
     result = Result(**result).model_dump(
-        mode="json", exclude=later | {"matches": {"__all__": {"confidence", "trusted"}}}
+        mode="json", exclude=later | {"matches": {"__all__": {"confidence", "trusted", "exact_radius"}}}
     )
     return result | {"provenance": result["provenance"] | {"version": RECORDED.name}}
 

@@ -63,12 +63,17 @@ def test_a_released_worker_runs_todays_jobs_and_leaves_those_that_it_cannot(
     release.take_over(cluster, "worker0")
     with cluster:
         jobs, fields = Jobs(Settings(redis_url=cluster.redis_url)), dict(request_for(**NEAREST))
+        pointless = jobs.submit(request_for(points_b=None), "anonymous").job.id
         used, unused = (jobs.submit(LaterRequest(**fields, effort=n), "anonymous").job.id for n in (2, 1))
         for location in (f"/v1/jobs/{unused}", submit(cluster, **NEAREST)):
             assert ended(cluster, location)["result"] == as_read_today(
                 as_released(in_process(engine, **NEAREST))
             )
-        assert (jobs.store.get(used).job.status, jobs.store.get(used).attempts) == ("queued", 0)
+        for job_id in (used, pointless):
+            assert (jobs.store.get(job_id).job.status, jobs.store.get(job_id).attempts) == ("queued", 0)
+        for options in ({}, {"allow_unmatched": True}):  # it has no `auto`
+            job = ended(cluster, submit(cluster, model=None, samples=0, **options))
+            assert job["result"]["provenance"]["model"] == "otgm"
 
 
 def test_a_released_api_serves_todays_worker_and_erases_nothing(release, redis_server, engine, tmp_path):

@@ -37,10 +37,10 @@ def test_every_built_in_model_is_sure_of_the_example_and_not_of_a_cat(run, name)
     assert np.median([match.confidence for match in result.matches]) > 0.8
     assert (unrelated.related < 0.5, len(unrelated.matches), len(unrelated.trusted_points()[0])) == (
         True,
-        10,
+        0 if name == "scene" else 10,
         0,
     )
-    assert "look unrelated" in unrelated.warnings[-1]
+    assert ("No field" if name == "scene" else "look unrelated") in unrelated.warnings[-1]
     assert "nothing is trusted" in unrelated.warnings[-1]
 
 

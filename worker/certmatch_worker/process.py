@@ -44,7 +44,7 @@ class Worker:
     def footings(self) -> dict[str, Footing]:
         return {
             name: {
-                "the model's weights": loaded.model.weights_hash,
+                "the model's weights": (loaded.choices[0] if loaded.choices else loaded).model.weights_hash,
                 "its backbone": loaded.backbone.file_hash if loaded.backbone else None,
                 "its default noise": str(astuple(loaded.model.description.noise)),
             }
@@ -54,7 +54,8 @@ class Worker:
     def run_job(self, request: JobRequest, on_batch: Callable[[int], None]) -> Result:
         from certmatch_worker.engine.run_job import run_job
 
-        return run_job(request, self.shelf.loaded[self.settings.model_for(request)], self.settings, on_batch)
+        assert request.model, "the queue names the model"
+        return run_job(request, self.shelf.loaded[request.model], self.settings, on_batch)
 
     def device_works(self) -> bool:
         from certmatch_worker.engine.run_job import device_works

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from certmatch.request import Options
-from certmatch_models.catalogue.entries import DEFAULT_MODEL, MAX_POINTS
+from certmatch.request import JobRequest
+from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
 
 MEGABYTE = 2**20
 
@@ -22,7 +22,7 @@ class Settings(BaseSettings):
 
     models: dict[str, Path] = {}
     matchers: dict[str, str] = {}
-    default_model: str = DEFAULT_MODEL
+    default_model: str = AUTO
     weights_dir: Path | None = None
     backbone_hashes: dict[str, str] = {}
     device: str = "auto"
@@ -35,7 +35,7 @@ class Settings(BaseSettings):
     max_keypoint_file_bytes: PositiveInt = 16 * MEGABYTE
     max_body_bytes: PositiveInt = 84 * MEGABYTE
     max_json_depth: PositiveInt = 16
-    max_points: PositiveInt = MAX_POINTS
+    max_points: PositiveInt = MAX_SCENE_POINTS
     max_label_length: PositiveInt = 200
     max_keypoint_samples: PositiveInt = 1_000_000
     max_pixel_samples: PositiveInt = 10_000
@@ -48,8 +48,15 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
 
-    def model_for(self, options: Options) -> str:
-        return options.model or self.default_model
+    def model_for(self, request: JobRequest) -> str:
+        """What `auto` can tell from the options alone is settled here, so that any worker takes the job."""
+        name = request.model or self.default_model
+        if name != AUTO:
+            return name
+        if AUTO in self.models or AUTO in self.matchers:  # a user's own model has the name
+            return name if request.model or "default_model" in self.model_fields_set else OBJECT_MODEL
+        may_be_a_scene = request.allow_unmatched and request.noise.on == "keypoints"
+        return AUTO if may_be_a_scene or request.lacks_keypoints else OBJECT_MODEL
 
     @field_validator("api_keys", mode="before")
     @classmethod

@@ -47,18 +47,18 @@ async def submit(
 async def upload(
     image_a: UploadFile,
     image_b: UploadFile,
-    keypoints_a: UploadFile,
-    keypoints_b: UploadFile,
     http: Request,
     response: Response,
     caller: TheCaller,
     wait: Wait,
+    keypoints_a: UploadFile | None = None,
+    keypoints_b: UploadFile | None = None,
     options: Annotated[
         str, Form(description="JSON: the other fields; `a` and `b` take box, labels, object.")
     ] = "{}",
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """The same, from files."""
+    """The same, from files. Leave out `keypoints_b` to carry a's points over, or both to have them found."""
     settings, form = caller.service.settings, await http.form()
     for name in form:
         if name not in ("image_a", "image_b", "keypoints_a", "keypoints_b", "options"):
@@ -72,8 +72,12 @@ async def upload(
             ("a", image_a, keypoints_a, chosen.a),
             ("b", image_b, keypoints_b, chosen.b),
         ):
-            content = content_of(keypoints, f"keypoints_{key}", settings.max_keypoint_file_bytes)
-            found = read_keypoints(content, extra.object, f"keypoints_{key}")
+            field, limit = f"keypoints_{key}", settings.max_keypoint_file_bytes
+            found = (
+                read_keypoints(content_of(keypoints, field, limit), extra.object, field)
+                if keypoints
+                else None
+            )
             sides[key] = side_from_file(
                 content_of(image, f"image_{key}", settings.max_image_bytes), found, extra, key
             )
@@ -122,8 +126,8 @@ def _queue(
         hashlib.sha256(request.model_dump_json(exclude_defaults=True).encode()).hexdigest() if key else None
     )
     if record is None:
-        check_request(request, models, service.settings)
-        record = service.jobs.submit(request, caller.owner, key, fingerprint)
+        model = check_request(request, models, service.settings)
+        record = service.jobs.submit(request, caller.owner, key, fingerprint, model)
         service.fleet.workers.wake(lane_of(request))
     if record.fingerprint != fingerprint:
         raise InputError("Idempotency-Key", "this key was already used for a different request")

@@ -9,18 +9,24 @@ from statistics import median
 from tqdm import tqdm
 
 from certmatch_app.cli.research import certify_sample, load_model
+from certmatch_models.datasets.scene_pairs import detected_views
 from certmatch_models.evaluation.audit import Finding, audit_pair
 from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_models.scene.matcher import SceneMatcher
 
 
 def run(arguments: Namespace) -> int:
-    loaded = load_model(arguments.model)
-    matcher = loaded.matcher
-    if not (isinstance(matcher, NetworkMatcher) and matcher.network.differentiable):
+    loaded = load_model(arguments.model, or_scene=True)
+    matcher, views = loaded.matcher, None
+    if isinstance(matcher, SceneMatcher):
+        views = detected_views(arguments.data, arguments.split, arguments.pairs, arguments.seed)
+    elif not (isinstance(matcher, NetworkMatcher) and matcher.network.differentiable):
         raise ValueError(f"{loaded.model.name} has no soft plan for the attack to follow")
     print("pair  claim     moving  radius  inside     smoothed breaks  plain breaks   (px)")
     findings = []
-    for index, certified in enumerate(tqdm(certify_sample(arguments, loaded), "attacking", disable=None)):
+    for index, certified in enumerate(
+        tqdm(certify_sample(arguments, loaded, views), "attacking", disable=None)
+    ):
         for one in audit_pair(matcher, certified, arguments.seed * arguments.pairs + index):
             smoothed, plain = (
                 "-" if px is None else f"{px:.1f}" for px in (one.smoothed_break, one.plain_break)
@@ -29,13 +35,15 @@ def run(arguments: Namespace) -> int:
                 f"{index:<6}{one.claim:10}{one.moving:8}{one.radius:<8.1f}{one.inside:11}{smoothed:17}{plain}"
             )
             findings.append((index, one))
-    for claim, moving in product(("subspace", "match"), ("a", "both")):
+    for claim, moving in product(("subspace", "match", "exact"), ("a", "both")):
         if group := [one for _, one in findings if (one.claim, one.moving) == (claim, moving)]:
             print(f"{claim}, moving {moving}: {_summary(group)}")
     if arguments.json:
         arguments.json.write_text(
             json.dumps([{"pair": index, **asdict(one)} for index, one in findings], indent=1)
         )
+    if views and not findings:
+        raise ValueError("no pair had a field and a match, so nothing was attacked")
     return int(any(one.inside == "broken" for _, one in findings))
 
 
@@ -44,6 +52,11 @@ def _summary(group: list[Finding]) -> str:
     # An attack that never succeeded counts as infinitely far.
     smoothed = median((one.smoothed_break or inf) / one.radius for one in group)
     plain = median((inf if one.plain_break is None else one.plain_break) / one.radius for one in group)
+    if group[0].claim == "exact":
+        return (
+            f"inside the radius {inside['held']} held, {inside['broken']} broken; "
+            f"median distance over radius {plain:.2f}"
+        )
     return (
         f"inside the radius {inside['held']} held, {inside['undecided']} undecided, "
         f"{inside['broken']} broken; "

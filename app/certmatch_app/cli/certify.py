@@ -1,10 +1,13 @@
 from argparse import Namespace
+from math import ceil
 
+from certmatch.checks import listing
 from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch_app.cli.jobs import exit_code, job_runner, options_from
 
 YES_NO = {True: "yes", False: "no"}
+MOST_LISTED = 512
 
 
 def run(arguments: Namespace) -> int:
@@ -23,15 +26,14 @@ def run(arguments: Namespace) -> int:
 
 
 def as_table(result: Result) -> str:
-    rows = [["a", "b", "certified", "p lower", "joint radius", "per point", "confidence", "trusted"]]
-    for match in result.matches:
-        radii = (match.radius.joint, match.radius.per_point) if match.radius else (None, None)
-        names = _name(match.a, match.label_a), _name(match.b, match.label_b)
-        figures = map(_floored, (match.p_lower, *radii, match.confidence))
-        rows.append([*names, YES_NO[match.certified], *figures, YES_NO[match.trusted]])
+    rows = _transferred_rows(result) if result.transferred else _match_rows(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    lines += [f"Unmatched in {key}: {indices}" for key, indices in result.unmatched if indices]
+    for key, indices in result.unmatched:
+        if indices:
+            lines.append(
+                f"Unmatched in {key}: {indices if len(indices) <= MOST_LISTED else listing(indices)}"
+            )
     certificate = result.certificate
     if certificate and certificate.radii and result.noise:
         lines.append(
@@ -47,11 +49,40 @@ def as_table(result: Result) -> str:
     return "\n".join(lines + _trust(result) + [f"Warning: {warning}" for warning in result.warnings])
 
 
+def _match_rows(result: Result) -> list[list[str]]:
+    is_exact = any(match.exact_radius is not None for match in result.matches)
+    names = ["a", "b", "certified", "p lower", "joint radius", "per point", "confidence", "trusted"]
+    rows = [names + ["exact radius"] * is_exact]
+    for match in result.matches:
+        radii = (match.radius.joint, match.radius.per_point) if match.radius else (None, None)
+        ends = _name(match.a, match.label_a), _name(match.b, match.label_b)
+        if result.detected:  # the caller has no list for an index to refer to
+            ends = _place(match.point_a), _place(match.point_b)
+        figures = map(_floored, (match.p_lower, *radii, match.confidence))
+        exact = [_floored(match.exact_radius)] * is_exact
+        rows.append([*ends, YES_NO[match.certified], *figures, YES_NO[match.trusted], *exact])
+    return rows
+
+
+def _transferred_rows(result: Result) -> list[list[str]]:
+    rows = [["a", "on a", "on b", "drift", "confidence", "trusted"]]
+    for one in result.transferred:
+        places, drift = map(_place, (one.point_a, one.point_b)), f"{ceil(one.drift * 1000) / 1000:.3f}"
+        rows.append(
+            [_name(one.a, one.label_a), *places, drift, _floored(one.confidence), YES_NO[one.trusted]]
+        )
+    return rows
+
+
+def _place(point: tuple[float, float]) -> str:
+    return "({:.1f}, {:.1f})".format(*point)
+
+
 def _trust(result: Result) -> list[str]:
     lines = []
-    if any(match.confidence is not None for match in result.matches):
-        trusted, least = sum(match.trusted for match in result.matches), result.min_confidence
-        lines.append(f"Trusted: {trusted} of {len(result.matches)}, at a confidence of {least:g} or more.")
+    if judged := sum(one.confidence is not None for one in result.matches) + len(result.transferred):
+        trusted, least = len(result.trusted_points()[0]), result.min_confidence
+        lines.append(f"Trusted: {trusted} of {judged}, at a confidence of {least:g} or more.")
     if result.related is not None:
         lines.append(f"Related: {_floored(result.related)}.")
     if promise := result.precision_guarantee:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+from typing import Any
 
 EXIT_CODES = (
     "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
@@ -11,11 +12,26 @@ DATA_HELP = "a COCO keypoints file, or willow:DIR, spair:DIR or voc:DIR; may be 
 MODEL_HELP = "a model's name, or a checkpoint's path"
 
 
+class IntermixedParser(ArgumentParser):
+    """Flags may stand between the files, though some of those are optional."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_parsing:
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_parsing = False
+
+
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
         "certmatch", description="Match keypoints between two images, and certify the match."
     )
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, parser_class=IntermixedParser)
 
     def command(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
@@ -40,9 +56,13 @@ def build_parser() -> ArgumentParser:
         "--out", type=Path, metavar="DIR", help="default: CERTMATCH_WEIGHTS_DIR, or else the hub's cache"
     )
 
-    certify = command("certify", "Certify one pair.", EXIT_CODES)
-    for name in ("image_a", "keypoints_a", "image_b", "keypoints_b"):
-        certify.add_argument(name, type=Path)
+    certify = command(
+        "certify", "Certify one pair, with keypoints on both images, on the first, or on neither.", EXIT_CODES
+    )
+    certify.add_argument("image_a", type=Path)
+    certify.add_argument("keypoints_a", type=Path, help="or image_b, to have points found in both images")
+    certify.add_argument("image_b", type=Path, nargs="?")
+    certify.add_argument("keypoints_b", type=Path, nargs="?", help="leave it out to carry a's points over")
     for side in "ab":
         certify.add_argument(f"--box-{side}", type=float, nargs=4, metavar=("X0", "Y0", "X1", "Y1"))
         certify.add_argument(

@@ -9,10 +9,12 @@ from pydantic import TypeAdapter
 
 from certmatch.request import Noise, Options
 from certmatch_models.catalogue.entries import Model
+from certmatch_models.datasets.instances import Pair
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import balanced_pairs
 from certmatch_models.evaluation.scores import CertifiedPair, certify_pairs
 from certmatch_models.matchers.loading import LoadedModel
+from certmatch_models.scene.matcher import SceneMatcher
 from certmatch_worker.engine.labelled_pairs import certifier_of
 from certmatch_worker.engine.shelf import Shelf
 from certmatch_worker.settings import Settings
@@ -26,14 +28,18 @@ def caching_shelf() -> Shelf:
     return Shelf(settings, settings.cache_dir / "features")
 
 
-def load_model(name: str, shelf: Shelf | None = None) -> LoadedModel:
-    """By its name, or by its checkpoint's path."""
+def load_model(name: str, shelf: Shelf | None = None, or_scene: bool = False) -> LoadedModel:
+    """By its name, or by its checkpoint's path. On labelled objects, `auto` is its model for objects."""
     shelf = shelf or caching_shelf()
     if name in shelf.entries:
-        return shelf.load(name)
-    if not Path(name).is_file():
+        loaded = shelf.load(name)
+    elif Path(name).is_file():
+        loaded = shelf.loader.load(Model.from_checkpoint(Path(name).stem, Path(name)))
+    else:
         raise ValueError(f"{name} is neither a checkpoint nor one of {', '.join(shelf.entries)}")
-    return shelf.loader.load(Model.from_checkpoint(Path(name).stem, Path(name)))
+    if isinstance(loaded.matcher, SceneMatcher) and not or_scene:
+        raise ValueError(f"{name} matches views of one scene, and this command works on labelled objects")
+    return loaded.choices[0] if loaded.choices else loaded
 
 
 def check_out(path: Path) -> None:
@@ -57,10 +63,14 @@ def settings_from(arguments: Namespace, *defaults: Any) -> list[Any]:
     ]
 
 
-def certify_sample(arguments: Namespace, loaded: LoadedModel) -> list[CertifiedPair]:
+def certify_sample(
+    arguments: Namespace, loaded: LoadedModel, views: list[Pair] | None = None
+) -> list[CertifiedPair]:
+    """Of pairs of objects from --data, or of those `views` of scenes."""
     flags = {name: getattr(arguments, name) for name in ("samples", "similarity", "alpha", "seed")}
-    options = Options(noise=Noise(sigma=arguments.sigma, correlation=arguments.correlation), **flags)
-    pairs = balanced_pairs(
+    noise = Noise(sigma=arguments.sigma, correlation=arguments.correlation)
+    options = Options(noise=noise, allow_unmatched=bool(views), **flags)
+    pairs = views or balanced_pairs(
         list(map(read_dataset, arguments.data)), arguments.split, arguments.pairs, arguments.seed
     )
     return certify_pairs(certifier_of(loaded.matcher, loaded.model.description.noise), pairs, options)

@@ -107,8 +107,9 @@ function upload() {
     min_confidence: options.min_confidence.value ? options.min_confidence.valueAsNumber : null,
   };
   for (const { key, image, file, object, keypoints, labels, box } of sides) {
-    if (!image || keypoints.length < 2) throw new Error(`Side ${key} needs an image and at least two points.`);
+    if (!image) throw new Error(`Side ${key} needs an image.`);
     fields[`image_${key}`] = image;
+    if (!keypoints.length) continue;
     fields[`keypoints_${key}`] = file ?? new Blob([JSON.stringify({ keypoints, labels, box })]);
     if (object) request[key] = { object: Number(object) };
   }

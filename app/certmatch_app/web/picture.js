@@ -1,5 +1,6 @@
 // Both images side by side in one SVG, each scaled to the same width.
 const WIDTH = 490, GAP = 20, TALLEST = 520, EMPTY_HEIGHT = 300;
+const MOST_LINES = 200, DENSE_LINES = 40; // more lines or numbers would hide the picture
 
 function add(parent, tag, attributes, text = "") {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -28,8 +29,12 @@ export function draw(svg, sides, result, onPoint) {
   const matches = result?.matches ?? [];
   // A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
   const radius = Math.min(...matches.map((match) => match.radius?.per_point ?? Infinity));
-  for (const match of matches) {
+  const pairs = [...matches, ...(result?.transferred ?? [])];
+  const every = pairs.length > MOST_LINES ? Math.ceil(pairs.length / DENSE_LINES) : 1;
+  for (const [index, match] of pairs.entries()) {
     const ends = sides.map((side) => place(side, match[`point_${side.key}`]));
+    ends.forEach(([cx, cy], i) => sides[i].keypoints.length || add(svg, "circle", { class: "point", cx, cy, r: 1.6 }));
+    if (index % every) continue;
     const [[x1, y1], [x2, y2]] = ends;
     add(svg, "line", { class: match.trusted ? "trusted" : match.certified ? "certified" : "uncertified", x1, y1, x2, y2 });
     if (!match.radius) continue;
@@ -53,6 +58,6 @@ function drawSide(svg, side, onPoint) {
     if (!point) return;
     const [cx, cy] = place(side, point);
     add(svg, "circle", { class: "point", cx, cy, r: 1.6 });
-    add(svg, "text", { class: "number", x: cx + 5, y: cy - 5 }, index);
+    if (side.keypoints.length <= MOST_LINES) add(svg, "text", { class: "number", x: cx + 5, y: cy - 5 }, index);
   });
 }

@@ -1,4 +1,4 @@
-// A result as a sentence and two tables. Labels are the user's text, so only textContent is ever set.
+// A result as a sentence and tables. Labels are the user's text, so only textContent is ever set.
 
 // Rounding a bound up would claim more than was proved.
 const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1000) / 1000).toFixed(3));
@@ -24,11 +24,16 @@ export function showTables(result) {
   if (!result) return;
   fill("matches", result.matches.map((m) => [
     named(m.a, m.label_a), named(m.b, m.label_b), yesNo(m.certified), ...bounds(m), floored(m.confidence), yesNo(m.trusted),
+    floored(m.exact_radius),
+  ]));
+  fill("transferred", result.transferred.map((p) => [
+    named(p.a, p.label_a), ...p.point_b.map((value) => value.toFixed(1)), floored(p.confidence), yesNo(p.trusted),
   ]));
   fill("subspaces", result.subspaces.map((row) => [row.required_matches, row.similarity, row.count, ...bounds(row)]));
 }
 
-function trust({ matches, related, min_confidence, precision_guarantee: promise }) {
+function trust({ matches: matched, transferred, related, min_confidence, precision_guarantee: promise }) {
+  const matches = [...matched, ...transferred];
   return [
     matches.some((m) => m.confidence != null) &&
       `Trusted: ${matches.filter((m) => m.trusted).length} of ${matches.length}, at a confidence of ${min_confidence} or more.`,
@@ -37,7 +42,8 @@ function trust({ matches, related, min_confidence, precision_guarantee: promise 
   ].filter(Boolean).join(" ");
 }
 
-export function summary({ certificate, matches }) {
+export function summary({ certificate, matches, transferred }) {
+  if (transferred.length) return `Carried ${transferred.length} points over.`;
   if (!certificate) return `Matched ${matches.length} pairs, with no certificate.`;
   if (!certificate.certified) return `Abstained. ${certificate.reason}`;
   const { joint, per_point } = certificate.radii;

@@ -18,6 +18,7 @@ class DefaultNoise:
     def sigma(self, points: int, box_extent: tuple[float, float] = (256, 256)) -> float:
         """In the box's pixels. Past the last count it shrinks as the spacing of points does."""
         scale = sqrt(box_extent[0] * box_extent[1]) / 256
+        points = max(points, 1)
         if not self.counts:
             return 2.0 * scale
         between = float(np.exp(np.interp(np.log(points), np.log(self.counts), np.log(self.sigmas))))

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,15 @@ from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, fi
 from certmatch_models.catalogue.default_noise import DefaultNoise
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-DEFAULT_MODEL = "otgm"
-MAX_POINTS = 512
+AUTO, OBJECT_MODEL, SCENE_MODEL = "auto", "otgm", "scene"
+CARRIER = SHIPPED / "carrier.safetensors"  # no model itself: otgm carries points with it
+MAX_POINTS, MAX_SCENE_POINTS = 512, 10_000
+DETECTED_POINTS = 2000  # at most, on each image that comes without any
 ENTRY_POINT_GROUP = "certmatch.matchers"
 RELEASED_IMPORTS = ("models.matcher", "models.pairwise", "models.default_noise")
 CLASSIC_SOLVERS = ("rrwm", "ipfp", "sm")
 # The first four have no weights, and their checkpoints hold only their confidence.
-BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", "otgm")
+BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", OBJECT_MODEL, SCENE_MODEL)
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,15 @@ class Abilities:
     max_points: int = MAX_POINTS
     allow_unmatched: bool = False
     pixel_noise: bool = True
+    keypoints_optional: bool = False  # it carries points from a to b, and finds its own
 
 
 # These build an n*m x n*m matrix for each sample: 67 MB at 64 points a side.
 QUADRATIC = Abilities(max_points=64)
 ABILITIES = {
-    **dict.fromkeys(("otgm", "transport"), Abilities(allow_unmatched=True)),
+    "scene": Abilities(MAX_SCENE_POINTS, allow_unmatched=True, pixel_noise=False, keypoints_optional=True),
+    "otgm": Abilities(allow_unmatched=True, keypoints_optional=True),
+    "transport": Abilities(allow_unmatched=True),
     **dict.fromkeys((*CLASSIC_SOLVERS, "gmn", "ngmv2", "asar"), QUADRATIC),
     **dict.fromkeys(("pca-gm", "common"), Abilities()),
     "cie-h": Abilities(max_points=128),  # it keeps a vector for every pair of points
@@ -46,6 +51,7 @@ class Model:
     checkpoint: Path | None = None
     weights_hash: str | None = None
     plug_in: Callable[[str], Any] | None = None
+    choices: "tuple[Model, Model] | None" = None  # for objects, and for scenes
 
     @property
     def is_shipped(self) -> bool:
@@ -71,7 +77,17 @@ class Model:
         weights_hash, description = file_hash(path), read_description(path)
         if description.architecture not in ABILITIES:
             raise ValueError(f"{path} needs the architecture {description.architecture!r}; upgrade certmatch")
-        return cls(name, description, ABILITIES[description.architecture], path, weights_hash)
+        abilities = ABILITIES[description.architecture]
+        if description.backbone not in (None, DEFAULT_BACKBONE):  # the carrier was trained on no other
+            abilities = replace(abilities, keypoints_optional=False)
+        return cls(name, description, abilities, path, weights_hash)
+
+    @classmethod
+    def choosing(cls, objects: "Model") -> "Model":
+        """`auto`, which does what either of its choices can."""
+        scene = cls.from_checkpoint(SCENE_MODEL, SHIPPED / f"{SCENE_MODEL}.safetensors")
+        abilities = replace(scene.abilities, pixel_noise=objects.abilities.pixel_noise)
+        return replace(objects, name=AUTO, abilities=abilities, weights_hash=None, choices=(objects, scene))
 
     @classmethod
     def from_plug_in(cls, name: str, reference: str) -> "Model":
@@ -97,12 +113,17 @@ class Entry:
     name: str
     checkpoint: Path | None = None
     plug_in: str | None = None
+    for_objects: "Entry | None" = None  # of `auto`
 
     @property
     def is_built_in(self) -> bool:
+        if self.for_objects:
+            return self.for_objects.is_built_in
         return self.checkpoint is not None and self.checkpoint.parent == SHIPPED
 
     def read(self) -> Model:
+        if self.for_objects:
+            return Model.choosing(self.for_objects.read())
         if self.checkpoint:
             return Model.from_checkpoint(self.name, self.checkpoint)
         return Model.from_plug_in(self.name, self.plug_in or "")
@@ -114,9 +135,11 @@ def catalogue(
     """The built-in models, then the user's own checkpoints and matchers, by name."""
     paths = {name: SHIPPED / f"{name}.safetensors" for name in BUILT_IN} | dict(checkpoints or {})
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
+    entries = {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
         name: Entry(name, plug_in=where) for name, where in {**installed, **(plug_ins or {})}.items()
     }
+    # A user's own model may take any name, and `auto` then chooses the user's `otgm`.
+    return entries if AUTO in entries else entries | {AUTO: Entry(AUTO, for_objects=entries[OBJECT_MODEL])}
 
 
 def _import_advice(error: BaseException) -> str:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from math import prod
 
 import numpy as np
 import torch
+from scipy.linalg import solve_banded
 from torch import Tensor
 
 NUMBERS_PER_BLOCK = 2**14
@@ -67,16 +69,22 @@ class PointNoise:
 
     def whiten(self, shifts: np.ndarray) -> np.ndarray:
         """B^-1 times shifts (..., n, 2) in pixels."""
-        matrix = self.colour(torch.eye(self.points, dtype=torch.float64)).numpy()
-        return np.linalg.inv(matrix) @ shifts
+        if not self.correlation:
+            return shifts / self.sigma
+        bands = self.sigma * np.array([[self.correlation], [1], [self.correlation]]).repeat(
+            self.points, axis=1
+        )
+        by_point = np.moveaxis(shifts, -2, 0)
+        solved = solve_banded((1, 1), bands, by_point.reshape(self.points, -1))
+        return np.moveaxis(solved.reshape(by_point.shape), 0, -2)
 
-    @property
+    @cached_property
     def scales(self) -> np.ndarray:
         """B's n eigenvalues: the standard deviations along the noise's axes."""
         angles = np.arange(1, self.points + 1) * np.pi / (self.points + 1)
         return self.sigma * (1 + 2 * self.correlation * np.cos(angles))
 
-    @property
+    @cached_property
     def mean_scale(self) -> float:
         """Their geometric mean, which is (prod lambda) ** (1 / 2m) over the covariance's eigenvalues."""
         return float(np.exp(np.log(self.scales).mean()))

@@ -11,7 +11,7 @@ import numpy as np
 from certmatch_models.certify.noise import PointNoise, Stage, Stream
 
 NoisePair = tuple[PointNoise, PointNoise]
-SAMPLED_SHIFTS = 1000
+SAMPLED_SHIFTS, SHIFTS_AT_ONCE = 1000, 100
 SAMPLED_HALF_WIDTHS = (0.25, 0.5, 1.0)
 
 
@@ -56,9 +56,14 @@ def shift_norm(shifts: tuple[np.ndarray, np.ndarray], noises: NoisePair) -> np.n
 
 def sampled_size(radius: float, noises: NoisePair, seed: int) -> dict[float, float]:
     """For each half width w, in sigmas: the certified share of shifts uniform on [-w, w] (Sec. 4.4)."""
-    shifts = []
-    for side, noise in enumerate(noises):
-        generator = Stream(seed, Stage.SAMPLED_SIZE, side, (noise.points, 2)).generator(0)
-        shifts.append(generator.uniform(-noise.sigma, noise.sigma, (SAMPLED_SHIFTS, noise.points, 2)))
-    norms = shift_norm((shifts[0], shifts[1]), noises)
+    generators = [Stream(seed, Stage.SAMPLED_SIZE, side, (1,)).generator(0) for side in (0, 1)]
+
+    def some_norms() -> np.ndarray:
+        a, b = (
+            generator.uniform(-noise.sigma, noise.sigma, (SHIFTS_AT_ONCE, noise.points, 2))
+            for generator, noise in zip(generators, noises, strict=True)
+        )
+        return shift_norm((a, b), noises)
+
+    norms = np.concatenate([some_norms() for _ in range(SAMPLED_SHIFTS // SHIFTS_AT_ONCE)])
     return {width: float(np.mean(norms * width < radius)) for width in SAMPLED_HALF_WIDTHS}

@@ -15,6 +15,7 @@ MEGABYTE = 2**20
 # On a CPU a batch should stay near the cache; on a GPU it should fill the device.
 MEMORY_BUDGET = {"cpu": 48 * MEGABYTE, "cuda": 8192 * MEGABYTE}
 BYTES_PER_POINT, BYTES_PER_POINT_PAIR, BYTES_PER_CROP_PIXEL = 4096, 256, 512
+BYTES_PER_BARE_POINT = 160  # for a matcher that keeps no features
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Sampler:
     bytes_per_sample: int
 
     def batch_size(self, memory_budget: int) -> int:
-        return max(memory_budget // self.bytes_per_sample, 1)
+        return max(memory_budget // max(self.bytes_per_sample, 1), 1)
 
     def batches(self, stage: Stage, samples: range, size: int) -> Iterator[Tensor]:
         """Partners (batch, n), each a partial permutation. Batches halve when memory runs out."""
@@ -56,7 +57,11 @@ def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Samp
 
 
 def keypoint_sampler(
-    match: MatchPoints, points: tuple[Tensor, Tensor], noises: tuple[PointNoise, PointNoise], seed: int
+    match: MatchPoints,
+    points: tuple[Tensor, Tensor],
+    noises: tuple[PointNoise, PointNoise],
+    seed: int,
+    is_linear: bool = False,
 ) -> Sampler:
     """Points are (n, 2) and (m, 2) in the caller's pixels, and so is the noise."""
 
@@ -69,7 +74,8 @@ def keypoint_sampler(
         return match(a, b)
 
     n, m = (len(side) for side in points)
-    return Sampler(draw, n, m, (n + m) * BYTES_PER_POINT + (n * n + m * m) * BYTES_PER_POINT_PAIR)
+    quadratic = (n + m) * BYTES_PER_POINT + (n * n + m * m) * BYTES_PER_POINT_PAIR
+    return Sampler(draw, n, m, (n + m) * BYTES_PER_BARE_POINT if is_linear else quadratic)
 
 
 def pixel_sampler(

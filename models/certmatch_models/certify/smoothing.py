@@ -8,10 +8,11 @@ These are its pure parts, in the order in which the engine's `steps.py` uses the
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
-import torch
+from scipy.sparse import coo_array, csr_array
 from scipy.special import ndtr
 from torch import Tensor
 
@@ -35,24 +36,28 @@ class Smoothing:
     similarity: float = 0.9
     partial: bool = False  # the core is only the pairs with a majority
     target: float | None = None  # stop once this R is certified or out of reach; `samples` is then a cap
+    most_rows: int | None = None  # of the table of subspaces
 
     @property
     def bound(self) -> Callable[[int, int, float], float]:
         return clopper_pearson if self.target is None else confidence_sequence
 
 
-def votes_in(partners: Tensor, m: int) -> np.ndarray:
+def votes_in(partners: Tensor, m: int) -> csr_array:
     """Partners (batch, n) among m points to the number of samples that hold each pair (n, m)."""
-    tally = partners.new_zeros(partners.shape[1], m + 1)
-    return tally.scatter_add(1, partners.T + 1, torch.ones_like(partners.T))[:, 1:].cpu().numpy()
+    chosen = partners.cpu().numpy()
+    samples, rows = np.nonzero(chosen != UNMATCHED)
+    return csr_array((np.ones_like(rows), (rows, chosen[samples, rows])), shape=(chosen.shape[1], m))
 
 
-def core_match(votes: np.ndarray, samples: int, partial: bool) -> np.ndarray:
+def core_match(votes: csr_array | np.ndarray, samples: int, partial: bool) -> np.ndarray:
     """Votes (n, m) to partners (n,): every pair with over half the votes, then Eq. 4 on the rest."""
-    core = np.where(2 * votes.max(axis=1) > samples, votes.argmax(axis=1), UNMATCHED)
-    rows, columns = np.flatnonzero(core == UNMATCHED), np.setdiff1d(np.arange(votes.shape[1]), core)
+    tally = coo_array(votes)
+    core, won = np.full(tally.shape[0], UNMATCHED), 2 * tally.data > samples
+    core[tally.row[won]] = tally.col[won]
+    rows, columns = np.flatnonzero(core == UNMATCHED), np.setdiff1d(np.arange(tally.shape[1]), core)
     if not partial and len(rows) and len(columns):
-        chosen_rows, chosen_columns = assign_by_votes(votes[np.ix_(rows, columns)]).nonzero()
+        chosen_rows, chosen_columns = assign_by_votes(tally.toarray()[np.ix_(rows, columns)]).nonzero()
         core[rows[chosen_rows]] = columns[chosen_columns]
     return core
 
@@ -101,11 +106,11 @@ class Evidence:
     counts: Counts
     stopped_because: str = "all_samples"
 
-    @property
+    @cached_property
     def samples(self) -> int:
         return int(self.counts.agreement.sum())
 
-    @property
+    @cached_property
     def matched(self) -> list[int]:
         return np.flatnonzero(self.core != UNMATCHED).tolist()
 
@@ -113,6 +118,13 @@ class Evidence:
     def required(self) -> int:
         # Every sample shares none of an empty core's pairs, which must not count as agreement.
         return max(required_matches(self.smoothing.similarity, len(self.matched)), 1)
+
+    @cached_property
+    def rows(self) -> list[int]:
+        """The table's required counts, descending. They follow from the core alone, never from the counts."""
+        size = len(self.matched)
+        rows = min(size, self.smoothing.most_rows or size)
+        return [-(-row * size // rows) for row in range(rows, 0, -1)]
 
     def similarity_of(self, required: int) -> float:
         """Rounded down, so that typing it into a request asks for exactly `required` pairs."""
@@ -127,7 +139,7 @@ class Evidence:
 
     def subspace(self, required: int) -> Claim:
         """For one row of the table; all of them hold together."""
-        return self._claim(self.counts.agreement[required:].sum(), len(self.matched))
+        return self._claim(self.counts.agreement[required:].sum(), len(self.rows))
 
     def _claim(self, count: int, claims: int) -> Claim:
         alpha = self.smoothing.alpha / claims

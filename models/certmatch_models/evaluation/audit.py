@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import count, product
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,22 +12,28 @@ from certmatch_models.certify.bounds import confidence_sequence
 from certmatch_models.certify.noise import Stage
 from certmatch_models.certify.radii import joint_radius, marginal_radii
 from certmatch_models.certify.samplers import keypoint_sampler
+from certmatch_models.datasets.instances import Pair
 from certmatch_models.evaluation.attack import attack
+from certmatch_models.evaluation.rule_attack import RuleAttack
 from certmatch_models.evaluation.scores import CertifiedPair
-from certmatch_models.matchers.network_matcher import NetworkMatcher, PreparedPair
+from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_models.matchers.prepared import Prepared
+from certmatch_models.scene.matcher import NoField, PreparedScene, SceneMatcher
 
 Verdict = Literal["held", "broken", "undecided"]
 # In certified radii. The first is just inside.
 BUDGETS = torch.tensor([0.999, 1.25, 1.5, 2, 2.5, 3.25, 4.5, 7], dtype=torch.float64)
 VERDICT_ALPHA = 1e-5
 SAMPLES_INSIDE, SAMPLES_OUTSIDE = 16384, 256
+EXACT_PAIRS = 25  # attacked in each pair of images
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Lengths are L2 norms in pixels over all moved points; None where no attack succeeded."""
+    """Lengths are L2 norms in pixels over all moved points, or for "exact" the move of each; None where no
+    attack succeeded."""
 
-    claim: str  # "subspace", or "match": the single match with the weakest certificate
+    claim: str  # "subspace"; "match", the one with the weakest certificate; or "exact", one exact radius
     moving: str  # "a", or "both"
     radius: float
     inside: Verdict
@@ -38,7 +45,7 @@ class Finding:
 class Target:
     """The promise that most noisy matches keep at least `required` of `pairs`."""
 
-    prepared: PreparedPair
+    prepared: Prepared
     certified: CertifiedPair
     pairs: tuple[Tensor, Tensor]
     required: int
@@ -70,9 +77,11 @@ class Target:
         return float(scaled[broken].norm(dim=(1, 2)).min()) if broken.any() else None
 
 
-def audit_pair(matcher: NetworkMatcher, certified: CertifiedPair, seed: int) -> list[Finding]:
+def audit_pair(matcher: NetworkMatcher | SceneMatcher, certified: CertifiedPair, seed: int) -> list[Finding]:
     evidence, pair = certified.evidence, certified.pair
     prepared, generator = matcher.prepare(pair.a, pair.b), torch.Generator().manual_seed(seed)
+    if isinstance(prepared, NoField):
+        return []
     claims = [("subspace", evidence.matched, evidence.required, evidence.headline().radius)]
     if singles := [(radius, point) for point in evidence.matched if (radius := evidence.match(point).radius)]:
         claims.append(("match", [min(singles)[1]], 1, min(singles)[0]))
@@ -87,14 +96,40 @@ def audit_pair(matcher: NetworkMatcher, certified: CertifiedPair, seed: int) -> 
         radius = joint_radius(unitless, noises) if move_b else marginal_radii(unitless, noises[0]).lower
         target = Target(prepared, certified, pairs, required, seeds)
         points, to_break = (pair.points_a, pair.points_b), len(rows) - required + 1
-        smoothed, plain = (
-            attack(prepared, points, pairs, to_break, BUDGETS * radius, move_b, noise, generator)
-            for noise in (noises, None)
-        )
+        if isinstance(prepared, PreparedScene):
+            direction = torch.from_numpy(
+                _rule_attack(prepared, pair).direction(np.array(rows), evidence.core, to_break)
+            )
+            direction[len(pair.points_a) :] *= move_b
+            smoothed = plain = (BUDGETS * radius)[:, None, None] * direction / (direction.norm() + 1e-30)
+        else:
+            smoothed, plain = (
+                attack(prepared, points, pairs, to_break, BUDGETS * radius, move_b, noise, generator)
+                for noise in (noises, None)
+            )
         inside = target.verdict(smoothed[0], SAMPLES_INSIDE)
         outside = (shift for shift in smoothed[1:] if target.verdict(shift, SAMPLES_OUTSIDE) == "broken")
         breaking = smoothed[0] if inside == "broken" else next(outside, None)
         smoothed_break = None if breaking is None else float(breaking.norm())
         plain_break = target.smallest_plain_break(torch.cat([plain, smoothed]))
         findings.append(Finding(name, "both" if move_b else "a", radius, inside, smoothed_break, plain_break))
+    if isinstance(prepared, PreparedScene):
+        findings += _exact_findings(prepared, pair, evidence.core, np.random.default_rng(seed))
     return findings
+
+
+def _exact_findings(
+    prepared: PreparedScene, pair: Pair, core: np.ndarray, rng: np.random.Generator
+) -> list[Finding]:
+    radii, against = prepared.exact_radii(pair.points_a, pair.points_b, core), _rule_attack(prepared, pair)
+    findings = []
+    for i in rng.permutation(np.flatnonzero(radii))[:EXACT_PAIRS]:
+        moves = (float(radii[i]) * budget for budget in BUDGETS.tolist())
+        breaking = next((move for move in moves if against.breaks(i, core[i], move, rng)), None)
+        inside: Verdict = "broken" if breaking is not None and breaking < radii[i] else "held"
+        findings.append(Finding("exact", "both", float(radii[i]), inside, None, breaking))
+    return findings
+
+
+def _rule_attack(prepared: PreparedScene, pair: Pair) -> RuleAttack:
+    return RuleAttack(prepared.fit.rule, pair.points_a.numpy(), pair.points_b.numpy())

@@ -23,6 +23,10 @@ class View:
     def extent(self) -> tuple[float, float]:
         return self.box[2] - self.box[0], self.box[3] - self.box[1]
 
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Which of the points (..., 2), in pixels, lie in the box."""
+        return np.asarray(((points >= self.box[:2]) & (points <= self.box[2:])).all(axis=-1))
+
     def resized(self, size: int) -> Image.Image:
         return self.image.resize((size, size), Image.Resampling.BICUBIC, self.box)
 

@@ -1,17 +1,20 @@
 """From a catalogue entry to a matcher on a device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
 
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
-from certmatch_models.catalogue.entries import Model
+from certmatch_models.catalogue.checkpoint import read_weights
+from certmatch_models.catalogue.entries import CARRIER, SCENE_MODEL, Model
 from certmatch_models.features.backbone import Backbone, load_backbone
 from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.protocol import Matcher
+from certmatch_models.scene.matcher import SceneMatcher, SceneScorers
+from certmatch_models.transfer.carrier import Carrier
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class LoadedModel:
     matcher: Matcher
     device: torch.device
     backbone: Backbone | None = None
+    carrier: Carrier | None = None  # of points between two objects
+    choices: "tuple[LoadedModel, LoadedModel] | None" = None  # of `auto`: for objects, and for scenes
 
 
 @dataclass
@@ -45,10 +50,18 @@ class Loader:
 
     def load(self, model: Model) -> LoadedModel:
         device = torch.device(self.device)
+        if model.choices:
+            objects, scene = map(self.load, model.choices)
+            return replace(objects, model=model, choices=(objects, scene))
         if model.plug_in:
             return LoadedModel(model, model.plug_in(self.device), device)
         name = model.description.backbone or DEFAULT_BACKBONE
         backbone = self.backbone(name, model.backbone_hash(self.backbone_hashes))
+        if model.description.architecture == SCENE_MODEL and model.checkpoint:
+            scorers = SceneScorers.from_weights(read_weights(model.checkpoint, model.weights_hash))
+            # Its nearest-neighbour searches run on the CPU, whatever the backbone's device.
+            return LoadedModel(model, SceneMatcher(backbone, scorers), torch.device("cpu"), backbone)
         network, description = build_network(model, backbone.spec.widths), model.description
         matcher = NetworkMatcher(backbone, network, description.sight, description.confidence)
-        return LoadedModel(model, matcher, device, backbone)
+        carrier = Carrier.from_checkpoint(CARRIER, backbone) if model.abilities.keypoints_optional else None
+        return LoadedModel(model, matcher, device, backbone, carrier)

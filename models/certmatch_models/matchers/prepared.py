@@ -12,8 +12,21 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement, Matcher, MatchPoints
 
 
+@dataclass(frozen=True)
+class Carried:
+    """Each of a's n points, on b."""
+
+    points: np.ndarray  # (n, 2) in b's pixels
+    confidence: np.ndarray  # (n,)
+    drift: np.ndarray  # (n,): the most that each moves, in b's pixels, while its source moves by one of a's
+    related: float
+
+
 class Prepared(ABC):
     """It holds what depends on the images alone, and never any keypoints."""
+
+    matches_nothing = False  # whatever the points, so that sampling is no use
+    is_linear = False  # made for thousands of points, with nothing kept for each pair of them
 
     @abstractmethod
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
@@ -22,6 +35,10 @@ class Prepared(ABC):
     @abstractmethod
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         """Of partners (n,) among the clean points (n, 2) and (m, 2), in pixels. It must change no match."""
+
+    def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray | None:
+        """(n,): while all points move by fewer pixels than this, the plain match certainly keeps the pair."""
+        return None
 
     def match_once(self, points_a: Tensor, points_b: Tensor) -> np.ndarray:
         """Points (n, 2) and (m, 2) in pixels to partners (n,), with no noise."""

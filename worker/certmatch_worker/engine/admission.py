@@ -1,17 +1,25 @@
 """Everything that can refuse a request, cheapest first, so that no job is made of bad input."""
 
-from certmatch.checks import check_side
+from certmatch.checks import check_sides
 from certmatch.errors import InputError, TooLarge
 from certmatch.images import decode_image
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, ModelList
+from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
 from certmatch_worker.settings import Settings
 
 
-def check_request(request: JobRequest, offered: ModelList, settings: Settings) -> None:
+def check_request(request: JobRequest, offered: ModelList, settings: Settings) -> str:
+    """Gives the name of the model that takes the job."""
     name = settings.model_for(request)
+    if name == AUTO and not request.model and AUTO not in [one.name for one in offered.models]:
+        name = OBJECT_MODEL  # workers of release 0.1 have no other default
     model = _named(name, offered)
     on_pixels = request.noise.on == "pixels"
+    if request.lacks_keypoints and on_pixels:
+        raise InputError("noise.on", "noise on pixels needs keypoints on both images")
+    if request.lacks_keypoints and not model.limits.keypoints_optional:
+        raise InputError("b.keypoints", f"{name} needs keypoints on both images; the model auto does not")
     if on_pixels and model.noise.pixel_sigma is None:
         raise InputError("noise.on", f"{name} cannot be certified against pixel noise")
     if request.allow_unmatched and not model.limits.allow_unmatched:
@@ -25,16 +33,21 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
     for key, side in sides.items():
         if len(side.image) > settings.max_image_bytes:
             raise TooLarge(f"{key}.image", f"the file is over the limit of {settings.max_image_bytes} bytes")
-        if len(side.keypoints) > model.limits.max_points:
-            cause = f"{len(side.keypoints)} points is over {name}'s limit of {model.limits.max_points}"
+        if (points := len(side.keypoints or [])) > model.limits.max_points:
+            cause = f"{points} points is over {name}'s limit of {model.limits.max_points}"
+            if points <= min(settings.max_points, MAX_SCENE_POINTS) and not on_pixels:
+                cause += "; for a detector's points on two views of a scene, use auto with allow_unmatched"
             raise InputError(f"{key}.keypoints", cause)
         for index, label in enumerate(side.labels or []):
             if label and len(label) > settings.max_label_length:
                 raise InputError(
                     f"{key}.labels.{index}", f"over the limit of {settings.max_label_length} characters"
                 )
-    for key, side in sides.items():
-        check_side(side, decode_image(side.image, f"{key}.image", settings.max_image_pixels).size, key)
+    pixels = settings.max_image_pixels
+    check_sides(
+        request, [decode_image(side.image, f"{key}.image", pixels).size for key, side in sides.items()]
+    )
+    return name
 
 
 def _named(name: str, offered: ModelList) -> ModelInfo:

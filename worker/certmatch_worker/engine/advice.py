@@ -1,11 +1,12 @@
 """Why a job abstained, and what would help."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from certmatch.checks import CheckedSide, listing
+from certmatch.checks import DUPLICATES, SEEN_COARSELY, CheckedSide, listing
 from certmatch_models.certify.radii import NoisePair
 from certmatch_models.certify.smoothing import Evidence, Smoothing
 
@@ -35,8 +36,8 @@ def abstention_reason(evidence: Evidence, unstable: list[int]) -> str:
     if unstable:
         reason.append(f"Points {listing(unstable)} of a kept changing partner; leaving them out would help.")
     reason.append("A smaller sigma would steady the match.")
-    for required in range(evidence.required - 1, 0, -1):
-        if evidence.subspace(required).radius:
+    for required in evidence.rows:
+        if required < evidence.required and evidence.subspace(required).radius:
             reason.append(
                 f"Similarity {evidence.similarity_of(required):g} ({required} pairs) holds; see subspaces."
             )
@@ -57,12 +58,19 @@ def _samples_to_certify(count: int, samples: int, smoothing: Smoothing) -> int |
     )
 
 
+def advised_for_scene(side: CheckedSide) -> CheckedSide:
+    """`scene` looks at the full resolution, and gets SIFT's lists, which repeat a point for each angle."""
+    advice = "are duplicates, which can have no radius. Send each position once."
+    kept = [one.replace(DUPLICATES, advice) for one in side.warnings if SEEN_COARSELY not in one]
+    return replace(side, warnings=kept)
+
+
 def crowding_warnings(sides: Sequence[CheckedSide], noises: NoisePair) -> list[str]:
     """Advice only: the clean points must never choose the noise."""
     warnings = []
     for name, side, noise in zip("ab", sides, noises, strict=True):
         gaps = KDTree(side.points).query(side.points, k=2)[0][:, 1]
-        if crowded := np.array(side.indices)[gaps < CROWDED_SIGMAS * noise.sigma].tolist():
+        if crowded := np.array(side.indices, dtype=int)[gaps < CROWDED_SIGMAS * noise.sigma].tolist():
             warnings.append(
                 f"{name}: points {listing(crowded)} lie too close together for sigma {noise.sigma:.3g} px "
                 f"(within {CROWDED_SIGMAS} sigma of another), so noise can swap them. "

@@ -22,6 +22,8 @@ from certmatch_models.matchers.protocol import Matcher, PixelMatcher
 from certmatch_worker.engine.rulers import KeypointRuler, PixelRuler, Ruler
 from certmatch_worker.seeds import seed_for
 
+ROWS_FOR_MANY_POINTS = 50  # of the table of subspaces
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -48,10 +50,12 @@ def resolve(
     default_noise: DefaultNoise,
     batch_size: int | None = None,
     memory_budget: int | None = None,
+    prepared: Prepared | None = None,
 ) -> Plan:
-    """Until the count is over, the points reach the matcher only through the sampler."""
+    """Until the count is over, the points reach the matcher only through the sampler. `prepared` is the
+    matcher on these images, if it has met them already."""
     seed, partial, views, points = seed_for(options), options.allow_unmatched, inputs.views, inputs.points
-    prepared = Deferred(matcher, views, partial)
+    prepared = prepared or Deferred(matcher, views, partial)
     if not options.samples:
         no_samples = Smoothing(samples=0, selection_samples=0)
         return Plan(noiseless_sampler(prepared, points), no_samples, 1, seed, prepared=prepared)
@@ -72,11 +76,12 @@ def resolve(
     else:
         counts = len(points[0]), len(points[1])
         ruler = KeypointRuler(_point_noises(options.noise, default_noise, views, counts), seed)
-        sampler = keypoint_sampler(prepared, points, ruler.noises, seed)
+        sampler = keypoint_sampler(prepared, points, ruler.noises, seed, prepared.is_linear)
 
     target = options.target_radius / ruler.radii(1).joint if options.target_radius else None
+    rows = ROWS_FOR_MANY_POINTS if prepared.is_linear else None
     smoothing = Smoothing(
-        options.samples, options.selection, options.alpha, options.similarity, partial, target
+        options.samples, options.selection, options.alpha, options.similarity, partial, target, rows
     )
     budget = memory_budget or MEMORY_BUDGET.get(points[0].device.type, MEMORY_BUDGET["cpu"])
     return Plan(sampler, smoothing, batch_size or sampler.batch_size(budget), seed, ruler, prepared)

@@ -9,7 +9,6 @@ from certmatch.request import JobRequest
 from certmatch.result import InputRecord, Provenance
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
-from certmatch_worker.engine.plan import Plan
 
 VERSION = version("certmatch-service")  # read once: an upgrade on disk does not change a running process
 
@@ -19,7 +18,7 @@ def provenance_of(
     views: tuple[View, View],
     sides: tuple[CheckedSide, CheckedSide],
     loaded: LoadedModel,
-    plan: Plan,
+    seed: int,
 ) -> Provenance:
     a, b = (
         InputRecord(
@@ -36,7 +35,7 @@ def provenance_of(
         weights_sha256=loaded.model.weights_hash,
         backbone=loaded.backbone.name if loaded.backbone else None,
         backbone_sha256=loaded.backbone.weights_hash if loaded.backbone else None,
-        seed=plan.seed,
+        seed=seed,
         allow_unmatched=request.allow_unmatched,
         device=loaded.device.type,
         version=VERSION,

@@ -8,10 +8,11 @@ from certmatch.result import Certificate, Match, Provenance, Result, Subspace, U
 from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_worker.engine.advice import abstention_reason, crowding_warnings, unstable_points
-from certmatch_worker.engine.plan import Plan
+from certmatch_worker.engine.plan import Inputs, Plan
 from certmatch_worker.engine.rulers import KeypointRuler, Ruler, guaranteed
 
 Sides = tuple[CheckedSide, CheckedSide]
+DECIMALS = 4  # beyond these, thread counts and processors differ
 
 
 def report(
@@ -21,20 +22,43 @@ def report(
     return _with_certificate(result, request, sides, evidence, plan.ruler) if plan.ruler else result
 
 
+def add_exact_radii(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray) -> None:
+    assert plan.prepared
+    if result.matches and (radii := plan.prepared.exact_radii(*inputs.points, core)) is not None:
+        for match, radius in zip(result.matches, rounded_down(radii[core != UNMATCHED]), strict=True):
+            match.exact_radius = radius
+
+
+def add_reason(result: Result, reason: str) -> None:
+    """A fault of the images, which also explains an empty core better than the noise does."""
+    result.warnings.append(reason)
+    if result.certificate and not result.matches:
+        result.certificate.reason = reason
+
+
+def rounded_down(figures: np.ndarray) -> list[float]:
+    return (np.floor(figures * 10**DECIMALS + 1e-9) / 10**DECIMALS).tolist()
+
+
 def _matches_only(request: JobRequest, sides: Sides, partners: np.ndarray, provenance: Provenance) -> Result:
     """Partners (n,) among the present points, with no certificate."""
     a, b = sides
-    pairs = [(a.indices[i], b.indices[j]) for i, j in enumerate(partners) if j != UNMATCHED]
+    present = [(i, j) for i, j in enumerate(partners.tolist()) if j != UNMATCHED]
+    pairs, at_a, at_b = (
+        [(a.indices[i], b.indices[j]) for i, j in present],
+        a.points.tolist(),
+        b.points.tolist(),
+    )
     matches = [
         Match(
             a=i,
             b=j,
-            point_a=request.a.keypoints[i],
-            point_b=request.b.keypoints[j],
+            point_a=at_a[row],
+            point_b=at_b[column],
             label_a=request.a.labels[i] if request.a.labels else None,
             label_b=request.b.labels[j] if request.b.labels else None,
         )
-        for i, j in pairs
+        for (i, j), (row, column) in zip(pairs, present, strict=True)
     ]
     unmatched = Unmatched(
         a=sorted({*a.indices} - {i for i, _ in pairs}), b=sorted({*b.indices} - {j for _, j in pairs})
@@ -53,13 +77,15 @@ def _matches_only(request: JobRequest, sides: Sides, partners: np.ndarray, prove
 def _with_certificate(
     result: Result, request: JobRequest, sides: Sides, evidence: Evidence, ruler: Ruler
 ) -> Result:
+    # Thousands of matches share a few counts, so each count is bounded once.
+    hits = evidence.counts.hits.tolist()
+    claims = {count: evidence.match(point) for count, point in {hits[i]: i for i in evidence.matched}.items()}
+    radii = {count: guaranteed(ruler, claim.radius) for count, claim in claims.items()}
     for match, point in zip(result.matches, evidence.matched, strict=True):
-        claim = evidence.match(point)
+        claim, radius = claims[hits[point]], radii[hits[point]]
         match.count, match.alpha, match.p_lower = claim.count, claim.alpha, claim.p_lower
-        match.certified, match.radius = claim.radius is not None, guaranteed(ruler, claim.radius)
-    result.subspaces = [
-        _subspace(evidence, required, ruler) for required in range(len(result.matches), 0, -1)
-    ]
+        match.certified, match.radius = radius is not None, radius and radius.model_copy()
+    result.subspaces = [_subspace(evidence, required, ruler) for required in evidence.rows]
     result.certificate = _certificate(request, sides[0].indices, evidence, ruler)
     result.noise = ruler.noise()
     if isinstance(ruler, KeypointRuler):

@@ -105,6 +105,7 @@ def _info(model: Model, settings: Settings) -> ModelInfo:
         limits=ModelLimits(
             max_points=min(abilities.max_points, settings.max_points),
             allow_unmatched=abilities.allow_unmatched,
+            keypoints_optional=abilities.keypoints_optional,
         ),
         crop_size=model.crop_size,
     )

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from certmatch_models.certify.noise import Stage
 from certmatch_models.certify.smoothing import Counts, Evidence, core_match, early_verdict, looks, votes_in
+from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_worker.engine.plan import Plan
 
 OnBatch = Callable[[int], None]
@@ -20,9 +22,11 @@ def unwatched(done: int) -> None:
 def select(plan: Plan, on_batch: OnBatch = unwatched) -> np.ndarray:
     """The core, as partners (n,). With no samples it is the plain match."""
     sampler, smoothing = plan.sampler, plan.smoothing
+    if min(sampler.n, sampler.m) < 2 or (plan.prepared and plan.prepared.matches_nothing):
+        return np.full(sampler.n, UNMATCHED)
     if not smoothing.samples:
         return next(sampler.batches(Stage.SELECTION, range(1), 1))[0].cpu().numpy()
-    votes, done = np.zeros((sampler.n, sampler.m), dtype=np.int64), 0
+    votes, done = csr_array((sampler.n, sampler.m), dtype=np.int64), 0
     for partners in sampler.batches(Stage.SELECTION, range(smoothing.selection_samples), plan.batch_size):
         votes += votes_in(partners, sampler.m)
         on_batch(done := done + len(partners))

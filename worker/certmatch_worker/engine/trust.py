@@ -13,8 +13,8 @@ from certmatch_models.catalogue.trust import (
 )
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
 from certmatch_worker.engine.plan import Inputs, Plan
+from certmatch_worker.engine.report import rounded_down
 
-DECIMALS = 4  # beyond these, thread counts and processors differ
 LONGEST_CAUSE = 300
 
 
@@ -41,15 +41,21 @@ def add_confidence(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray,
         )
 
 
-def add_trust(result: Result, options: Options, guarantee: Guarantee | None) -> None:
+def add_trust(
+    result: Result, options: Options, guarantee: Guarantee | None, is_explained: bool = False
+) -> None:
+    """`is_explained` is whether a warning says already what is amiss with the images."""
     default = guarantee.threshold if guarantee else DEFAULT_MIN_CONFIDENCE
     result.min_confidence = least = default if options.min_confidence is None else options.min_confidence
     for match in result.matches:
         is_confident = match.confidence is not None and match.confidence >= least
         match.trusted = is_confident and (match.certified or not options.samples)
+    for point in result.transferred:
+        # No threshold, however low, makes a point outside b trusted.
+        point.trusted = point.confidence >= least and point.confidence > 0
 
-    if result.related is not None and result.related < 0.5:
-        trusted = any(match.trusted for match in result.matches)
+    if result.related is not None and result.related < 0.5 and not is_explained:
+        trusted = len(result.trusted_points()[0]) > 0
         outcome = "only the low min_confidence lets any match be trusted" if trusted else "nothing is trusted"
         result.warnings.append(
             f"The images look unrelated (related is {result.related:.2f}), so {outcome}. "
@@ -70,7 +76,7 @@ def _checked(judgement: Judgement, core: np.ndarray) -> tuple[list[float], float
     figures = np.append(confidence[core != UNMATCHED], judgement.related or 0)
     if not ((figures >= 0) & (figures <= 1)).all():
         raise ValueError("confidence and related must lie between 0 and 1")
-    *confidences, related = (np.floor(figures * 10**DECIMALS + 1e-9) / 10**DECIMALS).tolist()
+    *confidences, related = rounded_down(figures)
     return confidences, None if judgement.related is None else related
 
 

@@ -19,6 +19,9 @@ Tree = dict[str, Any]
 """Nested fields by name. In a tree of known fields, None stands for a field with all that it holds."""
 
 
+NO_KEYPOINTS = "no-keypoints"  # the need of a job that leaves out what release 0.1 requires
+
+
 def _fields(names: str, **nested: Tree) -> Tree:
     return dict.fromkeys(names.split()) | nested
 
@@ -74,4 +77,4 @@ def field_tree(schema: type[BaseModel]) -> Tree:
     }
 
 
-NEEDS_MET = needs_of(field_tree(JobRequest))
+NEEDS_MET = needs_of(field_tree(JobRequest)) | {NO_KEYPOINTS}

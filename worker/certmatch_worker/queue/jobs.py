@@ -12,7 +12,8 @@ from pydantic_core import from_json, to_json
 
 from certmatch.request import JobRequest
 from certmatch.result import Job, Result, Status
-from certmatch_worker.queue.compatibility import NEEDS_MET, needs_of
+from certmatch_models.catalogue.entries import DETECTED_POINTS
+from certmatch_worker.queue.compatibility import NEEDS_MET, NO_KEYPOINTS, needs_of
 from certmatch_worker.queue.records import (
     Footing,
     JobRecord,
@@ -49,8 +50,9 @@ class Jobs:
         owner: str,
         idempotency_key: str | None = None,
         fingerprint: str | None = None,
+        model: str | None = None,
     ) -> JobRecord:
-        """Fixes the seed, so that a run after a crash repeats the first one."""
+        """Fixes the seed and the model, so that a run after a crash repeats the first one."""
         request = request.model_copy(update={"seed": seed_for(request)})
         document = request.model_dump(mode="json", exclude_defaults=True)
         payload = to_json(document)
@@ -61,12 +63,12 @@ class Jobs:
             ),
             owner=owner,
             lane=lane_of(request),
-            model=self.settings.model_for(request),
+            model=model or self.settings.model_for(request),
             size=len(payload) + _room_for_result(request),
             idempotency_key=idempotency_key,
             fingerprint=fingerprint,
         )
-        record.add_needs(needs_of(document))
+        record.add_needs(needs_of(document) | ({NO_KEYPOINTS} if request.lacks_keypoints else set()))
         stored = self.store.insert(record, payload, partial(self.require_room, size=record.size))
         if stored is record:
             log.info("job queued", job_id=record.job.id, model=record.model, lane=record.lane)
@@ -235,7 +237,10 @@ def _requeued(record: JobRecord, attempts: int) -> JobRecord:
 def _room_for_result(request: JobRequest) -> int:
     sides = (request.a, request.b)
     labels = sum(len(label or "") for side in sides for label in side.labels or [])
-    return 8192 + 450 * sum(len(side.keypoints) for side in sides) + 6 * labels
+    points = (
+        2 * DETECTED_POINTS if request.a.keypoints is None else sum(len(one.keypoints or []) for one in sides)
+    )
+    return 8192 + 450 * points + 6 * labels
 
 
 def _now() -> datetime:

@@ -1,0 +1,124 @@
+"""The model `scene`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from certmatch_models.confidence.scorer import Scorer
+from certmatch_models.features.backbone import Backbone
+from certmatch_models.features.view import View
+from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatcher
+from certmatch_models.matchers.protocol import UNMATCHED, Judgement
+from certmatch_models.scene.canvas import Canvas
+from certmatch_models.scene.fitting import Fit, fit_field
+from certmatch_models.scene.search import find_overlap
+from certmatch_models.scene.signals import field_signals, match_signals, related_signals
+
+RIGHT_WITHIN = 3.0  # pixels of b's canvas
+EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
+NO_FIELD = (
+    "No field was found between the images, so nothing is matched: they may not overlap, or may differ too "
+    "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm."
+)
+ROUGH_FIELD = (
+    "The images share only their outlines, so the field is rough, and they may show two different objects. "
+    "For a few landmarks, the model otgm does better."
+)
+
+
+@dataclass(frozen=True)
+class SceneScorers:
+    match: Scorer  # that a pair is right
+    carry: Scorer  # that the field is right at a point, which is visible in b
+    related: Scorer
+
+    @classmethod
+    def from_weights(cls, weights: dict[str, np.ndarray]) -> "SceneScorers":
+        return cls(*(Scorer.from_weights(weights, name) for name in ("match", "carry", "related")))
+
+
+@dataclass(frozen=True)
+class NoField(Prepared):
+    related: float
+    doubt = NO_FIELD
+    matches_nothing = is_linear = True
+
+    def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
+        return torch.full(points_a.shape[:2], UNMATCHED)
+
+    def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement:
+        return Judgement(np.zeros(len(partners)), self.related)
+
+
+@dataclass(frozen=True)
+class PreparedScene(Prepared):
+    fit: Fit
+    views: tuple[View, View]
+    scorers: SceneScorers
+    related: float
+    is_linear = True
+
+    @property
+    def doubt(self) -> str | None:
+        return ROUGH_FIELD if self.fit.is_rough else None
+
+    @property
+    def shares_only_background(self) -> bool:
+        """As two animals before a fixed camera do: alike around the edge, and unlike in the middle."""
+        likeness = self.fit.signals["wide_likeness"]
+        weight = self.fit.signals["texture"] * self.views[1].holds(self.fit.field.targets) + 1e-6
+        x, y = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in likeness.shape[::-1]))
+        middle, edge = (
+            np.average(likeness[part] > 0.7, weights=weight[part])
+            for part in (np.hypot(x, y) < 0.3, np.hypot(x, y) >= 0.3)
+        )
+        return bool(edge > 0.15 and middle < 0.4 * edge)
+
+    def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
+        return torch.from_numpy(
+            self.fit.rule.match(_array(points_a), _array(points_b), torch.get_num_threads())
+        )
+
+    def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray:
+        return self.fit.rule.exact_radii(_array(points_a), _array(points_b), partners)
+
+    def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement:
+        a, confidence, matched = _array(points_a), np.zeros(len(partners)), partners != UNMATCHED
+        if matched.any():
+            confidence[matched] = self.scorers.match(
+                match_signals(self.fit, a[matched], _array(points_b)[partners[matched]])
+            )
+        return Judgement(confidence * self.views[0].holds(a) * self.related, self.related)
+
+    def carry(self, a: np.ndarray) -> Carried:
+        """Points (n, 2) in pixels."""
+        landed = self.fit.field(a)
+        shown = self.views[0].holds(a) & self.views[1].holds(landed)
+        signals = field_signals(self.fit, a)
+        # Few points were hidden where the scorer was fitted, and a caller's may all be.
+        most = np.where(np.greater(signals["edges_shortfall"], EDGES_MISSING), 0.8, 1)
+        confidence = np.minimum(self.scorers.carry(signals), most) * shown * self.related
+        return Carried(landed, confidence, self.fit.field.lipschitz(a, 1), self.related)
+
+
+def find_fit(a: View, b: View, backbone: Backbone) -> Fit | None:
+    first, second = Canvas.of(a), Canvas.of(b)
+    overlap = find_overlap(first, second, backbone)
+    return fit_field(first, second, overlap) if overlap else None
+
+
+class SceneMatcher(PreparingMatcher):
+    def __init__(self, backbone: Backbone, scorers: SceneScorers) -> None:
+        self.backbone, self.scorers = backbone, scorers
+
+    def prepare(self, a: View, b: View, allow_unmatched: bool = True) -> PreparedScene | NoField:
+        """Points may always go unmatched."""
+        fit = find_fit(a, b, self.backbone)
+        related = float(self.scorers.related(related_signals(fit)))
+        return PreparedScene(fit, (a, b), self.scorers, related) if fit else NoField(related)
+
+
+def _array(points: Tensor) -> np.ndarray:
+    return points.detach().double().cpu().numpy()

@@ -1,0 +1,87 @@
+"""The nodes at which a field is held while it is being found, and a first field from seeds.
+
+A field here is `targets` (rows, columns, 2): where each node of a's canvas lies on b's.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from certmatch_models.scene.seeds import Seeds
+
+STEP = 4  # pixels between nodes
+COARSE = 4  # nodes between those at which seeds are fitted
+FITTED_SEEDS = 12
+GENTLE = 0.07  # of the longer side: the width of a gentle bend
+FAR = 1e5  # pixels: where whatever lies beyond a homography's horizon goes
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """A node stands at the centre of each block of STEP pixels, and one more ring lies around the canvas."""
+
+    size: tuple[int, int]
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """(rows, columns, 2)."""
+        x, y = (np.arange(-1, -(-side // STEP) + 1) * STEP + (STEP - 1) / 2 for side in self.size)
+        return np.stack(np.meshgrid(x, y), axis=-1).astype(np.float32)
+
+    def at_pixels(self, values: np.ndarray) -> np.ndarray:
+        """Values at the nodes (rows, columns, ...), interpolated to (height, width, ...)."""
+        dense = cv2.resize(values, None, fx=STEP, fy=STEP, interpolation=cv2.INTER_LINEAR)
+        return dense[STEP : STEP + self.size[1], STEP : STEP + self.size[0]]
+
+    def at_nodes(self, pixels: np.ndarray) -> np.ndarray:
+        """The reverse, by each block's mean."""
+        right, bottom = (STEP + -side % STEP for side in self.size)
+        padded = cv2.copyMakeBorder(pixels, STEP, bottom, STEP, right, cv2.BORDER_REPLICATE)
+        return cv2.resize(padded, self.nodes.shape[1::-1], interpolation=cv2.INTER_AREA)
+
+    def of_plane(self, homography: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """`seen` (2,) is a position in front of the horizon."""
+        facing = homography / (homography[2] @ [*seen, 1])
+        projected = cv2.transform(self.nodes, facing)
+        return (projected[..., :2] / projected[..., 2:].clip(min=0.02)).clip(-FAR, FAR)
+
+    def bent_to(self, targets: np.ndarray, seeds: Seeds, noise: float) -> np.ndarray:
+        """Moving least squares: around each node, the nearest seeds add an affine map to the targets.
+        Seeds that stray from it by much more than `noise` pixels count for little."""
+        misses = seeds.b - self.look_up(targets, seeds.a)
+        shape = [-(-side // COARSE) for side in targets.shape[1::-1]]
+        centres = cv2.resize(self.nodes, shape).reshape(-1, 2)
+        distances, near = KDTree(seeds.a).query(centres, list(range(1, min(FITTED_SEEDS, len(seeds)) + 1)))
+        reach = distances[:, -1:] + STEP
+        offsets = (seeds.a[near] - centres[:, None]) / reach[..., None]
+        terms = np.concatenate([np.ones_like(offsets[..., :1]), offsets], axis=2)
+        nearness = np.square(1 - np.square(distances / reach)) / (0.1 + distances / reach)
+        fitted = np.median(misses[near[:, :5]], axis=1, keepdims=True)
+        for leeway in (4 * noise, 2 * noise):
+            weights = nearness / (1 + np.square(misses[near] - fitted).sum(axis=2) / leeway**2)
+            weighted = (terms * (weights / weights.sum(axis=1, keepdims=True))[..., None]).swapaxes(1, 2)
+            fit = np.linalg.solve(weighted @ terms + np.diag([0, 0.01, 0.01]), weighted @ misses[near])
+            fitted = terms @ fit
+        bend = fit[:, 0].reshape(*shape[::-1], 2).astype(np.float32)
+        return targets + cv2.resize(bend, targets.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+
+    def bent_gently_to(self, targets: np.ndarray, seeds: Seeds) -> np.ndarray:
+        """For seeds that are many but noisy: a wide average of their misses, which fades where they end."""
+        misses = seeds.b - self.look_up(targets, seeds.a)
+        shape = [-(-side // COARSE) for side in targets.shape[1::-1]]
+        apart = cdist(cv2.resize(self.nodes, shape).reshape(-1, 2), seeds.a, "sqeuclidean")
+        weights = np.exp(-(apart / (2 * (GENTLE * max(self.size)) ** 2)).clip(max=30))
+        bend = (weights @ misses / (weights.sum(axis=1, keepdims=True) + 1)).reshape(*shape[::-1], 2)
+        return targets + cv2.resize(bend.astype(np.float32), targets.shape[1::-1])
+
+    def look_up(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Values at the nodes (rows, columns, 2), at positions (..., 2) on the canvas."""
+        index = ((positions - self.nodes[0, 0]) / STEP).astype(np.float32)
+        as_map = index if index.ndim == 3 else index[None]
+        return cv2.remap(values, as_map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE).reshape(
+            index.shape
+        )

@@ -1,0 +1,88 @@
+"""The mutual-nearest rule, and the radius within which each of its matches certainly stays.
+
+With d(i, j) = |W(a_i) - b_j|, i and j match if each is the other's nearest and d < `limit`. Any further test
+here would need its own term in `exact_radii`, so doubts about the field belong in the confidence.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.scene.field import Field
+
+RIVALS = 4  # of each steepness, the nearest few are weighed one by one, and the rest by a bound
+ROUNDING = 1e-6  # pixels: far more than float64 loses anywhere here
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Points are (n, 2) on a and (m, 2) on b, as float64 in pixels, and partners are (n,)."""
+
+    field: Field
+    limit: float  # rho, in b's pixels
+    reach: float  # r_max: the largest radius that is claimed
+
+    def match(self, points_a: np.ndarray, points_b: np.ndarray, threads: int = 1) -> np.ndarray:
+        """Each with a batch axis in front."""
+        with ThreadPoolExecutor(threads) as pool:
+            return np.stack(list(pool.map(self._mutual_nearest, self.field(points_a), points_b)))
+
+    def _mutual_nearest(self, landed: np.ndarray, points_b: np.ndarray) -> np.ndarray:
+        distances, nearest = _tree(points_b).query(landed, distance_upper_bound=self.limit)
+        close = np.flatnonzero(distances < self.limit)
+        back = _tree(landed).query(points_b[nearest[close]], distance_upper_bound=2 * self.limit)[1]
+        mutual, partners = close[back == close], np.full(len(landed), UNMATCHED)
+        partners[mutual] = nearest[mutual]
+        return partners
+
+    def exact_radii(self, points_a: np.ndarray, points_b: np.ndarray, partners: np.ndarray) -> np.ndarray:
+        """For each of a's points (n,): the rule keeps its pair while every point of both images moves by less
+        than this. It is 0 for a tie, and for a pair that the rule does not make at these points."""
+        radii, least = (
+            np.zeros(len(partners)),
+            np.min([*self.terms(points_a, points_b, partners).values()], 0),
+        )
+        radii[partners != UNMATCHED] = (least - ROUNDING).clip(min=0)
+        return radii
+
+    def terms(
+        self, points_a: np.ndarray, points_b: np.ndarray, partners: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The four ways to lose a pair, and for each pair (k,) the least move that each would take.
+
+        While all points move by at most r <= `reach`, d(i, j) changes by at most rates[i] * r.
+        """
+        landed, rates = self.field(points_a), self.field.lipschitz(points_a, self.reach) + 1
+        rows = np.flatnonzero(partners != UNMATCHED)
+        ends, rate = points_b[partners[rows]], rates[rows]
+        own = np.linalg.norm(landed[rows] - ends, axis=1)
+
+        distances, nearest = _tree(points_b).query(landed[rows], 2)
+        other_b = np.where(nearest[:, 0] == partners[rows], distances[:, 1], distances[:, 0])
+
+        # A far point of a can still be the first to arrive, where the field is steep. So each doubling of
+        # the rate is searched apart.
+        other_a, doublings = np.full(len(rows), np.inf), np.floor(np.log2(rates))
+        for members in (np.flatnonzero(doublings == one) for one in np.unique(doublings)):
+            distances, nearest = _tree(landed[members]).query(ends, [*range(1, RIVALS + 1)])
+            rivals = members[nearest.clip(max=len(members) - 1)]
+            rival_rates = rates[rivals]
+            distances[:, :-1][rivals[:, :-1] == rows[:, None]] = np.inf
+            rival_rates[:, -1] = rates[members].max()  # the last stands for all that lie beyond it
+            other_a = np.minimum(
+                other_a, ((distances - own[:, None]) / (rate[:, None] + rival_rates)).min(axis=1)
+            )
+
+        return {
+            "limit": (self.limit - own) / rate,
+            "other_b": (other_b - own) / (2 * rate),
+            "other_a": other_a,
+            "reach": np.full(len(rows), self.reach),
+        }
+
+
+def _tree(points: np.ndarray) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)  # quicker to build, for few queries

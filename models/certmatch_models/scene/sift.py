@@ -1,0 +1,104 @@
+"""Seeds from RootSIFT."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from certmatch_models.datasets.warps import warp_points
+from certmatch_models.scene.canvas import scaling, shrunk
+from certmatch_models.scene.seeds import NO_SEEDS, Seeds
+
+FEATURES, CONTRAST, RATIO = 4000, 0.015, 0.9
+NEIGHBOURS, TRIALS, LEAST_AGREEING = 24, 24, 5
+STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of the distance to its centre
+MOST_STRETCH = 4  # between a fit's two axes
+MOST_SCALE_ERROR, MOST_TURN_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
+TILT, TILT_DIRECTIONS = 2.5, (0, 45, 90, 135)
+
+
+@dataclass(frozen=True)
+class Features:
+    """Of a shrunk or tilted copy of a canvas."""
+
+    points: np.ndarray  # (k, 2) on the copy
+    frames: np.ndarray  # (k,) complex: size and angle
+    descriptors: torch.Tensor  # (k, 128) of unit length
+    to_canvas: np.ndarray  # (3, 3)
+
+    @classmethod
+    def of(cls, grey: np.ndarray, to_copy: np.ndarray) -> "Features":
+        detector = cv2.SIFT.create(FEATURES, contrastThreshold=CONTRAST, enable_precise_upscale=True)
+        found, words = detector.detectAndCompute(cv2.createCLAHE(2.0, (4, 4)).apply(grey), None)
+        x, y, size, angle = np.array([(*one.pt, one.size, one.angle) for one in found]).reshape(-1, 4).T
+        roots = np.sqrt(words / (words.sum(axis=1, keepdims=True) + 1e-6)) if found else np.zeros((0, 128))
+        frames = size * np.exp(1j * np.radians(angle))
+        return cls(np.column_stack([x, y]), frames, torch.from_numpy(roots), np.linalg.inv(to_copy))
+
+
+def sift_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
+    """Between copies of at most that size."""
+    return _matched(Features.of(*shrunk(grey_a, longest)), Features.of(*shrunk(grey_b, longest)))
+
+
+def tilted_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
+    """For views far apart: each image is squeezed as if seen at a slant (ASIFT; Morel and Yu, 2009)."""
+    small = shrunk(grey_a, longest), shrunk(grey_b, longest)
+    a, b = (Features.of(*one) for one in small)
+    seeds = NO_SEEDS
+    for direction in TILT_DIRECTIONS:
+        tilted_a, tilted_b = (Features.of(*_tilted(*one, direction)) for one in small)
+        seeds += _matched(tilted_a, b) + _matched(a, tilted_b)
+    return seeds[np.unique((seeds.a / 2).round(), axis=0, return_index=True)[1]]
+
+
+def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np.ndarray, np.ndarray]:
+    turn = np.vstack([cv2.getRotationMatrix2D((0, 0), direction, 1), [0, 0, 1]])
+    corners = warp_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * grey.shape[::-1], turn)
+    turn[:2, 2], size = -corners.min(axis=0), np.ptp(corners, axis=0).astype(int)
+    turned = cv2.warpAffine(grey, turn[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE)
+    narrow = round(size[0] / TILT), int(size[1])
+    return cv2.resize(turned, narrow, interpolation=cv2.INTER_AREA), scaling(size, narrow) @ turn @ to_grey
+
+
+def _matched(a: Features, b: Features) -> Seeds:
+    """Mutual nearest descriptors, less those that disagree with their neighbours."""
+    if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
+        return NO_SEEDS
+    cosine = a.descriptors @ b.descriptors.T
+    best, partners = cosine.topk(2, dim=1)
+    distances = (2 - 2 * best).clamp(min=0).sqrt()
+    is_mutual = cosine.amax(dim=0)[partners[:, 0]] == best[:, 0]
+    rows = np.flatnonzero((is_mutual & (distances[:, 0] < RATIO * distances[:, 1])).numpy())
+    rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
+    columns = partners[:, 0].numpy()[rows]
+    seeds = Seeds(a.points[rows], b.points[columns])
+    seeds = seeds[_agree_locally(seeds, b.frames[columns] / a.frames[rows])]
+    return Seeds(warp_points(seeds.a, a.to_canvas), warp_points(seeds.b, b.to_canvas))
+
+
+def _agree_locally(seeds: Seeds, turns: np.ndarray) -> np.ndarray:
+    """Which seeds (k,) lie with enough neighbours on one affine map, which also fits their own change of
+    size and angle, `turns` (k,). Each seed tries the maps through itself and two neighbours."""
+    count = min(NEIGHBOURS, len(seeds) - 1)
+    if count < LEAST_AGREEING:
+        return np.zeros(len(seeds), bool)
+    near = KDTree(seeds.a).query(seeds.a, count + 1)[1][:, 1:]
+    # As complex numbers, an affine map about a seed is b = p a + q conj(a).
+    a, b = (((side[near] - side[:, None]) @ [1, 1j]).astype(np.complex64) for side in (seeds.a, seeds.b))
+    unlike = np.abs(np.log(turns[near] / turns[:, None]))
+    likeliest = np.argsort(unlike, axis=1, kind="stable")
+    a, b, unlike = (np.take_along_axis(one, likeliest, 1) for one in (a, b, unlike))
+    second, first = (index[:TRIALS] for index in np.tril_indices(count, -1))
+    with np.errstate(all="ignore"):
+        area = a[:, first] * a[:, second].conj() - a[:, second] * a[:, first].conj()
+        p = (b[:, first] * a[:, second].conj() - b[:, second] * a[:, first].conj()) / area
+        q = (a[:, first] * b[:, second] - a[:, second] * b[:, first]) / area
+        off = np.log(p / turns[:, None])
+        fits = np.abs(q) < np.abs(p) * (MOST_STRETCH - 1) / (MOST_STRETCH + 1)
+        fits &= (np.abs(off.real) < MOST_SCALE_ERROR) & (np.abs(off.imag) < MOST_TURN_ERROR)
+        stray = np.abs(p[..., None] * a[:, None] + q[..., None] * a[:, None].conj() - b[:, None])
+    agrees = (stray < (STRAY[0] + STRAY[1] * np.abs(b))[:, None]) & (unlike < 0.9)[:, None]
+    return (agrees.sum(axis=2) * fits).max(axis=1) >= LEAST_AGREEING

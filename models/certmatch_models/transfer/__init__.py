@@ -1,0 +1,1 @@
+"""Carrying points between two objects of one kind."""

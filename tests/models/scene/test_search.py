@@ -1,0 +1,83 @@
+"""Fields between a photo and a changed copy, whose true map is known."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from skimage import data
+
+from certmatch_models.datasets.layers import layered_views
+from certmatch_models.datasets.warps import inside, random_homography, turning, warp_image, warp_points
+from certmatch_models.features.view import View
+from certmatch_models.scene import search
+from certmatch_models.scene.matcher import find_fit
+from certmatch_models.scene.seeds import NO_SEEDS
+
+PHOTO = Image.fromarray(data.astronaut()).resize((320, 320))
+MILD = random_homography(PHOTO.size, np.random.default_rng(1), 0.3)
+POINTS = np.random.default_rng(0).uniform(60, 260, (200, 2))
+
+
+@pytest.fixture
+def backbone(loader):
+    return loader.backbone("dinov2-small")
+
+
+def median_error(fit, homography, size=PHOTO.size):
+    truth = warp_points(POINTS, homography)
+    return np.median(np.linalg.norm(fit.field(POINTS) - truth, axis=1)[inside(truth, size)])
+
+
+@pytest.mark.parametrize(
+    ("homography", "change", "within"),
+    [
+        (MILD, lambda image: image, 0.2),
+        (turning(320, 2.5), lambda image: image, 0.3),
+        (np.array([[0.3, 0, 110], [0, 1, 0], [0, 0, 1]]), lambda image: image, 0.5),
+        (MILD, ImageOps.invert, 0.6),
+        (turning(320, np.pi / 2) @ MILD, ImageOps.invert, 0.6),
+    ],
+    ids=["warped", "turned", "at a slant", "another sensor", "another sensor, turned"],
+)
+def test_the_field_is_the_true_map(backbone, homography, change, within):
+    fit = find_fit(View.whole(PHOTO), View.whole(change(warp_image(PHOTO, homography))), backbone)
+    assert not fit.is_rough and median_error(fit, homography) < within
+
+
+def test_the_backbone_seeds_the_field_where_nothing_else_does(backbone, monkeypatch):
+    monkeypatch.setattr(search, "sift_seeds", lambda *_: NO_SEEDS)
+    monkeypatch.setattr(search, "rough_alignments", lambda *_: [])
+    assert (
+        median_error(find_fit(View.whole(PHOTO), View.whole(warp_image(PHOTO, MILD)), backbone), MILD) < 0.5
+    )
+
+
+def test_boxes_and_a_very_large_image_keep_the_callers_pixels(backbone):
+    large = warp_image(PHOTO, MILD).resize((3520, 3520), Image.Resampling.BICUBIC)
+    fit = find_fit(View(PHOTO, (30.5, 41, 300, 290.25)), View(large, (160, 220, 3360, 3300)), backbone)
+    assert median_error(fit, np.diag([11, 11, 1]) @ MILD, large.size) < 2
+    assert (fit.rule.limit, fit.rule.reach) == pytest.approx((12, 6), rel=1e-3)
+
+
+def test_layers_that_move_apart_are_each_followed(backbone):
+    photos = [PHOTO, Image.fromarray(data.coffee()), Image.fromarray(data.chelsea())]
+    views = layered_views(photos, np.random.default_rng(6))
+    truth, fit = views.truth(POINTS), find_fit(*map(View.whole, views.images), backbone)
+    shown = ~np.isnan(truth[:, 0])
+    off_background = np.linalg.norm(warp_points(POINTS, views.homographies[0]) - truth, axis=1)[shown] > 3
+    right = np.linalg.norm(fit.field(POINTS) - truth, axis=1)[shown] < 3
+    assert off_background.sum() > 20 and right[off_background].mean() > 0.6 and right.mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Image.fromarray(data.coffee()),
+        Image.new("RGB", (300, 200), "grey"),
+        Image.new("RGB", (2, 2)),
+        Image.effect_noise((900, 3), 60).convert("RGB"),
+    ],
+    ids=["unrelated", "blank", "tiny", "a strip"],
+)
+def test_there_is_no_field_between_images_that_share_nothing(backbone, other):
+    for a, b in ((PHOTO, other), (other, PHOTO)):
+        assert find_fit(View.whole(a), View.whole(b), backbone) is None

@@ -1,0 +1,107 @@
+"""Points on one image, or on neither."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from skimage import data
+
+from certmatch import InputError
+from certmatch_models.datasets.warps import inside, warp_points
+from tests.helpers import request_for
+from tests.worker.test_scenes import COFFEE, PHOTO, SIFT_A, WARP, WARPED, errors
+
+CAT = Image.fromarray(data.chelsea()).crop((90, 0, 390, 300))
+# Another object of the kind, as far as `scene` can tell: nothing matches a mirror image in detail.
+OTHER_CAT, NOSE = ImageOps.mirror(CAT), np.array([[172.0, 243.0]])
+
+
+def run(engine, a, points, b, /, **options):
+    return engine.run(request_for(a, points, b, None, **{"model": None, **options}))
+
+
+def test_points_are_carried_between_views_and_keep_their_index_and_label(engine):
+    result = run(
+        engine, PHOTO, [None, *SIFT_A.tolist()], WARPED, a={"labels": [None, *map(str, range(len(SIFT_A)))]}
+    )
+    assert (result.provenance.model, result.matches, result.certificate) == ("scene", [], None)
+    assert [(one.a, one.label_a) for one in result.transferred] == [
+        (i + 1, str(i)) for i in range(len(SIFT_A))
+    ]
+    assert len(errors(result)) > 300 and (errors(result) < 3).all()
+
+
+def test_a_point_that_is_hidden_or_outside_b_is_not_trusted(engine):
+    covered = WARPED.crop((0, 0, 400, 300))
+    covered.paste(COFFEE.crop((80, 20, 220, 160)), (100, 60))
+    truth, result = warp_points(SIFT_A, WARP), run(engine, PHOTO, SIFT_A, covered)
+    trusted = np.array([one.trusted for one in result.transferred])
+    hidden, outside = inside(truth - (106, 66), (128, 128)), ~inside(truth + 1, (402, 302))
+    assert (
+        min(hidden.sum(), outside.sum()) > 40 and not trusted[hidden | outside].any() and trusted.sum() > 100
+    )
+    anything = run(engine, PHOTO, SIFT_A, covered, min_confidence=0).transferred
+    assert inside(np.array([one.point_b for one in anything if one.trusted]), covered.size).all()
+
+
+@pytest.mark.parametrize("model", ["scene", "otgm"])
+def test_drift_bounds_the_move_on_b(engine, model):
+    starts = np.random.default_rng(0).uniform(2, 398, (100, 2))
+    moves = np.array([[0, 0], [1, 0], [0, -1], [-0.6, 0.8]])
+    carried = run(engine, PHOTO, (starts + moves[:, None]).reshape(-1, 2), WARPED, model=model).transferred
+    ends, drift = (
+        np.array([one.point_b for one in carried]).reshape(4, -1, 2),
+        [one.drift for one in carried[:100]],
+    )
+    shares = np.linalg.norm(ends[1:] - ends[0], axis=2).max(axis=0) / drift
+    assert shares.max() <= 1 and np.median(shares) > 0.4
+
+
+@pytest.mark.parametrize("turn", [0, 90])
+def test_one_point_is_carried_between_two_objects(engine, turn):
+    result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn))
+    x, y = 300 - NOSE[0, 0], NOSE[0, 1]
+    assert np.linalg.norm(np.subtract(result.transferred[0].point_b, (y, 300 - x) if turn else (x, y))) < 20
+    assert result.provenance.model == "otgm" and result.provenance.carrier_sha256 and result.related > 0.9
+
+
+@pytest.mark.parametrize("points", [SIFT_A, None], ids=["carried", "found"])
+@pytest.mark.parametrize("model", ["auto", "scene"])
+def test_nothing_is_trusted_between_unrelated_images(engine, model, points):
+    result = run(engine, PHOTO, None if points is None else points[:50], COFFEE, model=model, samples=0)
+    assert not len(errors(result)) and result.related < 0.5 and result.warnings
+
+
+def test_found_points_are_returned_and_give_the_same_job_when_sent_back(engine):
+    result = run(engine, PHOTO, None, WARPED, samples=100)
+    assert result.certificate.certified and len(errors(result)) > 150 and (errors(result) < 3).mean() > 0.98
+    sides = PHOTO, result.detected.a, WARPED, result.detected.b
+    again = engine.run(request_for(*sides, model="scene", samples=100))
+    assert (again.matches, again.provenance) == (result.matches, result.provenance)
+
+
+def test_points_are_found_on_two_objects(engine):
+    result = run(engine, CAT, None, OTHER_CAT, samples=50)
+    assert result.provenance.model == "otgm" and sum(match.certified for match in result.matches) >= 10
+
+
+@pytest.mark.parametrize("model", ["auto", "scene"])
+def test_blank_images_abstain_and_say_why(engine, model):
+    blank = Image.new("RGB", (64, 48), "white")
+    result = run(engine, blank, None, blank, model=model)
+    assert not result.certificate.certified and "Too few points" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("points", "options", "cause"),
+    [
+        ((None, SIFT_A), {"model": "auto"}, "swap the two sides"),
+        ((SIFT_A, [None]), {"model": "scene"}, "leave the keypoints out"),
+        ((None, None), {"model": "rrwm"}, "needs keypoints on both"),
+        ((None, None), {"noise": {"on": "pixels"}}, "needs keypoints on both"),
+        ((None, None), {"b": {"labels": ["nose"]}}, "1 labels for 0 keypoints"),
+        ((None, None), {"b": {"object": 1}}, "there is none"),
+    ],
+)
+def test_what_cannot_work_is_refused(engine, points, options, cause):
+    with pytest.raises(InputError, match=cause):
+        engine.run(request_for(PHOTO, points[0], WARPED, points[1], **options))
