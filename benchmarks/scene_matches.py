@@ -10,13 +10,13 @@ from PIL import Image
 from skimage.data import stereo_motorcycle
 
 from benchmarks.data import dataset, scene_pairs
+from benchmarks.planes import as_labelled, refitted, warped_copy
 from benchmarks.ratio_test import Described, describe, detect_and_describe, ratio_test
 from benchmarks.report import header, row
 from certmatch import Local
 from certmatch_models.datasets.detectors import grey_of
 from certmatch_models.datasets.instances import FRAME
 from certmatch_models.datasets.protocols import balanced_pairs, unrelated_pairs
-from certmatch_models.datasets.warps import warp_points
 
 RIGHT_WITHIN = 3
 POINTS = (("SIFT", 500), ("SIFT", 2000), ("ORB", 2000), ("corners", 2000))
@@ -64,20 +64,24 @@ def beside_the_ratio_test(local: Local, tuning: bool) -> None:
     )
     planar = scene_pairs("views", tuning, "planar")
     multimodal = [pair for pair in scene_pairs("multimodal", tuning) if pair.homography is not None]
-    runs = [("planar", planar, *points, 0) for points in POINTS]
-    runs += [("planar, certified", planar, *points, 1000) for points in POINTS[:2]]
-    runs += [("planar, with repeats", planar, *points, 0) for points in POINTS[:2]]
-    for name, pairs, detector, count, samples in [*runs, ("multimodal", multimodal, "SIFT", 2000, 0)]:
-        score = Score()
-        for pair in pairs:
-            assert pair.homography is not None
-            images = pair.images()
-            a, b = (
-                detect_and_describe(grey_of(one), detector, count, "repeats" not in name) for one in images
-            )
-            if min(len(a.points), len(b.points)) >= 2:
-                score.add(local, Trial(images, (a, b), warp_points(a.points, pair.homography)), samples)
-        score.print(name, f"{count} {detector}")
+    for name, pairs, judged, detectors in (
+        ("planar", planar, as_labelled, POINTS),
+        ("planar, certified", planar, as_labelled, POINTS[:2]),
+        ("planar, with repeats", planar, as_labelled, POINTS[:2]),
+        ("planar, refitted", planar, refitted, POINTS[:2]),
+        ("warped copies", planar, warped_copy, POINTS[:2]),
+        ("multimodal", multimodal, as_labelled, POINTS[1:2]),
+    ):
+        for detector, count in detectors:
+            score = Score()
+            for images, truth in map(judged, pairs):
+                a, b = (
+                    detect_and_describe(grey_of(one), detector, count, "repeats" not in name)
+                    for one in images
+                )
+                if min(len(a.points), len(b.points)) >= 2:
+                    score.add(local, Trial(images, (a, b), truth(a.points)), 1000 * ("certified" in name))
+            score.print(name, f"{count} {detector}")
 
     score = Score()
     for pair in scene_pairs("stereo", tuning):

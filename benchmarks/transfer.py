@@ -7,13 +7,14 @@ import torch
 from torch.nn import functional
 
 from benchmarks.data import animal_pairs, dataset, scene_pairs
+from benchmarks.planes import as_labelled, refitted, warped_copy
 from benchmarks.report import header, row
 from benchmarks.scene_matches import RIGHT_WITHIN
 from certmatch import Local, Result
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.instances import FRAME, Pair
 from certmatch_models.datasets.protocols import class_pairs
-from certmatch_models.datasets.warps import inside, warp_points
+from certmatch_models.datasets.warps import inside
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
 from certmatch_models.matchers.loading import Loader
@@ -35,20 +36,25 @@ def _percent(which: np.ndarray) -> str:
 def within_scenes(local: Local, tuning: bool) -> None:
     """On planar pairs the points are 500 corners, those outside b too. Elsewhere they are the landmarks."""
     header("carried within", "pairs", "within 3 px, %", "trusted, %", "right among trusted, %")
-    for name, folder, kind in (
-        ("planar", "views", "planar"),
-        ("wide baseline", "views", "wide_baseline"),
-        ("stereo", "stereo", None),
-        ("multimodal", "multimodal", None),
+    for name, folder, kind, judged in (
+        ("planar", "views", "planar", as_labelled),
+        ("planar, refitted", "views", "planar", refitted),
+        ("warped copies", "views", "planar", warped_copy),
+        ("wide baseline", "views", "wide_baseline", None),
+        ("stereo", "stereo", None, None),
+        ("multimodal", "multimodal", None, None),
     ):
         outcomes = []
         for pair in (pairs := scene_pairs(folder, tuning, kind)):
             (a, b), (starts, truth) = pair.images(), pair.landmarks
-            if name == "planar" and pair.homography is not None:
-                truth = warp_points(starts := detected(a, "corners", 500), pair.homography)
+            if judged:
+                (a, b), on_b = judged(pair)
+                truth = on_b(starts := detected(a, "corners", 500))
             ends, trusted = _carried(local.certify(a, starts, b), len(starts))
-            shown = inside(truth, b.size)
-            outcomes.append([(np.linalg.norm(ends - truth, axis=1) < RIGHT_WITHIN) & shown, trusted, shown])
+            shown, known = inside(truth, b.size), np.isfinite(truth[:, 0])
+            outcomes.append(
+                [(np.linalg.norm(ends - truth, axis=1) < RIGHT_WITHIN) & shown, trusted & known, shown]
+            )
         right, trusted, shown = np.hstack(outcomes)
         row(name, len(pairs), _percent(right[shown]), _percent(trusted[shown]), _percent(right[trusted]))
 

@@ -11,7 +11,7 @@ from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
 from certmatch_models.scene import matcher
 from certmatch_worker.settings import Settings
-from tests.helpers import TRUTH, partners, request_for
+from tests.helpers import POINTS_A, TRUTH, partners, request_for
 
 PHOTO = Image.fromarray(data.astronaut()).resize((400, 400))
 WARP = random_homography(PHOTO.size, np.random.default_rng(3), 0.6)
@@ -101,6 +101,24 @@ def test_a_released_request_goes_to_otgm_and_seeks_no_field(engine, monkeypatch,
     result = engine.run(request_for(**{"model": None, "samples": 0, **options}))
     assert (result.provenance.model, partners(result)) == ("otgm", TRUTH)
     assert {match.exact_radius for match in result.matches} == {None}
+
+
+def test_a_few_points_go_to_otgm_under_noise_that_scene_cannot_bear_and_rough_ones_get_advice(engine):
+    few = {"model": None, "allow_unmatched": True, "samples": 50}
+    assert engine.run(request_for(**few)).provenance.model == "scene"
+    for options in ({"noise": {"sigma": 4}}, {"target_radius": 5}):
+        assert engine.run(request_for(**few, **options)).provenance.model == "otgm"
+    rough = engine.run(request_for(points_a=np.add(POINTS_A, (0, 8)), **few))
+    assert "name the model otgm" in rough.warnings[-1]
+
+
+@pytest.mark.parametrize("side", "ab")
+def test_no_threshold_trusts_a_match_outside_a_box(engine, side):
+    result = engine.run(views(samples=0, min_confidence=0, **{side: {"box": (0, 0, 220, 400)}}))
+    is_inside = [getattr(match, f"point_{side}")[0] <= 220 for match in result.matches]
+    assert not all(is_inside) and not any(
+        m.trusted for m, ok in zip(result.matches, is_inside, strict=True) if not ok
+    )
 
 
 def test_a_users_own_model_called_auto_keeps_its_name_and_does_not_become_the_default():

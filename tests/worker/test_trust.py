@@ -40,8 +40,8 @@ def test_every_built_in_model_is_sure_of_the_example_and_not_of_a_cat(run, name)
         0 if name == "scene" else 10,
         0,
     )
-    assert ("No field" if name == "scene" else "look unrelated") in unrelated.warnings[-1]
-    assert "nothing is trusted" in unrelated.warnings[-1]
+    said = ("No field", "nothing is matched") if name == "scene" else ("look unrelated", "nothing is trusted")
+    assert all(words in unrelated.warnings[-1] for words in said)
 
 
 def test_stable_matches_between_unrelated_images_are_certified_and_not_trusted(run):

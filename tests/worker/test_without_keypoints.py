@@ -43,6 +43,13 @@ def test_a_point_that_is_hidden_or_outside_b_is_not_trusted(engine):
     assert inside(np.array([one.point_b for one in anything if one.trusted]), covered.size).all()
 
 
+def test_nothing_is_trusted_under_a_blank_cover(engine):
+    covered, points = PHOTO.copy(), np.mgrid[5:400:10, 5:400:10].reshape(2, -1).T
+    covered.paste("grey", (200, 0, 400, 400))
+    starts = run(engine, PHOTO, points, covered).trusted_points()[0]
+    assert len(starts) > 300 and starts[:, 0].max() < 220
+
+
 @pytest.mark.parametrize("model", ["scene", "otgm"])
 def test_drift_bounds_the_move_on_b(engine, model):
     starts = np.random.default_rng(0).uniform(2, 398, (100, 2))
@@ -87,7 +94,7 @@ def test_points_are_found_on_two_objects(engine):
 @pytest.mark.parametrize("model", ["auto", "scene"])
 def test_blank_images_abstain_and_say_why(engine, model):
     blank = Image.new("RGB", (64, 48), "white")
-    result = run(engine, blank, None, blank, model=model)
+    result = run(engine, blank, None, blank, model=model, target_radius=1)
     assert not result.certificate.certified and "Too few points" in result.warnings[0]
 
 
@@ -96,6 +103,7 @@ def test_blank_images_abstain_and_say_why(engine, model):
     [
         ((None, SIFT_A), {"model": "auto"}, "swap the two sides"),
         ((SIFT_A, [None]), {"model": "scene"}, "leave the keypoints out"),
+        ((SIFT_A, None), {"model": "auto", "target_radius": 1}, "no certificate"),
         ((None, None), {"model": "rrwm"}, "needs keypoints on both"),
         ((None, None), {"noise": {"on": "pixels"}}, "needs keypoints on both"),
         ((None, None), {"b": {"labels": ["nose"]}}, "1 labels for 0 keypoints"),

@@ -4,7 +4,7 @@ from math import ceil
 from certmatch.checks import listing
 from certmatch.result import Result
 from certmatch.sides import build_request
-from certmatch_app.cli.jobs import exit_code, job_runner, options_from
+from certmatch_app.cli.jobs import exit_code, job_runner, options_from, was_carried
 
 YES_NO = {True: "yes", False: "no"}
 MOST_LISTED = 512
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
 
 
 def as_table(result: Result) -> str:
-    rows = _transferred_rows(result) if result.transferred else _match_rows(result)
+    rows = _transferred_rows(result) if was_carried(result) else _match_rows(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     for key, indices in result.unmatched:

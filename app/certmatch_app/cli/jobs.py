@@ -32,7 +32,13 @@ def options_from(arguments: Namespace) -> dict[str, Any]:
     }
 
 
+def was_carried(result: Result) -> bool:
+    return not result.provenance.b.points and not result.detected
+
+
 def exit_code(result: Result) -> int:
+    if was_carried(result) and not result.transferred:
+        return ABSTAINED
     certificate = result.certificate
     if certificate is None or (
         certificate.radii and certificate.radii.joint >= (certificate.target_radius or 0)

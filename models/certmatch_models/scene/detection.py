@@ -16,9 +16,9 @@ def detect_points(view: View, most: int) -> np.ndarray:
     detector = cv2.SIFT.create(4 * most, contrastThreshold=0.015, enable_precise_upscale=True)
     found = sorted(detector.detect(canvas.grey), key=lambda one: (-one.response, one.pt))
     points = np.array([one.pt for one in found]).reshape(-1, 2)
-    return canvas.to_image(points[spaced_out(KDTree(points).query_ball_point(points, SPACING))[:most]]).round(
-        2
-    )
+    return canvas.to_image(
+        points[spaced_out(KDTree(points).query_ball_point(points, SPACING / min(*canvas.pixel, 1)))[:most]]
+    ).round(2)
 
 
 def spaced_out(too_close: list[list[int]]) -> list[int]:

@@ -28,6 +28,7 @@ class Fit:
     signals: dict[str, np.ndarray]  # each (rows, columns) at the field's nodes; lengths in b's canvas pixels
     overall: dict[str, float]
     is_rough: bool
+    is_ambiguous: bool
     unit: float  # a pixel of b's canvas, in b's own: 1 unless b is very large
 
     @property
@@ -91,6 +92,7 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
         signals,
         overall,
         overlap.is_rough,
+        overlap.is_ambiguous,
         max(float(b.pixel.max()), 1),
     )
 

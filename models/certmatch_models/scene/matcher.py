@@ -18,9 +18,15 @@ from certmatch_models.scene.signals import field_signals, match_signals, related
 
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
+BLANK = 0.2  # of the agreement of edges where it is best
+MOST_IF_UNSEEN, MOST_IF_AMBIGUOUS = 0.8, 0.3
 NO_FIELD = (
     "No field was found between the images, so nothing is matched: they may not overlap, or may differ too "
     "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm."
+)
+AMBIGUOUS_FIELD = (
+    "The images are mostly a repeating pattern, so the field may be off by a period or a turn, and the "
+    "confidence is low. Include some of the pattern's surroundings."
 )
 ROUGH_FIELD = (
     "The images share only their outlines, so the field is rough, and they may show two different objects. "
@@ -62,7 +68,7 @@ class PreparedScene(Prepared):
 
     @property
     def doubt(self) -> str | None:
-        return ROUGH_FIELD if self.fit.is_rough else None
+        return ROUGH_FIELD if self.fit.is_rough else AMBIGUOUS_FIELD if self.fit.is_ambiguous else None
 
     @property
     def shares_only_background(self) -> bool:
@@ -85,22 +91,29 @@ class PreparedScene(Prepared):
         return self.fit.rule.exact_radii(_array(points_a), _array(points_b), partners)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement:
-        a, confidence, matched = _array(points_a), np.zeros(len(partners)), partners != UNMATCHED
+        confidence, matched = np.zeros(len(partners)), partners != UNMATCHED
         if matched.any():
-            confidence[matched] = self.scorers.match(
-                match_signals(self.fit, a[matched], _array(points_b)[partners[matched]])
+            starts, ends = _array(points_a)[matched], _array(points_b)[partners[matched]]
+            confidence[matched] = self._limited(
+                self.scorers.match(match_signals(self.fit, starts, ends)), starts, ends
             )
-        return Judgement(confidence * self.views[0].holds(a) * self.related, self.related)
+        return Judgement(confidence, self.related)
 
-    def carry(self, a: np.ndarray) -> Carried:
+    def carry(self, starts: np.ndarray) -> Carried:
         """Points (n, 2) in pixels."""
-        landed = self.fit.field(a)
-        shown = self.views[0].holds(a) & self.views[1].holds(landed)
-        signals = field_signals(self.fit, a)
-        # Few points were hidden where the scorer was fitted, and a caller's may all be.
-        most = np.where(np.greater(signals["edges_shortfall"], EDGES_MISSING), 0.8, 1)
-        confidence = np.minimum(self.scorers.carry(signals), most) * shown * self.related
-        return Carried(landed, confidence, self.fit.field.lipschitz(a, 1), self.related)
+        ends, signals = self.fit.field(starts), field_signals(self.fit, starts)
+        # Few points were hidden where the scorer was fitted, and a caller's may all be. So b must show the
+        # edges that a has at the point, and there must be some nearby.
+        is_blank = np.less(signals["wide_edges"], BLANK * np.quantile(self.fit.signals["wide_edges"], 0.98))
+        unseen = is_blank | np.greater(signals["edges_shortfall"], EDGES_MISSING)
+        confidence = np.minimum(self.scorers.carry(signals), np.where(unseen, MOST_IF_UNSEEN, 1))
+        return Carried(
+            ends, self._limited(confidence, starts, ends), self.fit.field.lipschitz(starts, 1), self.related
+        )
+
+    def _limited(self, confidence: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        in_boxes = self.views[0].holds(starts) & self.views[1].holds(ends)
+        return confidence * in_boxes * self.related * (MOST_IF_AMBIGUOUS if self.fit.is_ambiguous else 1)
 
 
 def find_fit(a: View, b: View, backbone: Backbone) -> Fit | None:

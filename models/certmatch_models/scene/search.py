@@ -15,10 +15,11 @@ from certmatch_models.features.smoothing import smoothed
 from certmatch_models.scene.canvas import Canvas
 from certmatch_models.scene.edges import ANY_ANGLE, UPRIGHT, patch_seeds, rough_alignments
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
-from certmatch_models.scene.sift import sift_seeds, tilted_seeds
+from certmatch_models.scene.sift import features_at, sift_seeds, tilted_seeds
 
 QUICK_SIDE, THOROUGH_SIDE, TILTED_SIDE = 400, 900, 560  # pixels, at which SIFT looks
 PLENTY, ENOUGH, BARELY_ENOUGH = 120, 40, 14  # of SIFT's seeds
+PATTERN_SHARE = 0.65  # of its features that have twins
 BACKBONE_CROP = 336  # as otgm's, so that `auto` encodes each image once
 # A patch of an unrelated image lands on a given plane this often; the plane must beat that by these odds.
 CHANCE, LEAST_SURPRISE, AMPLE_SURPRISE = 0.03, 6.5, 20  # in powers of ten
@@ -32,12 +33,20 @@ class Overlap:
     plane: np.ndarray | None = None  # (3, 3) on which the patches agree
     surprise: float = 0  # at their agreement, in powers of ten
     is_rough: bool = False  # only the outlines agree, as those of two objects of one kind may
+    is_ambiguous: bool = False  # the images are a repeating pattern, on which other fields fit as well
 
 
 def find_overlap(a: Canvas, b: Canvas, backbone: Backbone) -> Overlap | None:
-    sift = sift_seeds(a.grey, b.grey, QUICK_SIDE)
+    quick = features_at(a.grey, QUICK_SIDE), features_at(b.grey, QUICK_SIDE)
+    overlap = _search(a, b, sift_seeds(*quick), backbone)
+    is_pattern = all(one.has_twin.sum() >= PATTERN_SHARE * len(one.points) for one in quick)
+    return replace(overlap, is_ambiguous=is_pattern and len(overlap.sift) < ENOUGH) if overlap else None
+
+
+def _search(a: Canvas, b: Canvas, sift: Seeds, backbone: Backbone) -> Overlap | None:
     if len(sift) < PLENTY and max(*a.size, *b.size) > QUICK_SIDE:
-        sift = max(sift, sift_seeds(a.grey, b.grey, THOROUGH_SIDE), key=len)
+        thorough = features_at(a.grey, THOROUGH_SIDE), features_at(b.grey, THOROUGH_SIDE)
+        sift = max(sift, sift_seeds(*thorough), key=len)
     if len(sift) >= PLENTY:
         return Overlap(sift)
 

@@ -1,6 +1,7 @@
 """Seeds from RootSIFT."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ NEIGHBOURS, TRIALS, LEAST_AGREEING = 24, 24, 5
 STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of the distance to its centre
 MOST_STRETCH = 4  # between a fit's two axes
 MOST_SCALE_ERROR, MOST_TURN_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
+TWIN = 0.97  # the cosine of two descriptors
 TILT, TILT_DIRECTIONS = 2.5, (0, 45, 90, 135)
 
 
@@ -37,10 +39,16 @@ class Features:
         frames = size * np.exp(1j * np.radians(angle))
         return cls(np.column_stack([x, y]), frames, torch.from_numpy(roots), np.linalg.inv(to_copy))
 
+    @cached_property
+    def has_twin(self) -> np.ndarray:
+        """(k,): the same image looks just like this somewhere else, as a chessboard does."""
+        rows, columns = (self.descriptors @ self.descriptors.T > TWIN).nonzero().numpy().T
+        elsewhere = np.abs(self.points[rows] - self.points[columns]).max(axis=1, initial=0) > 4
+        return np.bincount(rows[elsewhere], minlength=len(self.points)) > 0
 
-def sift_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
-    """Between copies of at most that size."""
-    return _matched(Features.of(*shrunk(grey_a, longest)), Features.of(*shrunk(grey_b, longest)))
+
+def features_at(grey: np.ndarray, longest: int) -> Features:
+    return Features.of(*shrunk(grey, longest))
 
 
 def tilted_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
@@ -50,7 +58,7 @@ def tilted_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
     seeds = NO_SEEDS
     for direction in TILT_DIRECTIONS:
         tilted_a, tilted_b = (Features.of(*_tilted(*one, direction)) for one in small)
-        seeds += _matched(tilted_a, b) + _matched(a, tilted_b)
+        seeds += sift_seeds(tilted_a, b) + sift_seeds(a, tilted_b)
     return seeds[np.unique((seeds.a / 2).round(), axis=0, return_index=True)[1]]
 
 
@@ -63,7 +71,7 @@ def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np
     return cv2.resize(turned, narrow, interpolation=cv2.INTER_AREA), scaling(size, narrow) @ turn @ to_grey
 
 
-def _matched(a: Features, b: Features) -> Seeds:
+def sift_seeds(a: Features, b: Features) -> Seeds:
     """Mutual nearest descriptors, less those that disagree with their neighbours."""
     if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
         return NO_SEEDS
@@ -72,6 +80,7 @@ def _matched(a: Features, b: Features) -> Seeds:
     distances = (2 - 2 * best).clamp(min=0).sqrt()
     is_mutual = cosine.amax(dim=0)[partners[:, 0]] == best[:, 0]
     rows = np.flatnonzero((is_mutual & (distances[:, 0] < RATIO * distances[:, 1])).numpy())
+    rows = rows[~(a.has_twin[rows] & b.has_twin[partners[:, 0].numpy()[rows]])]
     rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
     columns = partners[:, 0].numpy()[rows]
     seeds = Seeds(a.points[rows], b.points[columns])

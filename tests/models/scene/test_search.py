@@ -40,7 +40,7 @@ def median_error(fit, homography, size=PHOTO.size):
 )
 def test_the_field_is_the_true_map(backbone, homography, change, within):
     fit = find_fit(View.whole(PHOTO), View.whole(change(warp_image(PHOTO, homography))), backbone)
-    assert not fit.is_rough and median_error(fit, homography) < within
+    assert not (fit.is_rough or fit.is_ambiguous) and median_error(fit, homography) < within
 
 
 def test_the_backbone_seeds_the_field_where_nothing_else_does(backbone, monkeypatch):
@@ -66,6 +66,17 @@ def test_layers_that_move_apart_are_each_followed(backbone):
     off_background = np.linalg.norm(warp_points(POINTS, views.homographies[0]) - truth, axis=1)[shown] > 3
     right = np.linalg.norm(fit.field(POINTS) - truth, axis=1)[shown] < 3
     assert off_background.sum() > 20 and right[off_background].mean() > 0.6 and right.mean() > 0.8
+
+
+@pytest.mark.parametrize("pattern", ["chessboard", "tiles"])
+def test_a_repeating_pattern_is_known_to_be_ambiguous(backbone, pattern):
+    y, x = np.mgrid[:300, :360]
+    pixels = {
+        "chessboard": 200 * ((x // 25 + y // 25) % 2),
+        "tiles": data.camera()[100 + y % 60, 200 + x % 60],
+    }
+    image = Image.fromarray(pixels[pattern].astype(np.uint8)).convert("RGB")
+    assert find_fit(View(image, (0, 0, 280, 240)), View(image, (70, 10, 350, 250)), backbone).is_ambiguous
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
     on_pixels = request.noise.on == "pixels"
     if request.lacks_keypoints and on_pixels:
         raise InputError("noise.on", "noise on pixels needs keypoints on both images")
+    if request.target_radius and request.a.keypoints is not None and request.b.keypoints is None:
+        raise InputError("target_radius", "points that are carried over get no certificate; see their drift")
     if request.lacks_keypoints and not model.limits.keypoints_optional:
         raise InputError("b.keypoints", f"{name} needs keypoints on both images; the model auto does not")
     if on_pixels and model.noise.pixel_sigma is None:
@@ -36,7 +38,9 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
         if (points := len(side.keypoints or [])) > model.limits.max_points:
             cause = f"{points} points is over {name}'s limit of {model.limits.max_points}"
             if points <= min(settings.max_points, MAX_SCENE_POINTS) and not on_pixels:
-                cause += "; for a detector's points on two views of a scene, use auto with allow_unmatched"
+                cause += "; auto takes more" + (
+                    "" if request.lacks_keypoints else " on two views of a scene, with allow_unmatched"
+                )
             raise InputError(f"{key}.keypoints", cause)
         for index, label in enumerate(side.labels or []):
             if label and len(label) > settings.max_label_length:

@@ -3,6 +3,10 @@ points lie: a certificate is about one matcher, which moving the points must not
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from certmatch.request import Options
+from certmatch.result import Result
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.scene.matcher import NoField, PreparedScene, SceneMatcher
@@ -16,23 +20,46 @@ class Choice:
     scene: PreparedScene | NoField | None = None  # the model `scene` on these images, if that is what runs
 
 
-def choose(loaded: LoadedModel, views: tuple[View, View], counts: tuple[int, int]) -> Choice:
-    """A count is 0 for an image without keypoints. `Settings.model_for` has dealt with the options."""
+def choose(
+    loaded: LoadedModel, options: Options, views: tuple[View, View], counts: tuple[int, int]
+) -> Choice:
+    """A count is 0 for an image without keypoints. `Settings.model_for` has settled the plainer cases."""
     if isinstance(loaded.matcher, SceneMatcher):
         return Choice(loaded, loaded.matcher.prepare(*views))
     if loaded.choices is None:
         return Choice(loaded)
     objects, scenes = loaded.choices
-    as_scene = choose(scenes, views, counts)
+    as_scene = choose(scenes, options, views, counts)
     abilities = objects.model.abilities
     if all(counts):
         suits_objects = abilities.allow_unmatched and max(counts) <= abilities.max_points
     else:
         suits_objects = abilities.keypoints_optional
-    return Choice(objects) if suits_objects and not _is_one_scene(as_scene, max(counts)) else as_scene
+    return Choice(objects) if suits_objects and not _suits_scene(as_scene, options, counts) else as_scene
 
 
-def _is_one_scene(choice: Choice, points: int) -> bool:
+def _suits_scene(choice: Choice, options: Options, counts: tuple[int, int]) -> bool:
     if not isinstance(choice.scene, PreparedScene) or choice.scene.fit.is_rough:
         return False
-    return not (0 < points <= MOST_PARTS and choice.scene.shares_only_background)
+    if not 0 < max(counts) <= MOST_PARTS:
+        return True
+    # Noise or a radius of this size would carry every pair past the rule's limit.
+    asked = (
+        max(np.max(options.noise.sigma or 0), options.target_radius or 0)
+        if options.samples and all(counts)
+        else 0
+    )
+    return asked <= choice.scene.fit.rule.limit / 3 and not choice.scene.shares_only_background
+
+
+def advice_on(choice: Choice, loaded: LoadedModel, result: Result) -> list[str]:
+    fewer = min(result.provenance.a.points, result.provenance.b.points)
+    if (
+        not (loaded.choices and choice.scene and 2 * len(result.matches) < fewer <= MOST_PARTS)
+        or result.detected
+    ):
+        return []
+    return [
+        "auto chose scene, which matches only points within a few pixels of their true place. For points "
+        "that were placed less exactly, name the model otgm."
+    ]

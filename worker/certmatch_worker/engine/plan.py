@@ -78,7 +78,8 @@ def resolve(
         ruler = KeypointRuler(_point_noises(options.noise, default_noise, views, counts), seed)
         sampler = keypoint_sampler(prepared, points, ruler.noises, seed, prepared.is_linear)
 
-    target = options.target_radius / ruler.radii(1).joint if options.target_radius else None
+    has_points = all(map(len, points))  # a blank image has none to detect
+    target = options.target_radius / ruler.radii(1).joint if options.target_radius and has_points else None
     rows = ROWS_FOR_MANY_POINTS if prepared.is_linear else None
     smoothing = Smoothing(
         options.samples, options.selection, options.alpha, options.similarity, partial, target, rows

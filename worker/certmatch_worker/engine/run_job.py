@@ -9,7 +9,7 @@ from certmatch.result import Result
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_worker.engine.advice import advised_for_scene
-from certmatch_worker.engine.choice import Choice, choose
+from certmatch_worker.engine.choice import Choice, advice_on, choose
 from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.provenance import provenance_of
 from certmatch_worker.engine.report import Sides, add_exact_radii, add_reason, report
@@ -26,7 +26,7 @@ def run_job(
     images = decode_image(request.a.image, "a.image"), decode_image(request.b.image, "b.image")
     sides = check_sides(request, [image.size for image in images])
     views = View(images[0], sides[0].box), View(images[1], sides[1].box)
-    choice = choose(loaded, views, (len(sides[0].points), len(sides[1].points)))
+    choice = choose(loaded, request, views, (len(sides[0].points), len(sides[1].points)))
     if choice.scene:
         request = request.model_copy(update={"allow_unmatched": True})
         sides = advised_for_scene(sides[0]), advised_for_scene(sides[1])
@@ -42,6 +42,7 @@ def run_job(
     else:
         result = _match(request, views, sides, choice, settings, on_batch)
 
+    result.warnings += advice_on(choice, loaded, result)
     if doubt := choice.scene and choice.scene.doubt:
         add_reason(result, doubt)
     guarantee = None if request.lacks_keypoints else choice.loaded.model.description.guarantee
