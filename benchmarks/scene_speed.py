@@ -4,13 +4,13 @@ import io
 import threading
 from collections.abc import Callable
 from functools import partial
-from statistics import median
 
 import numpy as np
 import psutil
 from PIL import Image, ImageOps
 
 from benchmarks.data import scene_pairs
+from benchmarks.planes import warped_copy
 from benchmarks.ratio_test import detect_and_describe, ratio_test
 from benchmarks.report import header, median_seconds, row
 from certmatch import Local
@@ -23,20 +23,50 @@ SIZE = 800, 600
 
 
 def beside_opencv(local: Local, tuning: bool) -> None:
-    header("2,000 SIFT points, 800 × 600", "OpenCV, s", "samples 0, s", "times", "1,000 samples, s", "times")
-    ratios = []
-    for pair in scene_pairs("views", tuning, "planar"):
-        a, b = (image.resize(SIZE) for image in pair.images())
-        points = [detect_and_describe(grey_of(image), "SIFT", 2000).points for image in (a, b)]
-        if min(map(len, points)) >= 2000:
-            jobs = [partial(local.run, _request(a, b, points, samples)) for samples in (0, 1000)]
-            opencv, plain, certified = median_seconds(
-                partial(_opencv, grey_of(a), grey_of(b)), *jobs, rounds=3
-            )
-            ratios.append((plain / opencv, certified / opencv))
-            row(pair.name, opencv, plain, ratios[-1][0], certified, ratios[-1][1])
-    row("median", "", "", median(one for one, _ in ratios), "", median(one for _, one in ratios))
+    """Of each set, the pairs on which SIFT finds 2,000 points at that size. Figures are medians."""
+    header(
+        "2,000 SIFT points",
+        "pairs",
+        "OpenCV, s",
+        "samples 0, times",
+        "the slowest",
+        "1,000 samples, times",
+        "the slowest",
+    )
+    planar, everything = scene_pairs("views", tuning, "planar"), []
+    for name, all_images in (
+        ("planar", [pair.images() for pair in planar]),
+        ("warped copies", [warped_copy(pair)[0] for pair in planar]),
+        ("wide baseline", [pair.images() for pair in scene_pairs("views", tuning, "wide_baseline")]),
+        ("stereo", [pair.images() for pair in scene_pairs("stereo", tuning)]),
+    ):
+        times = [one for a, b in all_images if (one := _seconds(local, a.resize(SIZE), b.resize(SIZE)))]
+        if times:
+            _print_times(name, np.array(times))
+        everything += times
+    _print_times("all", np.array(everything))
     _with_more_points(local, scene_pairs("stereo", tuning)[0].images()[0])
+
+
+def _seconds(local: Local, a: Image.Image, b: Image.Image) -> list[float] | None:
+    points = [detect_and_describe(grey_of(image), "SIFT", 2000).points for image in (a, b)]
+    if min(map(len, points)) < 2000:
+        return None
+    jobs = [partial(local.run, _request(a, b, points, samples)) for samples in (0, 1000)]
+    return median_seconds(partial(_opencv, grey_of(a), grey_of(b)), *jobs, rounds=3)
+
+
+def _print_times(name: str, times: np.ndarray) -> None:
+    plain, certified = (times[:, 1:] / times[:, :1]).T
+    row(
+        name,
+        len(times),
+        np.median(times[:, 0]),
+        np.median(plain),
+        plain.max(),
+        np.median(certified),
+        certified.max(),
+    )
 
 
 def _with_more_points(local: Local, photo: Image.Image) -> None:

@@ -10,12 +10,12 @@ from benchmarks.report import print_hardware
 from certmatch import Local
 
 PARTS = {
+    "speed": scene_speed.beside_opencv,  # first, while no cached features add to the memory
     "matches": scene_matches.beside_the_ratio_test,
     "multimodal": scene_matches.across_modalities,
     "unrelated": scene_matches.between_objects,
     "transfer": transfer.within_scenes,
     "animals": transfer.between_animals,
-    "speed": scene_speed.beside_opencv,
 }
 
 

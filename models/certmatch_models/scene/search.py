@@ -19,7 +19,6 @@ from certmatch_models.scene.sift import features_at, sift_seeds, tilted_seeds
 
 QUICK_SIDE, THOROUGH_SIDE, TILTED_SIDE = 400, 900, 560  # pixels, at which SIFT looks
 PLENTY, ENOUGH, BARELY_ENOUGH = 120, 40, 14  # of SIFT's seeds
-PATTERN_SHARE = 0.65  # of its features that have twins
 BACKBONE_CROP = 336  # as otgm's, so that `auto` encodes each image once
 # A patch of an unrelated image lands on a given plane this often; the plane must beat that by these odds.
 CHANCE, LEAST_SURPRISE, AMPLE_SURPRISE = 0.03, 6.5, 20  # in powers of ten
@@ -37,16 +36,16 @@ class Overlap:
 
 
 def find_overlap(a: Canvas, b: Canvas, backbone: Backbone) -> Overlap | None:
-    quick = features_at(a.grey, QUICK_SIDE), features_at(b.grey, QUICK_SIDE)
+    quick = features_at(a.grey, b.grey, QUICK_SIDE)
     overlap = _search(a, b, sift_seeds(*quick), backbone)
-    is_pattern = all(one.has_twin.sum() >= PATTERN_SHARE * len(one.points) for one in quick)
-    return replace(overlap, is_ambiguous=is_pattern and len(overlap.sift) < ENOUGH) if overlap else None
+    if overlap and len(overlap.sift) < ENOUGH and all(one.is_pattern for one in quick):
+        return replace(overlap, is_ambiguous=True)
+    return overlap
 
 
 def _search(a: Canvas, b: Canvas, sift: Seeds, backbone: Backbone) -> Overlap | None:
     if len(sift) < PLENTY and max(*a.size, *b.size) > QUICK_SIDE:
-        thorough = features_at(a.grey, THOROUGH_SIDE), features_at(b.grey, THOROUGH_SIDE)
-        sift = max(sift, sift_seeds(*thorough), key=len)
+        sift = max(sift, sift_seeds(*features_at(a.grey, b.grey, THOROUGH_SIDE)), key=len)
     if len(sift) >= PLENTY:
         return Overlap(sift)
 

@@ -1,7 +1,7 @@
 """Seeds from RootSIFT."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of
 MOST_STRETCH = 4  # between a fit's two axes
 MOST_SCALE_ERROR, MOST_TURN_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
 TWIN = 0.97  # the cosine of two descriptors
+PATTERN_SHARE = 0.65  # of an image's features that have twins
 TILT, TILT_DIRECTIONS = 2.5, (0, 45, 90, 135)
 
 
@@ -39,27 +40,35 @@ class Features:
         frames = size * np.exp(1j * np.radians(angle))
         return cls(np.column_stack([x, y]), frames, torch.from_numpy(roots), np.linalg.inv(to_copy))
 
-    @cached_property
-    def has_twin(self) -> np.ndarray:
-        """(k,): the same image looks just like this somewhere else, as a chessboard does."""
-        rows, columns = (self.descriptors @ self.descriptors.T > TWIN).nonzero().numpy().T
-        elsewhere = np.abs(self.points[rows] - self.points[columns]).max(axis=1, initial=0) > 4
-        return np.bincount(rows[elsewhere], minlength=len(self.points)) > 0
+    def have_twins(self, chosen: np.ndarray) -> np.ndarray:
+        """For each index: the same image looks just like that somewhere else, as a chessboard does."""
+        rows, columns = np.nonzero((self.descriptors[chosen] @ self.descriptors.T).numpy() > TWIN)
+        elsewhere = np.abs(self.points[chosen[rows]] - self.points[columns]).max(axis=1, initial=0) > 4
+        return np.bincount(rows[elsewhere], minlength=len(chosen)) > 0
+
+    @property
+    def is_pattern(self) -> bool:
+        return bool(self.have_twins(np.arange(len(self.points))).sum() >= PATTERN_SHARE * len(self.points))
 
 
-def features_at(grey: np.ndarray, longest: int) -> Features:
-    return Features.of(*shrunk(grey, longest))
+def features_at(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> list[Features]:
+    return _side_by_side([shrunk(grey_a, longest), shrunk(grey_b, longest)])
 
 
 def tilted_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
     """For views far apart: each image is squeezed as if seen at a slant (ASIFT; Morel and Yu, 2009)."""
     small = shrunk(grey_a, longest), shrunk(grey_b, longest)
-    a, b = (Features.of(*one) for one in small)
+    a, b, *tilted = _side_by_side([*small, *(_tilted(*one, way) for way in TILT_DIRECTIONS for one in small)])
     seeds = NO_SEEDS
-    for direction in TILT_DIRECTIONS:
-        tilted_a, tilted_b = (Features.of(*_tilted(*one, direction)) for one in small)
+    for tilted_a, tilted_b in zip(tilted[::2], tilted[1::2], strict=True):
         seeds += sift_seeds(tilted_a, b) + sift_seeds(a, tilted_b)
     return seeds[np.unique((seeds.a / 2).round(), axis=0, return_index=True)[1]]
+
+
+def _side_by_side(copies: list[tuple[np.ndarray, np.ndarray]]) -> list[Features]:
+    """OpenCV's SIFT keeps only one core busy for much of its time."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(lambda copy: Features.of(*copy), copies))
 
 
 def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +89,7 @@ def sift_seeds(a: Features, b: Features) -> Seeds:
     distances = (2 - 2 * best).clamp(min=0).sqrt()
     is_mutual = cosine.amax(dim=0)[partners[:, 0]] == best[:, 0]
     rows = np.flatnonzero((is_mutual & (distances[:, 0] < RATIO * distances[:, 1])).numpy())
-    rows = rows[~(a.has_twin[rows] & b.has_twin[partners[:, 0].numpy()[rows]])]
+    rows = rows[~(a.have_twins(rows) & b.have_twins(partners[:, 0].numpy()[rows]))]
     rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
     columns = partners[:, 0].numpy()[rows]
     seeds = Seeds(a.points[rows], b.points[columns])
