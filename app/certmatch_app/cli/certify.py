@@ -30,10 +30,9 @@ def as_table(result: Result) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     for key, indices in result.unmatched:
+        is_listed = len(indices) <= MOST_LISTED and not result.detected
         if indices:
-            lines.append(
-                f"Unmatched in {key}: {indices if len(indices) <= MOST_LISTED else listing(indices)}"
-            )
+            lines.append(f"Unmatched in {key}: {indices if is_listed else listing(indices)}")
     certificate = result.certificate
     if certificate and certificate.radii and result.noise:
         lines.append(
