@@ -40,7 +40,8 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
     mesh, seeds = Mesh(a.size), overlap.sift + overlap.patches
     tolerance = ON_PLANE * max(max(b.size) / 800, 1)
     average = np.vstack([np.linalg.lstsq(np.c_[seeds.a, np.ones(len(seeds))], seeds.b, None)[0].T, [0, 0, 1]])
-    plane = next(one for one in (overlap.plane, seeds.homography(tolerance), average) if one is not None)
+    plane = seeds.homography(tolerance) if overlap.plane is None else overlap.plane
+    plane = average if plane is None else plane
     off_plane = seeds.errors(plane)
     share, anchors = float(np.mean(off_plane < tolerance)), seeds.a[off_plane <= np.median(off_plane)]
     flat = mesh.of_plane(plane, anchors.mean(axis=0))
@@ -51,7 +52,7 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
     if overlap.plane is not None and np.median(off_plane) > 1:
         rest = start = mesh.bent_gently_to(flat, seeds[off_plane < 3 * tolerance])
     else:
-        start = mesh.bent_to(smooth, seeds, noise=1.5)
+        start = mesh.bent_to(smooth, seeds)
         rest = flat if is_flat else start
     for _ in range(MOST_ROUNDS):
         flowed = mesh.look_up(start, mesh.nodes + overlayer.along(start).flow())
@@ -60,7 +61,7 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
         grown = _believed(mesh, flowed, likeness, b)
         if is_flat or len(grown) * 9 > GROWN_ENOUGH * _lands_on(flowed, b).sum():
             break
-        rest = start = mesh.bent_to(smooth, seeds + grown, noise=1.5)
+        rest = start = mesh.bent_to(smooth, seeds + grown)
     gain = likeness - overlayer.along(rest).likeness(1.5)
     # Flow always finds some likeness nearby, so it takes much to overrule a plane.
     better = (

@@ -16,6 +16,7 @@ from certmatch_models.scene.seeds import Seeds
 STEP = 4  # pixels between nodes
 COARSE = 4  # nodes between those at which seeds are fitted
 FITTED_SEEDS = 12
+SEED_NOISE = 1.5  # pixels
 GENTLE = 0.07  # of the longer side: the width of a gentle bend
 FAR = 1e5  # pixels: where whatever lies beyond a homography's horizon goes
 
@@ -49,34 +50,39 @@ class Mesh:
         projected = cv2.transform(self.nodes, facing)
         return (projected[..., :2] / projected[..., 2:].clip(min=0.02)).clip(-FAR, FAR)
 
-    def bent_to(self, targets: np.ndarray, seeds: Seeds, noise: float) -> np.ndarray:
+    def bent_to(self, targets: np.ndarray, seeds: Seeds) -> np.ndarray:
         """Moving least squares: around each node, the nearest seeds add an affine map to the targets.
-        Seeds that stray from it by much more than `noise` pixels count for little."""
+        Seeds that stray from it by much more than their noise count for little."""
         misses = seeds.b - self.look_up(targets, seeds.a)
-        shape = [-(-side // COARSE) for side in targets.shape[1::-1]]
-        centres = cv2.resize(self.nodes, shape).reshape(-1, 2)
+        centres = self._coarse.reshape(-1, 2)
         distances, near = KDTree(seeds.a).query(centres, list(range(1, min(FITTED_SEEDS, len(seeds)) + 1)))
         reach = distances[:, -1:] + STEP
         offsets = (seeds.a[near] - centres[:, None]) / reach[..., None]
         terms = np.concatenate([np.ones_like(offsets[..., :1]), offsets], axis=2)
         nearness = np.square(1 - np.square(distances / reach)) / (0.1 + distances / reach)
         fitted = np.median(misses[near[:, :5]], axis=1, keepdims=True)
-        for leeway in (4 * noise, 2 * noise):
+        for leeway in (4 * SEED_NOISE, 2 * SEED_NOISE):
             weights = nearness / (1 + np.square(misses[near] - fitted).sum(axis=2) / leeway**2)
             weighted = (terms * (weights / weights.sum(axis=1, keepdims=True))[..., None]).swapaxes(1, 2)
             fit = np.linalg.solve(weighted @ terms + np.diag([0, 0.01, 0.01]), weighted @ misses[near])
             fitted = terms @ fit
-        bend = fit[:, 0].reshape(*shape[::-1], 2).astype(np.float32)
-        return targets + cv2.resize(bend, targets.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+        return targets + self._from_coarse(fit[:, 0])
 
     def bent_gently_to(self, targets: np.ndarray, seeds: Seeds) -> np.ndarray:
         """For seeds that are many but noisy: a wide average of their misses, which fades where they end."""
         misses = seeds.b - self.look_up(targets, seeds.a)
-        shape = [-(-side // COARSE) for side in targets.shape[1::-1]]
-        apart = cdist(cv2.resize(self.nodes, shape).reshape(-1, 2), seeds.a, "sqeuclidean")
+        apart = cdist(self._coarse.reshape(-1, 2), seeds.a, "sqeuclidean")
         weights = np.exp(-(apart / (2 * (GENTLE * max(self.size)) ** 2)).clip(max=30))
-        bend = (weights @ misses / (weights.sum(axis=1, keepdims=True) + 1)).reshape(*shape[::-1], 2)
-        return targets + cv2.resize(bend.astype(np.float32), targets.shape[1::-1])
+        return targets + self._from_coarse(weights @ misses / (weights.sum(axis=1, keepdims=True) + 1))
+
+    @cached_property
+    def _coarse(self) -> np.ndarray:
+        """The positions (fewer rows, fewer columns, 2) at which seeds are fitted."""
+        return cv2.resize(self.nodes, [-(-side // COARSE) for side in self.nodes.shape[1::-1]])
+
+    def _from_coarse(self, values: np.ndarray) -> np.ndarray:
+        """Values (k, 2) at those positions, interpolated to the nodes."""
+        return cv2.resize(values.reshape(self._coarse.shape).astype(np.float32), self.nodes.shape[1::-1])
 
     def look_up(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Values at the nodes (rows, columns, 2), at positions (..., 2) on the canvas."""

@@ -94,7 +94,7 @@ def _related_cases(network: PartDescriptors, sets: list[Kinds], rng: np.random.G
     for index in range(4 * JUDGED_PAIRS):
         chosen = apart[rng.integers(len(apart))] if index % 2 else [groups[index // 2 % len(groups)][2]] * 2
         a, b = (group[rng.integers(len(group))] for group in chosen)
-        yield {**_plan(network, a, b).overall()}, np.array([index % 2 == 0]), 1.0
+        yield {**_plan(network, a, b).overall}, np.array([index % 2 == 0]), 1.0
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ class PreparedCarrier:
 
     def carry(self, points: np.ndarray) -> Carried:
         """Points (n, 2) in a's pixels."""
-        landed, related = self.field(points), float(self.carrier.related({**self.plan.overall()}))
+        landed, related = self.field(points), float(self.carrier.related({**self.plan.overall}))
         starts, ends = (
             view.to_unit(torch.from_numpy(at)) for view, at in zip(self.views, (points, landed), strict=True)
         )
@@ -63,7 +63,7 @@ class PreparedCarrier:
 def carry_signals(plan: CellPlan, starts: torch.Tensor, ends: torch.Tensor) -> Signals:
     """Of points (k, 2) in the unit boxes."""
     found = plan.signals(starts.to(plan.a.device), ends.to(plan.a.device))
-    return {**{name: one.double().cpu().numpy() for name, one in found.items()}, **plan.overall()}
+    return {**{name: one.double().cpu().numpy() for name, one in found.items()}, **plan.overall}
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class CellPlan:
             "learned_cosine": functional.cosine_similarity(at_a[:, learned], at_b[:, learned]),
         }
 
+    @cached_property
     def overall(self) -> dict[str, float]:
         """What the images alone say of being related."""
         a, b = (

@@ -43,22 +43,18 @@ def rounded_down(figures: np.ndarray) -> list[float]:
 def _matches_only(request: JobRequest, sides: Sides, partners: np.ndarray, provenance: Provenance) -> Result:
     """Partners (n,) among the present points, with no certificate."""
     a, b = sides
-    present = [(i, j) for i, j in enumerate(partners.tolist()) if j != UNMATCHED]
-    pairs, at_a, at_b = (
-        [(a.indices[i], b.indices[j]) for i, j in present],
-        a.points.tolist(),
-        b.points.tolist(),
-    )
+    pairs = [(a.indices[i], b.indices[j]) for i, j in enumerate(partners) if j != UNMATCHED]
+    assert request.a.keypoints is not None and request.b.keypoints is not None
     matches = [
         Match(
             a=i,
             b=j,
-            point_a=at_a[row],
-            point_b=at_b[column],
+            point_a=request.a.keypoints[i],
+            point_b=request.b.keypoints[j],
             label_a=request.a.labels[i] if request.a.labels else None,
             label_b=request.b.labels[j] if request.b.labels else None,
         )
-        for (i, j), (row, column) in zip(pairs, present, strict=True)
+        for i, j in pairs
     ]
     unmatched = Unmatched(
         a=sorted({*a.indices} - {i for i, _ in pairs}), b=sorted({*b.indices} - {j for _, j in pairs})

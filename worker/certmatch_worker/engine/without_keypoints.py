@@ -71,9 +71,11 @@ class Detection:
 
     @classmethod
     def of(cls, views: tuple[View, View], choice: Choice, most_points: int) -> "Detection":
-        if choice.scene or not (carrier := choice.loaded.carrier):
+        if choice.scene:
             a, b = (detect_points(view, min(most_points, DETECTED_POINTS)) for view in views)
             return cls((a, b))
+        carrier = choice.loaded.carrier
+        assert carrier
         starts, carried = carrier.prepare(*views).surest_points(most_points)
         return cls((starts, carried.points.round(2)), carried, carrier.weights_hash)
 
