@@ -9,6 +9,7 @@ import ot
 import torch
 from torch import Tensor
 
+from certmatch_models.matchers.network import Graph
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.transport import GromovCost, distances, transport
@@ -18,8 +19,8 @@ warnings.filterwarnings("ignore", module="ot")  # a fixed step count is, to POT,
 
 
 class PotPerSample(Otgm):
-    def _transport(self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, *unused: object) -> Tensor:
-        matrices = (one[0].double().numpy() for one in (node_cost, distances(points_a), distances(points_b)))
+    def _transport(self, a: Graph, b: Graph, node_cost: Tensor, *unused: object) -> Tensor:
+        matrices = (one[0].double().numpy() for one in (node_cost, distances(a.points), distances(b.points)))
         steps = {"max_iter": self.settings.transport_steps, "numItermax": self.settings.sweeps}
         plan = ot.gromov.entropic_fused_gromov_wasserstein(
             *matrices, epsilon=EPSILON, alpha=STRUCTURE_SHARE, symmetric=True, solver="PPA", **steps
@@ -28,17 +29,17 @@ class PotPerSample(Otgm):
 
 
 class PotBatched(Otgm):
-    def _transport(self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, *unused: object) -> Tensor:
+    def _transport(self, a: Graph, b: Graph, node_cost: Tensor, *unused: object) -> Tensor:
         steps = {"max_iter": self.settings.transport_steps, "max_iter_inner": self.settings.sweeps}
-        sides = distances(points_a), distances(points_b)
+        sides = distances(a.points), distances(b.points)
         return ot.solve_gromov_batch(
             *sides, EPSILON, symmetric=True, M=node_cost, alpha=STRUCTURE_SHARE, **steps
         ).plan.log()
 
 
 class OursOnPotsProblem(Otgm):
-    def _transport(self, points_a: Tensor, points_b: Tensor, node_cost: Tensor, *unused: object) -> Tensor:
-        layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None])
+    def _transport(self, a: Graph, b: Graph, node_cost: Tensor, *unused: object) -> Tensor:
+        layout = GromovCost(distances(a.points)[..., None], distances(b.points)[..., None])
 
         def cost_at(step: int, plan: Tensor) -> Tensor:
             return node_cost.lerp(2 * layout(plan), STRUCTURE_SHARE) / EPSILON

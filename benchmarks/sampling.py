@@ -25,7 +25,7 @@ from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_worker.engine.plan import Inputs, Plan, resolve
-from certmatch_worker.engine.steps import gather_evidence
+from certmatch_worker.engine.sampling import gather_evidence
 
 EXAMPLE = Path(__file__).parents[1] / "examples/motorcycle"
 

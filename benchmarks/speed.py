@@ -20,8 +20,8 @@ from certmatch.request import JobRequest
 from certmatch.sides import build_request
 from certmatch_models.catalogue.entries import OBJECT_MODEL
 from certmatch_worker.engine.run_job import run_job
+from certmatch_worker.engine.sampling import gather_evidence
 from certmatch_worker.engine.shelf import Shelf
-from certmatch_worker.engine.steps import gather_evidence
 from certmatch_worker.settings import Settings
 
 SAMPLES, ROUNDS = 1100, 15

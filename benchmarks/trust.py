@@ -21,7 +21,7 @@ from certmatch_models.catalogue.trust import DEFAULT_MIN_CONFIDENCE
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.datasets.protocols import class_pairs, unrelated_pairs
 from certmatch_models.evaluation.scores import accuracy, certify_pairs, found
-from certmatch_models.matchers.prepared import Deferred
+from certmatch_models.matchers.prepared import prepared_by
 from certmatch_worker.engine import run_job
 from certmatch_worker.engine.shelf import Shelf
 from certmatch_worker.settings import Settings
@@ -44,7 +44,7 @@ class Judged:
         jobs = []
         for one in certify_pairs(certifier_named(model), pairs, Options()):
             pair, core, matched = one.pair, one.evidence.core, one.evidence.matched
-            judgement = Deferred(named(model), (pair.a, pair.b)).judge(pair.points_a, pair.points_b, core)
+            judgement = prepared_by(named(model), (pair.a, pair.b)).judge(pair.points_a, pair.points_b, core)
             assert judgement
             certified = [one.evidence.match(point).radius is not None for point in matched]
             confidence = np.asarray(judgement.confidence)[matched]

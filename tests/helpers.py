@@ -8,6 +8,7 @@ from PIL import Image
 from benchmarks.cluster import EXAMPLE, EXAMPLE_FILES, wait_until
 from certmatch.request import JobRequest
 from certmatch.sides import build_request
+from certmatch_worker.engine.executor import Engine
 
 TRUTH = json.loads((EXAMPLE / "truth.json").read_text())
 POINTS_A, POINTS_B = (json.loads(path.read_text()) for path in EXAMPLE_FILES[1::2])
@@ -31,6 +32,16 @@ class LaterRequest(JobRequest):
     """As a later release might have it."""
 
     effort: int = 1
+
+
+def executor_for(engine, *models, **footing):
+    """A worker's engine with only these models, and these changes to what they run on."""
+    for name in models:
+        engine.shelf.load(name)
+    executor = Engine(engine.shelf)
+    footings = {name: executor.footings()[name] | footing for name in models}
+    executor.footings = lambda: footings
+    return executor
 
 
 def missing(reason):

@@ -154,6 +154,10 @@ class Provenance(Reply):
     b: InputRecord
     carrier_sha256: str | None = None
     """Of the weights that carried points between two objects, where any did."""
+    precision: str | None = None
+    """Of the backbone's matrix products, in selection and count alike: `float32`, `float16` or `int8`."""
+    generator: str | None = None
+    """Of the noise, where any was drawn."""
 
 
 class PrecisionGuarantee(Reply):

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from transformers import Dinov2Config, Dinov2Model
 
-from certmatch_models.catalogue.backbones import DINOV2_SMALL
+from certmatch_models.catalogue.backbones import BACKBONES, DINOV2_SMALL
 from certmatch_models.features import cache
 from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
 from certmatch_models.features.view import View
@@ -15,31 +15,48 @@ from certmatch_models.matchers.training_free import TrainingFree
 from tests.helpers import TRUTH
 
 
+@pytest.fixture(scope="module")
+def stock():
+    return Dinov2Model.from_pretrained("facebook/dinov2-small", revision=DINOV2_SMALL.revision)
+
+
 @pytest.fixture
-def counted(loader, monkeypatch):
+def counted(stock, monkeypatch):
     """A backbone with an empty cache, and the list of its passes."""
-    backbone, passes = Backbone("dinov2-small", loader.backbone("dinov2-small").network), []
+    backbone, passes = Backbone("dinov2-small", stock, precision="float32"), []
     monkeypatch.setattr(
         backbone, "encode", lambda crops: passes.append(1) or torch.rand(len(crops), 16, 16, 1152)
     )
     return backbone, passes
 
 
-def test_features_are_the_stock_models_also_from_a_local_folder(tmp_path, example, device):
-    stock, crop = (
-        Dinov2Model.from_pretrained("facebook/dinov2-small", revision=DINOV2_SMALL.revision),
-        example[0][0].crop(224),
-    )
+@pytest.mark.parametrize(("precision", "most_error"), [("float32", 1e-4), ("float16", 0.01), ("int8", 0.07)])
+def test_features_are_the_stock_models_also_from_a_local_folder(
+    stock, tmp_path, example, device, precision, most_error
+):
+    device = "cpu" if precision == "int8" else device
     stock.save_pretrained(tmp_path / "dinov2-small")
     # The hash is of the weights, so nothing else in the folder may have a say.
     Dinov2Config(hidden_size=384, num_attention_heads=12, image_size=518).save_pretrained(
         tmp_path / "dinov2-small"
     )
+    crop = example[0][0].crop(112)
     pixels = (crop - torch.tensor(IMAGENET_MEAN)[:, None, None]) / torch.tensor(IMAGENET_STD)[:, None, None]
-    expected = stock(pixels[None]).last_hidden_state[0, 1:]
-    backbone = load_backbone(device=device, weights_dir=tmp_path, expected_hash=DINOV2_SMALL.file_hash)
-    ours = backbone.cached(crop[None])[0]
-    assert torch.allclose(ours.flatten(0, 1)[:, -384:].cpu(), expected, atol=2e-3 if device == "cpu" else 0.1)
+    layers = stock(pixels[None], output_hidden_states=True).hidden_states
+    expected = torch.cat(
+        [stock.layernorm(layers[tap][0, 1:]) for tap in BACKBONES["dinov2-small"].taps], dim=1
+    )
+    backbone = load_backbone(
+        device=device, weights_dir=tmp_path, expected_hash=DINOV2_SMALL.file_hash, precision=precision
+    )
+    ours = backbone.cached(crop[None])[0].flatten(0, 1).cpu()
+    assert (ours - expected).norm() < most_error * expected.norm()
+
+
+def test_in_eight_bits_an_image_does_not_depend_on_its_batch(stock, example):
+    backbone, crops = Backbone("dinov2-small", stock, precision="int8"), [one.crop(56) for one in example[0]]
+    together = backbone.encode(torch.stack([crops[0], 100 * crops[1]]))
+    assert torch.equal(together[0], backbone.encode(crops[0][None])[0])
 
 
 def test_an_empty_weights_folder_says_what_belongs_there(tmp_path):

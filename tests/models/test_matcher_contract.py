@@ -44,8 +44,7 @@ def test_the_same_noisy_points_from_other_clean_ones_get_the_same_result(name, e
     take = Stream.take
 
     def taking_back(stream, start, stop):
-        side = stream.key[1]
-        return take(stream, start, stop) + (clean - elsewhere)[side] / first.noise.sigma[side]
+        return take(stream, start, stop) + (clean - elsewhere)[stream.side] / first.noise.sigma[stream.side]
 
     monkeypatch.setattr(Stream, "take", taking_back)
     points = {"points_a": elsewhere[0].numpy(), "points_b": elsewhere[1].numpy()}

@@ -4,7 +4,7 @@ import torch
 
 from certmatch_models.catalogue.entries import catalogue
 from certmatch_models.matchers.pairwise import pairwise
-from certmatch_models.matchers.prepared import valid_or_unmatched
+from certmatch_models.matchers.prepared import prepared_by, valid_or_unmatched
 
 
 def answer_of(function):
@@ -32,6 +32,17 @@ def test_the_adapter_takes_lists_and_matrices_and_voids_the_rest(answer, partner
 
 def test_a_numerical_failure_voids_one_sample():
     assert answer_of(lambda *_: np.linalg.inv(np.zeros((2, 2)))) == [-1, -1]
+
+
+def test_jobs_that_take_turns_do_not_share_what_a_plug_in_keeps_on_itself():
+    class Keeping:
+        def prepare(self, a, b, allow_unmatched=False):
+            self.partner = a
+            return lambda *points: torch.tensor([[self.partner]])
+
+    matcher = Keeping()
+    first, second = (prepared_by(matcher, (image, None)) for image in (0, 1))
+    assert [job(None, None).item() for job in (first, second, first)] == [0, 1, 0]
 
 
 def test_an_installed_entry_point_is_listed(tmp_path, monkeypatch):

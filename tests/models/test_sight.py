@@ -45,9 +45,22 @@ def test_a_turned_image_is_turned_back_on_either_side_and_under_pixel_noise(engi
     assert matcher.match_crops(*crops, *units, False)[0].tolist() == TRUTH
 
 
+def test_each_pair_of_a_batch_gets_the_turns_that_it_would_get_alone(engine, example):
+    matcher = engine.shelf.load("otgm").matcher
+    a, b = (view.crop(matcher.crop_size) for view in example[0])
+    crops, backbone = (torch.stack([a, a]), torch.stack([b, turned_crops(b, 1)])), matcher.backbone
+
+    def chosen(crops):
+        return turns.choose_turns(crops, [*map(backbone.encode, crops)], backbone.encode, backbone.deepest)
+
+    (both, maps), (alone, its_maps) = chosen(crops), chosen([one[1:] for one in crops])
+    assert both.tolist() == [[0, 0], *alone.tolist()] and alone.any()
+    assert all(torch.allclose(one[1:], other, atol=1e-3) for one, other in zip(maps, its_maps, strict=True))
+
+
 def test_a_turn_that_the_whole_maps_do_not_bear_out_is_not_taken(engine, example, monkeypatch):
-    monkeypatch.setattr(turns, "_stand_alike", lambda *maps: False)
-    monkeypatch.setattr(turns, "_suggested_turns", lambda *arguments: (0, 1))
+    monkeypatch.setattr(turns, "_stand_alike", lambda *maps: torch.tensor([False]))
+    monkeypatch.setattr(turns, "_suggested_turns", lambda *arguments: [(0, 1)])
     prepared = engine.shelf.load("otgm").matcher.prepare(*example[0])
     assert [side.quarters for side in prepared.seen] == [0, 0]
 

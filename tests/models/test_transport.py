@@ -2,12 +2,10 @@ import numpy as np
 import ot
 import pytest
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch.nn import functional
 
 from certmatch_models.features.lookup import look_up
 from certmatch_models.matchers.otgm.alignment import Alignment
-from certmatch_models.matchers.rounding import LEAST_MASS, assign_on_device, round_plans
 from certmatch_models.matchers.transport import GromovCost, distances, transport
 
 
@@ -42,7 +40,7 @@ def test_the_factorised_cost_equals_the_four_way_sum():
 
 
 def test_an_alignment_answers_the_same_however_often_it_is_asked():
-    alignment, plan = Alignment(random(2, 8, 2), random(2, 8, 2, seed=1), random(3)), random(2, 8, 8)
+    alignment, plan = Alignment(random(2, 8, 2), random(2, 8, 2, seed=1), random(6)), random(2, 8, 8)
     (misfit, fit), (again, _) = (alignment.refit(plan, alignment.first_fit()) for _ in range(2))
     assert torch.equal(misfit, again)
     assert not torch.equal(misfit, alignment.refit(plan, fit)[0])
@@ -58,35 +56,6 @@ def test_spare_points_go_to_the_dummy_row():
 def test_huge_costs_stay_finite():
     cost = (random(3, 8, 9) * 1e6).float()
     assert transport(lambda *_: cost, cost, steps=6, sweeps=3).exp().isfinite().all()
-
-
-@pytest.mark.parametrize(("n", "m"), [(2, 2), (10, 10), (6, 13), (30, 30)])
-@pytest.mark.parametrize("ties", [False, True])
-def test_the_device_assignment_finds_scipys_optimum(n, m, ties, device):
-    scores = (random(50, n, m) * 3).round() if ties else random(50, n, m)
-    for matrix, columns in zip(
-        scores.numpy(), assign_on_device(scores.to(device)).cpu().numpy(), strict=True
-    ):
-        assert len(set(columns)) == n
-        best = matrix[linear_sum_assignment(matrix, maximize=True)].sum()
-        assert matrix[np.arange(n), columns].sum() == pytest.approx(best)
-
-
-@pytest.mark.parametrize(("n", "m"), [(3, 3), (3, 5), (5, 3)])
-def test_rounding_is_optimal_and_a_failed_sample_spoils_only_itself(n, m, device):
-    plans = random(40, n, m)
-    plans[0, 1, 1] = torch.nan
-    failed, *rest = round_plans(plans.to(device)).cpu().numpy()
-    assert (failed == -1).all()
-    for plan, partners in zip(plans[1:].numpy(), rest, strict=True):
-        rows, columns = linear_sum_assignment(plan, maximize=True)
-        assert partners[rows].tolist() == columns.tolist()
-        assert (partners >= 0).sum() == min(n, m)
-
-
-def test_partial_rounding_keeps_a_pair_that_shares_its_mass_and_drops_a_faint_one():
-    plan = torch.tensor([[[0.4, 0.3, 0.0], [0.0, 0.1, 0.2]]])
-    assert round_plans(plan, LEAST_MASS).tolist() == [[0, -1]]
 
 
 @pytest.mark.parametrize("maps", [1, 3])

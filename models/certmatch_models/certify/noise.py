@@ -10,7 +10,7 @@ import torch
 from scipy.linalg import solve_banded
 from torch import Tensor
 
-NUMBERS_PER_BLOCK = 2**14
+from certmatch_models.certify.philox import philox, standard_normal
 
 
 class Stage(IntEnum):
@@ -19,31 +19,34 @@ class Stage(IntEnum):
     SAMPLED_SIZE = 2
 
 
+@dataclass(frozen=True)
 class Stream:
-    """Standard normal samples of one shape, addressed by their index.
+    """Standard normal samples of one shape, addressed by their index, and drawn on the device.
 
-    Each block of samples has its own generator, keyed by seed, stage, side and block number, so sample i
-    is the same however the stream is cut into batches, and on every device. NumPy draws them because
-    torch's draws change with the chunk size, and its CPU seeds collide modulo 2**32.
+    The seed is the generator's key, and the rest is its counter. So sample i is the same however the stream
+    is cut into batches, on any worker and, but for rounding, on any device.
     """
 
-    def __init__(self, seed: int, stage: Stage, side: int, shape: tuple[int, ...]) -> None:
-        self.seed, self.key, self.shape = seed, (int(stage), side), shape
-        self.block_size = max(NUMBERS_PER_BLOCK // prod(shape), 1)
-
-    def generator(self, block: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(*self.key, block)))
+    seed: int
+    stage: Stage
+    side: int
+    shape: tuple[int, ...]
+    device: torch.device | str = "cpu"
+    dtype: torch.dtype = torch.float64
 
     def take(self, start: int, stop: int) -> Tensor:
-        """Samples start to stop - 1, as float64 (stop - start, *shape)."""
-        first, offset = divmod(start, self.block_size)
-        blocks = range(first, (stop - 1) // self.block_size + 1)
-        drawn = [self.generator(block).standard_normal((self.block_size, *self.shape)) for block in blocks]
-        return torch.from_numpy(np.concatenate(drawn)[offset : offset + stop - start])
+        """Samples start to stop - 1, as (stop - start, *shape)."""
+        numbers = prod(self.shape)
+        fours = torch.arange(-(-numbers // 4), device=self.device)
+        samples = torch.arange(start, stop, device=self.device)[:, None]
+        words = philox((fours, int(self.stage), samples, self.side), self.seed)
+        return standard_normal(words, self.dtype).flatten(1)[:, :numbers].unflatten(1, self.shape)
 
 
 def correlate(standard: Tensor, correlation: float) -> Tensor:
     """Multiply (..., n, 2) by the tridiagonal matrix with 1 on its diagonal and `correlation` beside it."""
+    if not correlation:
+        return standard
     mixed = standard.clone()
     mixed[..., 1:, :] += correlation * standard[..., :-1, :]
     mixed[..., :-1, :] += correlation * standard[..., 1:, :]

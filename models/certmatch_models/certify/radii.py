@@ -8,7 +8,7 @@ from math import exp, lgamma, pi, sqrt
 
 import numpy as np
 
-from certmatch_models.certify.noise import PointNoise, Stage, Stream
+from certmatch_models.certify.noise import PointNoise, Stage
 
 NoisePair = tuple[PointNoise, PointNoise]
 SAMPLED_SHIFTS, SHIFTS_AT_ONCE = 1000, 100
@@ -56,7 +56,10 @@ def shift_norm(shifts: tuple[np.ndarray, np.ndarray], noises: NoisePair) -> np.n
 
 def sampled_size(radius: float, noises: NoisePair, seed: int) -> dict[float, float]:
     """For each half width w, in sigmas: the certified share of shifts uniform on [-w, w] (Sec. 4.4)."""
-    generators = [Stream(seed, Stage.SAMPLED_SIZE, side, (1,)).generator(0) for side in (0, 1)]
+    generators = [
+        np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(Stage.SAMPLED_SIZE, side, 0)))
+        for side in (0, 1)
+    ]
 
     def some_norms() -> np.ndarray:
         a, b = (

@@ -11,12 +11,6 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import valid_or_unmatched
 from certmatch_models.matchers.protocol import MatchCrops, MatchPoints
 
-MEGABYTE = 2**20
-# On a CPU a batch should stay near the cache; on a GPU it should fill the device.
-MEMORY_BUDGET = {"cpu": 48 * MEGABYTE, "cuda": 8192 * MEGABYTE}
-BYTES_PER_POINT, BYTES_PER_POINT_PAIR, BYTES_PER_CROP_PIXEL = 4096, 256, 512
-BYTES_PER_BARE_POINT = 160  # for a matcher that keeps no features
-
 
 @dataclass(frozen=True)
 class Sampler:
@@ -25,25 +19,24 @@ class Sampler:
     draw: Callable[[Stage, int, int], Tensor]
     n: int
     m: int
-    bytes_per_sample: int
-
-    def batch_size(self, memory_budget: int) -> int:
-        return max(memory_budget // max(self.bytes_per_sample, 1), 1)
 
     def batches(self, stage: Stage, samples: range, size: int) -> Iterator[Tensor]:
-        """Partners (batch, n), each a partial permutation. Batches halve when memory runs out."""
+        """Partners (batch, n), each a partial permutation. Batches halve when memory runs out.
+
+        They end at multiples of `size`, wherever the range starts, since a GPU rounds by the batch's shape.
+        """
         start = samples.start
         while start < samples.stop:
-            size = min(size, samples.stop - start)
+            stop = min((start // size + 1) * size, samples.stop)
             try:
-                partners = self.draw(stage, start, start + size)
+                partners = self.draw(stage, start, stop)
             except (torch.cuda.OutOfMemoryError, MemoryError):
-                if size == 1:
+                if stop - start == 1:
                     raise
-                size //= 2
+                size = (stop - start) // 2
                 continue
-            yield valid_or_unmatched(partners, size, self.n, self.m)
-            start += size
+            yield valid_or_unmatched(partners, stop - start, self.n, self.m)
+            start = stop
 
 
 def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Sampler:
@@ -53,7 +46,7 @@ def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Samp
         a, b = (side.expand(stop - start, -1, -1) for side in points)
         return match(a, b)
 
-    return Sampler(draw, len(points[0]), len(points[1]), bytes_per_sample=1)
+    return Sampler(draw, len(points[0]), len(points[1]))
 
 
 def keypoint_sampler(
@@ -61,21 +54,18 @@ def keypoint_sampler(
     points: tuple[Tensor, Tensor],
     noises: tuple[PointNoise, PointNoise],
     seed: int,
-    is_linear: bool = False,
 ) -> Sampler:
     """Points are (n, 2) and (m, 2) in the caller's pixels, and so is the noise."""
 
     def draw(stage: Stage, start: int, stop: int) -> Tensor:
         a, b = (
             clean.double()
-            + noise.colour(Stream(seed, stage, side, clean.shape).take(start, stop).to(clean.device))
+            + noise.colour(Stream(seed, stage, side, clean.shape, clean.device).take(start, stop))
             for side, (clean, noise) in enumerate(zip(points, noises, strict=True))
         )
         return match(a, b)
 
-    n, m = (len(side) for side in points)
-    quadratic = (n + m) * BYTES_PER_POINT + (n * n + m * m) * BYTES_PER_POINT_PAIR
-    return Sampler(draw, n, m, (n + m) * BYTES_PER_BARE_POINT if is_linear else quadratic)
+    return Sampler(draw, len(points[0]), len(points[1]))
 
 
 def pixel_sampler(
@@ -87,18 +77,15 @@ def pixel_sampler(
     seed: int,
 ) -> Sampler:
     """Isotropic noise on each resized RGB crop in [0, 1], unclipped, with the keypoints held still."""
-    crops = [view.crop(crop_size).double().to(points[0].device) for view in views]
+    crops = [view.crop(crop_size).to(points[0].device) for view in views]
     held = [view.to_unit(side) for view, side in zip(views, points, strict=True)]
 
     def draw(stage: Stage, start: int, stop: int) -> Tensor:
         a, b = (
-            (crop + sigma * Stream(seed, stage, side, crop.shape).take(start, stop).to(crop.device)).float()
+            crop + sigma * Stream(seed, stage, side, crop.shape, crop.device, crop.dtype).take(start, stop)
             for side, crop in enumerate(crops)
         )
         points_a, points_b = (side.expand(stop - start, -1, -1) for side in held)
         return match(a, b, points_a, points_b)
 
-    n, m = (len(side) for side in points)
-    return Sampler(
-        draw, n, m, 2 * crop_size**2 * BYTES_PER_CROP_PIXEL + (n * n + m * m) * BYTES_PER_POINT_PAIR
-    )
+    return Sampler(draw, len(points[0]), len(points[1]))

@@ -6,13 +6,14 @@ more than half of the matcher's noisy answers share at least `required` pairs wi
 These are its pure parts, in the order in which the engine's `steps.py` uses them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+import torch
+from scipy.sparse import coo_array
 from scipy.special import ndtr
 from torch import Tensor
 
@@ -43,14 +44,14 @@ class Smoothing:
         return clopper_pearson if self.target is None else confidence_sequence
 
 
-def votes_in(partners: Tensor, m: int) -> csr_array:
-    """Partners (batch, n) among m points to the number of samples that hold each pair (n, m)."""
-    chosen = partners.cpu().numpy()
-    samples, rows = np.nonzero(chosen != UNMATCHED)
-    return csr_array((np.ones_like(rows), (rows, chosen[samples, rows])), shape=(chosen.shape[1], m))
+def votes_in(batches: Iterable[Tensor], m: int) -> tuple[Tensor, Tensor]:
+    """Partners (batch, n) among m points to the pairs that occur, as i * m + j, and each one's samples."""
+    partners = torch.cat(list(batches))
+    pairs = partners + m * torch.arange(partners.shape[1], device=partners.device)
+    return pairs[partners != UNMATCHED].unique(return_counts=True)
 
 
-def core_match(votes: csr_array | np.ndarray, samples: int, partial: bool) -> np.ndarray:
+def core_match(votes: coo_array | np.ndarray, samples: int, partial: bool) -> np.ndarray:
     """Votes (n, m) to partners (n,): every pair with over half the votes, then Eq. 4 on the rest."""
     tally = coo_array(votes)
     core, won = np.full(tally.shape[0], UNMATCHED), 2 * tally.data > samples
@@ -70,18 +71,19 @@ class Counts:
     agreement: np.ndarray  # (n + 1,) samples that share exactly that many pairs with the core
 
     @classmethod
-    def zero(cls, n: int) -> "Counts":
-        return cls(np.zeros(n, np.int64), np.zeros(n + 1, np.int64))
-
-    @classmethod
-    def of(cls, partners: Tensor, core: np.ndarray) -> "Counts":
-        """Partners (batch, n) against the core (n,)."""
-        shared = (partners == partners.new_tensor(core)) & (partners != UNMATCHED)
-        agreement = shared.sum(dim=1).bincount(minlength=len(core) + 1)
-        return cls(shared.sum(dim=0).cpu().numpy(), agreement.cpu().numpy())
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.hits + other.hits, self.agreement + other.agreement)
+    def of(cls, batches: Iterable[Tensor], core: np.ndarray) -> "Counts":
+        """Partners (batch, n) against the core (n,). The host waits for the device only at the end."""
+        wanted, hits, agreement = (
+            torch.tensor(core),
+            torch.zeros(len(core), dtype=torch.int64),
+            torch.zeros(len(core) + 1, dtype=torch.int64),
+        )
+        for partners in batches:
+            wanted, hits, agreement = (one.to(partners.device) for one in (wanted, hits, agreement))
+            shared = (partners == wanted) & (partners != UNMATCHED)
+            hits += shared.sum(dim=0)
+            agreement.index_add_(0, shared.sum(dim=1), torch.ones_like(partners[:, 0]))
+        return cls(hits.cpu().numpy(), agreement.cpu().numpy())
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from torch.nn import functional
 from certmatch_models.catalogue.trust import ConfidenceWeights, Logistic
 from certmatch_models.features.lookup import look_up
 from certmatch_models.matchers.protocol import UNMATCHED
-from certmatch_models.matchers.rounding import round_plans
 
 LOOK_ALIKES = 8
 LEAST_MASS = 1e-3  # a plan's odds say nothing more beyond this
@@ -44,14 +43,17 @@ def probability(weights: Logistic, signals: dict[str, np.ndarray]) -> np.ndarray
 
 
 def read_signals(
-    plan: Tensor, maps: tuple[Tensor, Tensor], points: tuple[Tensor, Tensor], least_mass: float | None
+    plan: Tensor,
+    partners: Tensor,
+    maps: tuple[Tensor, Tensor],
+    points: tuple[Tensor, Tensor],
+    is_partial: bool,
 ) -> Signals:
-    """The plan (n, m), the raw maps (1, side, side, width), and the points (n, 2) and (m, 2) in the unit box.
-    `least_mass` is the rounding's, in partial matching."""
+    """The plan (n, m), its partners (n,), the raw maps (1, side, side, width), and the points (n, 2) and
+    (m, 2) in the unit box."""
     a, b = (
         functional.normalize(look_up(one, at[None])[0], dim=1) for one, at in zip(maps, points, strict=True)
     )
-    is_partial, partners = least_mass is not None, round_plans(plan[None], least_mass)[0].to(a.device)
     share = plan if is_partial else _as_shares(plan)
     of_pairs = _of_pairs(share, a, b, points) | _told_apart(share, a, b, partners)
     return Signals(

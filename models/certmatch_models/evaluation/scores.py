@@ -12,7 +12,7 @@ from certmatch.request import Options
 from certmatch_models.certify.radii import SAMPLED_HALF_WIDTHS, NoisePair, marginal_radii, sampled_size
 from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.datasets.instances import Pair
-from certmatch_models.matchers.prepared import Deferred
+from certmatch_models.matchers.prepared import prepared_by
 from certmatch_models.matchers.protocol import UNMATCHED, Matcher
 
 RADIUS_KINDS = ("lower", "upper", "volume")
@@ -20,7 +20,7 @@ CURVE_RADII = np.arange(0, 20.25, 0.25)
 
 
 def plain_match(matcher: Matcher, pair: Pair, allow_unmatched: bool = False) -> np.ndarray:
-    return Deferred(matcher, (pair.a, pair.b), allow_unmatched).match_once(pair.points_a, pair.points_b)
+    return prepared_by(matcher, (pair.a, pair.b), allow_unmatched).match_once(pair.points_a, pair.points_b)
 
 
 def found(partners: np.ndarray, pair: Pair) -> np.ndarray:

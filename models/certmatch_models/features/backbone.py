@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,56 +19,82 @@ from certmatch_models.catalogue.backbones import (
     checked_hash,
 )
 from certmatch_models.features.cache import FeatureCache
-from certmatch_models.features.onednn import use_onednn
+from certmatch_models.features.transformer import Transformer
+from certmatch_models.fused.lanes import FEATURES
+from certmatch_models.recording import Recordable
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Backbone:
-    """Turns images into feature maps (rows, columns, channels); the deepest layer's channels come last."""
+    """Turns images into feature maps (rows, columns, channels); the deepest layer's channels come last.
+
+    `precision` is that of its matrix products. Maps are float32 in any case.
+    """
 
     def __init__(
-        self, name: str, network: nn.Module, file_hash: str | None = None, cache_dir: Path | None = None
+        self,
+        name: str,
+        network: nn.Module,
+        file_hash: str | None = None,
+        cache_dir: Path | None = None,
+        precision: str = "auto",
     ) -> None:
         self.name, self.file_hash = name, file_hash
         self.spec = BACKBONES[name]
-        self.network = network.eval().requires_grad_(False)
+        network.eval().requires_grad_(False)
         self.device = next(network.parameters()).device
         digest = hashlib.sha256()
         for weights in network.state_dict().values():
             digest.update(weights.cpu().contiguous().numpy())
-        self.weights_hash = digest.hexdigest()  # of what is in memory, for a result's provenance
-        self._cache = FeatureCache(self.device, cache_dir and cache_dir / f"{name}-{self.weights_hash[:12]}")
-        if self.device.type == "cpu":
-            use_onednn(network)
+        self.weights_hash = digest.hexdigest()  # of what was loaded, for a result's provenance
+        self.precision = _fastest_precision(self.spec, self.device) if precision == "auto" else precision
+        self._layers = (
+            partial(_cnn_layers, network)
+            if self.spec.is_cnn
+            else Transformer(network, self.spec.taps, self.precision)
+        )
+        self._mean, self._std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=self.device)[
+            ..., None, None
+        ]
+        self._encode = Recordable(
+            lambda crops: (torch.cat(self._layers((crops - self._mean) / self._std), -1),)
+        )
+        folder = f"{name}-{self.weights_hash[:12]}" + f"-{self.precision}" * (self.precision != "float32")
+        self._cache = FeatureCache(self.device, cache_dir and cache_dir / folder)
 
     @torch.no_grad()
     def encode(self, crops: Tensor) -> Tensor:
         """RGB (batch, 3, size, size) in [0, 1] to maps (batch, rows, columns, channels), past any cache."""
-        crops = crops.to(self.device)
-        mean, std = (crops.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
-        crops = (crops - mean) / std
-        layers = self._cnn_layers(crops) if self.spec.is_cnn else self._transformer_layers(crops)
-        return torch.cat(layers, dim=-1)
+        return self._encode(crops.to(self.device))[0]
 
     def cached(self, crops: Tensor) -> Tensor:
         """As `encode`, but computed once for each batch's content."""
         return self._cache.get(crops, lambda: self.encode(crops))
 
+    def record(self, batch: int, size: int) -> None:
+        """On a GPU, so that crops of this shape take one launch."""
+        self._encode.record(torch.rand(batch, 3, size, size, device=self.device))
+
     def deepest(self, maps: Tensor) -> Tensor:
         """The channels of the deepest layer."""
         return maps[..., -self.spec.widths[-1] :]
 
-    def _transformer_layers(self, crops: Tensor) -> list[Tensor]:
-        network: Any = self.network
-        hidden = network(pixel_values=crops, output_hidden_states=True).hidden_states
-        side = crops.shape[-1] // network.config.patch_size
-        return [network.layernorm(hidden[tap][:, 1:]).unflatten(1, (side, side)) for tap in self.spec.taps]
 
-    def _cnn_layers(self, crops: Tensor) -> list[Tensor]:
-        layers = self.network(crops)
-        aligned = (functional.interpolate(layer, layers[-1].shape[-2:], mode="area") for layer in layers)
-        return [functional.layer_norm(layer.permute(0, 2, 3, 1), layer.shape[1:2]) for layer in aligned]
+def _fastest_precision(spec: BackboneSpec, device: torch.device) -> str:
+    if spec.is_cnn:
+        return "float32"
+    if device.type == "cuda":
+        return "float16"
+    # Without VNNI, torch multiplies 8-bit matrices slowly.
+    has_vnni = "avx512vnni" in FEATURES and torch.backends.mkldnn.is_available()
+    return "int8" if device.type == "cpu" and has_vnni else "float32"
+
+
+def _cnn_layers(network: nn.Module, crops: Tensor) -> list[Tensor]:
+    layers = network(crops)
+    aligned = (functional.interpolate(layer, layers[-1].shape[-2:], mode="area") for layer in layers)
+    return [functional.layer_norm(layer.permute(0, 2, 3, 1), layer.shape[1:2]) for layer in aligned]
 
 
 def dinov2_config(spec: BackboneSpec) -> Any:
@@ -83,6 +110,7 @@ def load_backbone(
     weights_dir: Path | None = None,
     cache_dir: Path | None = None,
     expected_hash: str | None = None,
+    precision: str = "auto",
 ) -> Backbone:
     """Refuses a weights file with another hash than the expected one."""
     folder = backbone_folder(name, weights_dir)
@@ -102,4 +130,4 @@ def load_backbone(
         network = Dinov2Model.from_pretrained(
             os.fspath(folder), config=dinov2_config(spec), use_safetensors=True
         )
-    return Backbone(name, network.to(device), file_hash, cache_dir)
+    return Backbone(name, network.to(device), file_hash, cache_dir, precision)

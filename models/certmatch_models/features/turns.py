@@ -5,6 +5,7 @@ The backbone copes with turns of up to 45 degrees, and beyond that it takes left
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -25,28 +26,37 @@ def choose_turns(
     maps: tuple[Tensor, Tensor],
     encode: Encode,
     deepest: Callable[[Tensor], Tensor],
-) -> tuple[tuple[int, int], tuple[Tensor, Tensor]]:
-    """Two crops (3, size, size) and their maps (1, side, side, channels) to each one's anticlockwise quarter
-    turns, and its map after them. At most one of the two is turned. Only the `deepest` channels decide."""
-    if _stand_alike(deepest(maps[0])[0], deepest(maps[1])[0]):
-        return (0, 0), maps
-    turns = _suggested_turns(crops, lambda thumbnails: deepest(encode(thumbnails)))
-    if turns == (0, 0):
+) -> tuple[np.ndarray, tuple[Tensor, Tensor]]:
+    """Pairs of crops (batch, 3, size, size) and their maps (batch, side, side, channels) to each crop's
+    anticlockwise quarter turns (batch, 2), and its map after them. At most one crop of a pair is turned.
+    Only the `deepest` channels decide."""
+    turns = np.zeros((len(crops[0]), 2), int)
+    unlike = np.flatnonzero(~_stand_alike(deepest(maps[0]), deepest(maps[1])).cpu().numpy())
+    if len(unlike):
+        turns[unlike] = _suggested_turns([one[unlike] for one in crops], lambda small: deepest(encode(small)))
+    if not turns.any():
         return turns, maps
-    a, b = (
-        encode(turned_crops(crop, quarters)[None]) if quarters else upright
-        for crop, upright, quarters in zip(crops, maps, turns, strict=True)
-    )
-    before, after = (1 - _agreement(*(_cells(deepest(one)) for one in both)) for both in (maps, (a, b)))
-    return (turns, (a, b)) if after < (1 - LEAST_GAIN_WHOLE) * before else ((0, 0), maps)
+    after = maps[0].clone(), maps[1].clone()
+    for side in (0, 1):
+        if len(chosen := np.flatnonzero(turns[:, side])):
+            turned = [turned_crops(crops[side][pair], int(turns[pair, side])) for pair in chosen]
+            after[side][chosen] = encode(torch.stack(turned))
+    was, now = (1 - _agreement(*(_cells(deepest(one)) for one in both)) for both in (maps, after))
+    gains = now < (1 - LEAST_GAIN_WHOLE) * was
+    a, b = (new.where(gains[:, None, None, None], old) for new, old in zip(after, maps, strict=True))
+    return turns * gains.cpu().numpy()[:, None], (a, b)
 
 
-def _suggested_turns(crops: tuple[Tensor, Tensor], encode: Encode) -> tuple[int, int]:
-    a, b = (_cells(encode(_thumbnails(crop))) for crop in crops)
-    disagreement = 1 - _agreement(a, b)
+def _suggested_turns(crops: list[Tensor], encode: Encode) -> list[tuple[int, int]]:
+    a, b = (_cells(encode(_thumbnails(one))).unflatten(0, (-1, 4)) for one in crops)
+    return [_best_turn(one) for one in (1 - _agreement(a[:, :, None], b[:, None])).cpu().numpy()]
+
+
+def _best_turn(disagreement: np.ndarray) -> tuple[int, int]:
+    """Of a's four turns against b's (4, 4)."""
     # Each difference of turns is tried four ways, which averages out the backbone's taste for upright things.
-    by_difference = torch.stack([disagreement.roll(-turn, dims=1).diagonal().mean() for turn in range(4)])
-    turn = int(by_difference.argmin())
+    by_difference = [np.roll(disagreement, -turn, axis=1).diagonal().mean() for turn in range(4)]
+    turn = int(np.argmin(by_difference))
     if by_difference[turn] >= (1 - LEAST_GAIN_SMALL) * by_difference[0]:
         return 0, 0
     return (0, turn) if disagreement[0, turn] <= disagreement[-turn, 0] else (-turn % 4, 0)
@@ -64,27 +74,29 @@ def turned_points(points: Tensor, quarters: int) -> Tensor:
     return points
 
 
-def _stand_alike(map_a: Tensor, map_b: Tensor) -> bool:
-    scores, centres = SHARPNESS * _cells(map_a) @ _cells(map_b).mT, _centres(map_a.shape[0], map_a)
-    match = (scores.log_softmax(dim=0) + scores.log_softmax(dim=1)).clamp(min=-40).exp()
-    match = match / match.sum()
-    weights = match.sum(dim=1), match.sum(dim=0)
+def _stand_alike(maps_a: Tensor, maps_b: Tensor) -> Tensor:
+    """(batch,)."""
+    scores, centres = SHARPNESS * _cells(maps_a) @ _cells(maps_b).mT, _centres(maps_a.shape[1], maps_a)
+    match = (scores.log_softmax(dim=1) + scores.log_softmax(dim=2)).clamp(min=-40).exp()
+    match = match / match.sum(dim=(1, 2), keepdim=True)
+    weights = match.sum(dim=2)[:, None], match.sum(dim=1)[:, None]
     a, b = (centres - weight @ centres for weight in weights)
-    spreads = (weights[0] @ a.square() * (weights[1] @ b.square())).sqrt()
-    return bool(((a * (match @ b)).sum(dim=0) > ALIKE * spreads).all())
+    spreads = (weights[0] @ a.square() * (weights[1] @ b.square())).sqrt()[:, 0]
+    return ((a * (match @ b)).sum(dim=1) > ALIKE * spreads).all(dim=1)
 
 
-def _thumbnails(crop: Tensor) -> Tensor:
-    small = functional.interpolate(crop[None], THUMBNAIL, mode="bilinear", antialias=True)[0]
-    return torch.stack([turned_crops(small, quarters) for quarters in range(4)])
+def _thumbnails(crops: Tensor) -> Tensor:
+    """Each crop at its four turns (batch * 4, 3, THUMBNAIL, THUMBNAIL)."""
+    small = functional.interpolate(crops, THUMBNAIL, mode="bilinear", antialias=True)
+    return torch.stack([turned_crops(small, quarters) for quarters in range(4)], dim=1).flatten(0, 1)
 
 
 def _agreement(a: Tensor, b: Tensor) -> Tensor:
-    """Unit cells (k, cells, channels) to the mean of each cell's best cosine nearby, as (k, k)."""
-    centres = _centres(round(a.shape[1] ** 0.5), a)
-    scores = a[:, None] @ b.mT - DISPLACEMENT_COST * (centres[:, None] - centres).square().sum(dim=2)
+    """Unit cells (..., cells, channels) to the mean of each cell's best cosine nearby (...)."""
+    centres = _centres(round(a.shape[-2] ** 0.5), a)
+    scores = a @ b.mT - DISPLACEMENT_COST * (centres[:, None] - centres).square().sum(dim=2)
     weight = (-centres.square().sum(dim=1) / (2 * 0.3**2)).softmax(dim=0)  # the corners are background
-    return (scores.amax(dim=2) + scores.amax(dim=3)) @ weight / 2
+    return (scores.amax(dim=-2) + scores.amax(dim=-1)) @ weight / 2
 
 
 def _cells(maps: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ class View:
 
     image: Image.Image
     box: Box
+    _resized: dict[int, Image.Image] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def whole(cls, image: Image.Image) -> "View":
@@ -28,7 +29,11 @@ class View:
         return np.asarray(((points >= self.box[:2]) & (points <= self.box[2:])).all(axis=-1))
 
     def resized(self, size: int) -> Image.Image:
-        return self.image.resize((size, size), Image.Resampling.BICUBIC, self.box)
+        """The latest is kept, so that it can be made ahead of time."""
+        if (image := self._resized.get(size)) is None:
+            self._resized.clear()
+            image = self._resized[size] = self.image.resize((size, size), Image.Resampling.BICUBIC, self.box)
+        return image.copy()
 
     def crop(self, size: int) -> Tensor:
         """The box as RGB (3, size, size) in [0, 1]."""
@@ -36,4 +41,6 @@ class View:
 
     def to_unit(self, points: Tensor) -> Tensor:
         """Pixels (..., 2) to float32 coordinates in which the box is [0, 1] x [0, 1]."""
-        return ((points - points.new_tensor(self.box[:2])) / points.new_tensor(self.extent)).float()
+        # By plain numbers, since a tensor of them would have to be copied to the device.
+        x, y = ((points[..., axis] - self.box[axis]) / self.extent[axis] for axis in (0, 1))
+        return torch.stack([x, y], dim=-1).float()

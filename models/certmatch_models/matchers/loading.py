@@ -26,6 +26,10 @@ class LoadedModel:
     carrier: Carrier | None = None  # of points between two objects
     choices: "tuple[LoadedModel, LoadedModel] | None" = None  # of `auto`: for objects, and for scenes
 
+    def warm_up(self) -> None:
+        if isinstance(self.matcher, NetworkMatcher):
+            self.matcher.warm_up()
+
 
 @dataclass
 class Loader:
@@ -35,7 +39,9 @@ class Loader:
     weights_dir: Path | None = None
     cache_dir: Path | None = None
     backbone_hashes: Mapping[str, str] = field(default_factory=dict)
+    precision: str = "auto"
     _backbones: dict[str, Backbone] = field(default_factory=dict, init=False)
+    _ours: dict[tuple, LoadedModel] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if self.device == "auto":
@@ -44,11 +50,19 @@ class Loader:
     def backbone(self, name: str, expected_hash: str | None = None) -> Backbone:
         if name not in self._backbones or expected_hash not in (None, self._backbones[name].file_hash):
             self._backbones[name] = load_backbone(
-                name, self.device, self.weights_dir, self.cache_dir, expected_hash
+                name, self.device, self.weights_dir, self.cache_dir, expected_hash, self.precision
             )
         return self._backbones[name]
 
     def load(self, model: Model) -> LoadedModel:
+        """`auto` shares its choices with the models of their own names."""
+        if model.plug_in or not model.is_shipped:
+            return self._load(model)
+        if (key := (model.name, model.weights_hash)) not in self._ours:
+            self._ours[key] = self._load(model)
+        return self._ours[key]
+
+    def _load(self, model: Model) -> LoadedModel:
         device = torch.device(self.device)
         if model.choices:
             objects, scene = map(self.load, model.choices)
@@ -59,8 +73,7 @@ class Loader:
         backbone = self.backbone(name, model.backbone_hash(self.backbone_hashes))
         if model.description.architecture == SCENE_MODEL and model.checkpoint:
             scorers = SceneScorers.from_weights(read_weights(model.checkpoint, model.weights_hash))
-            # Its nearest-neighbour searches run on the CPU, whatever the backbone's device.
-            return LoadedModel(model, SceneMatcher(backbone, scorers), torch.device("cpu"), backbone)
+            return LoadedModel(model, SceneMatcher(backbone, scorers), device, backbone)
         network, description = build_network(model, backbone.spec.widths), model.description
         matcher = NetworkMatcher(backbone, network, description.sight, description.confidence)
         carrier = Carrier.from_checkpoint(CARRIER, backbone) if model.abilities.keypoints_optional else None

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
 PROJECTION_SCALE = 0.5  # of a head's first layer, on backbone features
@@ -16,14 +15,10 @@ class Graph:
 
     features: tuple[Tensor, ...]
     points: Tensor
-
-    @classmethod
-    def joined(cls, batches: list["Graph"]) -> "Graph":
-        features = tuple(map(torch.cat, zip(*(one.features for one in batches), strict=True)))
-        return cls(features, torch.cat([one.points for one in batches]))
+    real: Tensor | None = None  # (n,): 1 for a point and 0 for padding, where there is any
 
     def __getitem__(self, samples: slice) -> "Graph":
-        return Graph(tuple(one[samples] for one in self.features), self.points[samples])
+        return Graph(tuple(one[samples] for one in self.features), self.points[samples], self.real)
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,9 @@ class Truth:
 
 class Network(nn.Module):
     differentiable = True
+    read_width = 0  # how many of the last channels `project` reads; 0 for all
+    heeds_padding = False  # whether `Graph.real` is respected
+    is_quick = False  # whether a batch that fits the memory budget takes well under a second
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
         """Linear maps of backbone features (..., channels). They commute with the lookup, so a pair's

@@ -1,10 +1,10 @@
 """A matcher made of a frozen backbone, a network and rounding."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from certmatch_models.catalogue.checkpoint import Sight
@@ -13,37 +13,18 @@ from certmatch_models.confidence.signals import Signals, read_signals
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
 from certmatch_models.features.smoothing import smoothed
-from certmatch_models.features.turns import Encode, choose_turns, turned_points
+from certmatch_models.features.turns import THUMBNAIL, Encode, choose_turns, turned_points
 from certmatch_models.features.view import View
-from certmatch_models.matchers.network import Graph, Network, Solution
-from certmatch_models.matchers.prepared import Prepared, PreparingMatcher
+from certmatch_models.fused.otgm.buffers import can_fuse
+from certmatch_models.fused.otgm.solver import FusedOtgm
+from certmatch_models.matchers.assigner import Assigner, PaddingAssigner
+from certmatch_models.matchers.network import Graph, Network
+from certmatch_models.matchers.otgm.network import Otgm
+from certmatch_models.matchers.prepared import Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import Judgement
-from certmatch_models.matchers.rounding import LEAST_MASS, round_plans
+from certmatch_models.matchers.rounding import round_plans
 
 PLAIN_SIGHT = Sight()
-
-
-@dataclass(frozen=True)
-class Assigner:
-    """A network and its rounding, bound to whole or to partial matching."""
-
-    solve: Callable[[Graph, Graph], Solution]
-    least_mass: float | None
-
-    @classmethod
-    def of(cls, network: Network, allow_unmatched: bool) -> "Assigner":
-        return cls(network.forward_partial, LEAST_MASS) if allow_unmatched else cls(network, None)
-
-    def plan(self, a: Graph, b: Graph) -> Tensor:
-        """The soft plan (batch, n, m), for any counts."""
-        n, m = a.points.shape[1], b.points.shape[1]
-        if n > m:
-            return self.plan(b, a).mT
-        return self.solve(a, b).log_plan[:, :n, :m].clamp(min=-60).exp()
-
-    def partners(self, a: Graph, b: Graph) -> Tensor:
-        """(batch, n)."""
-        return round_plans(self.plan(a, b), self.least_mass)
 
 
 @dataclass(frozen=True)
@@ -54,32 +35,44 @@ class Seen:
     raw: Tensor
     maps: tuple[Tensor, ...]
 
+    def turned(self, points: Tensor) -> Tensor:
+        """Points (batch, n, 2) in the unit box before its turn, after it."""
+        return turned_points(points.to(self.raw.device), self.quarters)
+
     def graph(self, points: Tensor) -> Graph:
-        """Points (batch, n, 2) in the unit box before its turn."""
-        return graph_at(self.maps, turned_points(points.to(self.raw.device), self.quarters))
+        return graph_at(self.maps, self.turned(points))
 
 
-@dataclass(frozen=True)
+@dataclass
 class PreparedPair(Prepared):
     assigner: Assigner
     views: tuple[View, View]
     seen: tuple[Seen, Seen]
     confidence: ConfidenceWeights | None
+    is_quick: bool
+    fused: FusedOtgm | None = None
 
-    @torch.inference_mode()
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
-        return self.assigner.partners(*self._graphs(points_a, points_b))
+        return self._solved(points_a, points_b)[1]
+
+    def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
+        return self.fused.batch_size(n, m, budget) if self.fused else super().batch_size(n, m, device, budget)
+
+    def fingerprint(self) -> list[float]:
+        return [figure for one in self.seen for figure in (one.quarters, *fingerprint_of(one.raw))]
 
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points in pixels to the soft plan (batch, n, m), differentiably."""
-        return self.assigner.plan(*self._graphs(points_a, points_b))
+        return self.assigner.plan(*self._graphs(self._on_maps(points_a, points_b)))
 
     @torch.inference_mode()
     def signals(self, points_a: Tensor, points_b: Tensor) -> Signals:
         """Of the clean points (n, 2) and (m, 2), in pixels."""
-        a, b = self._graphs(points_a[None], points_b[None])
-        maps, clean = (self.seen[0].raw, self.seen[1].raw), (a.points[0], b.points[0])
-        return read_signals(self.assigner.plan(a, b)[0], maps, clean, self.assigner.least_mass)
+        clean = points_a[None], points_b[None]
+        (plan,), (partners,) = self._solved(*clean)
+        (a,), (b,) = self._on_maps(*clean)
+        maps, is_partial = (self.seen[0].raw, self.seen[1].raw), self.assigner.least_mass is not None
+        return read_signals(plan, partners, maps, (a, b), is_partial)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if self.confidence is None:
@@ -87,9 +80,20 @@ class PreparedPair(Prepared):
         confidence, related = self.signals(points_a, points_b).weighed(self.confidence)
         return Judgement(confidence[np.arange(len(partners)), partners], related)
 
-    def _graphs(self, *points: Tensor) -> list[Graph]:
+    @torch.inference_mode()
+    def _solved(self, points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
+        points = self._on_maps(points_a, points_b)
+        if self.fused is None:
+            return self.assigner(*self._graphs(points))
+        plans = self.fused.plans(*points)
+        return plans, round_plans(plans, self.assigner.least_mass)
+
+    def _on_maps(self, *points: Tensor) -> list[Tensor]:
         sides = zip(self.views, self.seen, points, strict=True)
-        return [seen.graph(view.to_unit(side)) for view, seen, side in sides]
+        return [seen.turned(view.to_unit(side)) for view, seen, side in sides]
+
+    def _graphs(self, points: list[Tensor]) -> list[Graph]:
+        return [graph_at(seen.maps, side) for seen, side in zip(self.seen, points, strict=True)]
 
 
 def graph_at(maps: tuple[Tensor, ...], points: Tensor) -> Graph:
@@ -109,38 +113,58 @@ class NetworkMatcher(PreparingMatcher):
         self.backbone, self.sight, self.confidence = backbone, sight, confidence
         self.network = network.to(backbone.device).eval().requires_grad_(False)
         self.crop_size = sight.crop_size or backbone.spec.crop_size
+        kind = PaddingAssigner if backbone.device.type == "cuda" and network.heeds_padding else Assigner
+        self.assigners = {partial: kind(self.network, partial) for partial in (False, True)}
 
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedPair:
-        crops = a.crop(self.crop_size), b.crop(self.crop_size)
-        maps = self.backbone.cached(crops[0][None]), self.backbone.cached(crops[1][None])
-        seen = self._see(crops, maps, self.backbone.cached)
-        return PreparedPair(Assigner.of(self.network, allow_unmatched), (a, b), seen, self.confidence)
+        crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
+        ((turn_a, turn_b),), maps = self._see(crops, self.backbone.cached)
+        seen = Seen(int(turn_a), *maps[0]), Seen(int(turn_b), *maps[1])
+        network, fused = self.network, None
+        if self.backbone.device.type == "cpu" and isinstance(network, Otgm) and can_fuse(network):
+            fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
+        return PreparedPair(
+            self.assigners[allow_unmatched], (a, b), seen, self.confidence, network.is_quick, fused
+        )
 
     @torch.inference_mode()
     def match_crops(
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
         """Each sample chooses its own turns, since the clean images must choose nothing."""
-        encode = self.backbone.encode
-        samples = zip(crops_a, crops_b, encode(crops_a), encode(crops_b), strict=True)
-        seen = [self._see((a, b), (map_a[None], map_b[None]), encode) for a, b, map_a, map_b in samples]
-        a, b = (
-            Graph.joined([both[side].graph(at[None]) for both, at in zip(seen, points, strict=True)])
-            for side, points in enumerate((points_a, points_b))
-        )
-        return Assigner.of(self.network, allow_unmatched).partners(a, b)
+        turns, maps = self._see((crops_a, crops_b), self.backbone.encode)
+        graphs = []
+        for (_, projected), points, quarters in zip(maps, (points_a, points_b), turns.T, strict=True):
+            at_each_turn = torch.stack([turned_points(points, one) for one in range(4)])
+            graphs.append(graph_at(projected, at_each_turn[quarters, np.arange(len(points))]))
+        return self.assigners[allow_unmatched](*graphs)[1]
+
+    def warm_up(self) -> None:
+        """Compile the CPU's kernels or record the GPU's, for all point counts, so that no job has to."""
+        device, blank = self.backbone.device, View.whole(Image.new("RGB", (8, 8)))
+        prepared = self.prepare(blank, blank)
+        if prepared.fused:
+            prepared(*torch.rand(2, 1, 2, 2))
+        if device.type == "cuda":
+            self.backbone.record(1, self.crop_size)
+            self.backbone.record(4, THUMBNAIL)
+        maps = tuple(torch.randn_like(one) for one in prepared.seen[0].maps)
+        for assigner in self.assigners.values():
+            if isinstance(assigner, PaddingAssigner):
+                assigner.record(
+                    lambda batch, count: graph_at(maps, torch.rand(batch, count, 2, device=device))
+                )
 
     def _see(
-        self, crops: tuple[Tensor, Tensor], maps: tuple[Tensor, Tensor], encode: Encode
-    ) -> tuple[Seen, Seen]:
-        """Crops (3, size, size), and their upright maps (1, side, side, channels)."""
-        deepest, turns = self.backbone.deepest, (0, 0)
+        self, crops: tuple[Tensor, Tensor], encode: Encode
+    ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]]]:
+        """Crops (batch, 3, size, size) to their turns (batch, 2), and each side's maps as `Seen` has them."""
+        deepest, maps = self.backbone.deepest, (encode(crops[0]), encode(crops[1]))
+        turns = np.zeros((len(crops[0]), 2), int)
         if self.sight.turns:
             turns, maps = choose_turns(crops, maps, encode, deepest)
-
-        def seen(side: int) -> Seen:
-            features = smoothed(maps[side], self.sight.smoothing)
-            projected = tuple(one.contiguous() for one in self.network.project(features))
-            return Seen(turns[side], deepest(features), projected)
-
-        return seen(0), seen(1)
+        read = slice(-self.network.read_width, None) if self.network.read_width else slice(None)
+        smooth = [smoothed(one[..., read], self.sight.smoothing) for one in maps]
+        return turns, [
+            (deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth
+        ]

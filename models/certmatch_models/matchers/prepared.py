@@ -1,15 +1,19 @@
 """A matcher bound to two images. Whatever a matcher can say about a pair is a method of this object."""
 
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from certmatch_models.features.view import View
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement, Matcher, MatchPoints
+
+BYTES_PER_POINT, BYTES_PER_POINT_PAIR = 4096, 256
+FINGERPRINT_FIGURES = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Prepared(ABC):
 
     matches_nothing = False  # whatever the points, so that sampling is no use
     is_linear = False  # made for thousands of points, with nothing kept for each pair of them
+    is_quick = False  # a batch surely takes well under a second
 
     @abstractmethod
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
@@ -35,6 +40,14 @@ class Prepared(ABC):
     @abstractmethod
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         """Of partners (n,) among the clean points (n, 2) and (m, 2), in pixels. It must change no match."""
+
+    def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
+        """For points on that device, within so many bytes."""
+        return max(budget // ((n + m) * BYTES_PER_POINT + (n * n + m * m) * BYTES_PER_POINT_PAIR + 1), 1)
+
+    def fingerprint(self) -> list[float]:
+        """A few figures of what it made of the images. Workers share a job only if theirs agree."""
+        return []
 
     def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray | None:
         """(n,): while all points move by fewer pixels than this, the plain match certainly keeps the pair."""
@@ -46,26 +59,32 @@ class Prepared(ABC):
         return valid_or_unmatched(answer, 1, len(points_a), len(points_b))[0].cpu().numpy()
 
 
-@dataclass
-class Deferred(Prepared):
-    """Any matcher, a plug-in too, which meets the images only once it is asked about them."""
+class PreparedPlugIn(Prepared):
+    """A plug-in may keep the images' features on itself, and a worker's jobs take turns. So it is prepared
+    anew if another job has prepared one since."""
 
-    matcher: Matcher
-    views: tuple[View, View]
-    allow_unmatched: bool = False
+    _latest = threading.local()
 
-    @cached_property
-    def _match(self) -> MatchPoints:
-        return self.matcher.prepare(*self.views, self.allow_unmatched)
+    def __init__(
+        self, matcher: Matcher, views: tuple[View, View], allow_unmatched: bool, on_pixels: bool
+    ) -> None:
+        self.matcher, self.views, self.allow_unmatched = matcher, views, allow_unmatched
+        self._token, self._on_pixels = object(), on_pixels
+        self._take_turn()
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
+        self._take_turn()
         return self._match(points_a, points_b)
 
+    def _take_turn(self) -> None:
+        if not self._on_pixels and getattr(self._latest, "token", None) is not self._token:
+            self._latest.token = None  # in case it raises half-way
+            self._match: MatchPoints = self.matcher.prepare(*self.views, self.allow_unmatched)
+            self._latest.token = self._token
+
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
-        if isinstance(self.matcher, PreparingMatcher):
-            assert isinstance(self._match, Prepared)
-            return self._match.judge(points_a, points_b, partners)
         if judge := getattr(self.matcher, "judge", None):
+            self._take_turn()
             a, b = (side.cpu().numpy().copy() for side in (points_a, points_b))
             return judge(self.views[0], a, self.views[1], b, partners.copy())
         return None
@@ -76,6 +95,20 @@ class PreparingMatcher(ABC):
 
     @abstractmethod
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> Prepared: ...
+
+
+def prepared_by(
+    matcher: Matcher, views: tuple[View, View], allow_unmatched: bool = False, on_pixels: bool = False
+) -> Prepared:
+    if isinstance(matcher, PreparingMatcher):
+        return matcher.prepare(*views, allow_unmatched)
+    return PreparedPlugIn(matcher, views, allow_unmatched, on_pixels)
+
+
+def fingerprint_of(values: Tensor) -> list[float]:
+    """The means of a few equal parts."""
+    parts = functional.adaptive_avg_pool1d(values.reshape(1, -1).double().cpu().abs(), FINGERPRINT_FIGURES)
+    return parts[0].tolist()
 
 
 def valid_or_unmatched(partners: Tensor, samples: int, n: int, m: int) -> Tensor:

@@ -1,15 +1,22 @@
-"""From soft plans to one-to-one assignments."""
+"""From soft plans to one-to-one assignments: exactly on the CPU, and by an auction on a GPU."""
+
+import math
 
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from certmatch_models.fused.threads import on_threads
 from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.matchers.transport import TINY
 
 # Of a pair that partial matching keeps. Among dense points a true pair shares its mass with neighbours,
 # and at one half most were dropped.
 LEAST_MASS = 0.25
+FEW_POINTS = 16  # so few are assigned sooner than a thread starts
+ROUNDS_UP_TO = {16: 32, 64: 128, math.inf: 256}  # of the auction, by the points of the larger side
+FIRST_RAISE, LAST_RAISE = 1e-4, 0.01  # the least by which a bid raises a price, in its row's greatest mass
 
 
 def round_plans(plans: Tensor, least_mass: float | None = None) -> Tensor:
@@ -20,16 +27,52 @@ def round_plans(plans: Tensor, least_mass: float | None = None) -> Tensor:
     _, n, m = plans.shape
     if n > m:
         return invert(round_plans(plans.mT, least_mass), n)
-    failed = ~plans.sum(dim=(1, 2)).isfinite()[:, None]
-    plans = plans.nan_to_num(0, 0, 0)
-    partners = plans.argmax(dim=2)
+    if not plans.is_cpu:
+        return round_on_device(plans, least_mass)
+    scores = plans.nan_to_num(0, 0, 0).numpy()
+    partners = scores.argmax(axis=2)
     # Row maxima in distinct columns are already the optimum.
-    contested = (partners.sort(dim=1).values.diff(dim=1) == 0).any(dim=1)
-    assign = assign_with_scipy if plans.device.type == "cpu" else assign_on_device
-    partners[contested] = assign(plans[contested])
-    if least_mass is not None:
-        failed = failed | (plans.gather(2, partners[..., None])[..., 0] <= least_mass)
-    return partners.masked_fill(failed, UNMATCHED)
+    contested = np.flatnonzero((np.diff(np.sort(partners, axis=1), axis=1) == 0).any(axis=1))
+
+    def assign(part: slice) -> None:
+        for sample in contested[part]:
+            partners[sample] = linear_sum_assignment(scores[sample], maximize=True)[1]
+
+    if n > FEW_POINTS:
+        on_threads(assign, len(contested))
+    else:
+        assign(slice(None))
+    return _kept(plans, torch.from_numpy(partners), least_mass)
+
+
+def round_on_device(
+    plans: Tensor, least_mass: float | None = None, real: tuple[Tensor, Tensor] | None = None
+) -> Tensor:
+    """As `round_plans`, for n <= m, in a fixed number of steps for which the host never waits.
+
+    It is Bertsekas's auction, which may miss the optimum where a plan is nearly flat. `real` (n,) and (m,)
+    are 0 for padding, which takes no part.
+    """
+    batch, n, m = plans.shape
+    rows, columns = (torch.arange(count, device=plans.device) for count in (n, m))
+    has_row, has_column = (rows >= 0, columns >= 0) if real is None else (real[0] > 0, real[1] > 0)
+    values = plans.nan_to_num(0, 0, 0).masked_fill(~has_column, -torch.inf)
+    owners, waiting = columns.new_full((batch, 1, m), UNMATCHED), has_row[:, None]
+    peaks = values.amax(dim=2, keepdim=True) + TINY
+    rounds = next(rounds for most, rounds in ROUNDS_UP_TO.items() if m <= most)
+    for least_raise in np.geomspace(FIRST_RAISE, LAST_RAISE, rounds).tolist():
+        best, wanted = values.max(dim=2, keepdim=True)
+        is_wanted = columns == wanted
+        second = values.masked_fill(is_wanted, -torch.inf).amax(dim=2, keepdim=True)
+        bids = (best - second + least_raise * peaks).clamp(max=2)  # a single column has no second
+        raises, bidders = (bids * (is_wanted & waiting)).max(dim=1, keepdim=True)
+        values, owners = values - raises, bidders.where(raises > 0, owners)
+        waiting = has_row[:, None] & (owners != rows[:, None]).all(dim=2, keepdim=True)
+    # Any row that still waits takes the next free column.
+    free = (owners == UNMATCHED) & has_column
+    leftovers = waiting & free & (waiting.cumsum(dim=1) == free.cumsum(dim=2))
+    partners = ((owners == rows[:, None]) | leftovers).int().argmax(dim=2)
+    return _kept(plans, partners, least_mass)
 
 
 def invert(partners: Tensor, size: int) -> Tensor:
@@ -39,46 +82,8 @@ def invert(partners: Tensor, size: int) -> Tensor:
     return inverse.scatter(1, partners.masked_fill(partners == UNMATCHED, size), own)[:, :size]
 
 
-def assign_with_scipy(scores: Tensor) -> Tensor:
-    """Scores (batch, n, m), n <= m, to the columns (batch, n) of greatest total."""
-    columns = [linear_sum_assignment(matrix, maximize=True)[1] for matrix in scores.numpy()]
-    return torch.from_numpy(np.array(columns, dtype=np.int64).reshape(scores.shape[:2]))
-
-
-def assign_on_device(scores: Tensor) -> Tensor:
-    """The same optimum by shortest augmenting paths, with all samples in step on the scores' device.
-
-    The host waits once per step of the whole batch, never per sample.
-    """
-    batch, n, m = scores.shape
-    cost = -scores.double()
-    sample = torch.arange(batch, device=cost.device)
-    row_price, column_price = cost.new_zeros(batch, n), cost.new_zeros(batch, m)
-    column_of = torch.full((batch, n), UNMATCHED, device=cost.device)
-    row_of = torch.full((batch, m), UNMATCHED, device=cost.device)
-    for start in range(n):
-        distance, via = torch.full_like(column_price, torch.inf), torch.zeros_like(row_of)
-        settled = torch.zeros_like(row_of, dtype=torch.bool)
-        row, column = torch.full_like(sample, start), torch.zeros_like(sample)
-        reach, searching = cost.new_zeros(batch), torch.ones_like(sample, dtype=torch.bool)
-        while searching.any():
-            through = (reach - row_price[sample, row])[:, None] + cost[sample, row] - column_price
-            shorter = (through < distance) & ~settled & searching[:, None]
-            distance, via = through.where(shorter, distance), row[:, None].where(shorter, via)
-            nearest = distance.masked_fill(settled, torch.inf).min(dim=1)
-            reach, column = nearest.values.where(searching, reach), nearest.indices.where(searching, column)
-            settled.scatter_(1, column[:, None], True)
-            row = row_of[sample, column]
-            searching = row != UNMATCHED
-        slack = (reach[:, None] - distance).masked_fill(~settled, 0)
-        column_price -= slack
-        row_price[:, :start] += slack.gather(1, column_of[:, :start])
-        row_price[:, start] += reach
-        walking = torch.ones_like(searching)
-        while walking.any():
-            row = via[sample, column]
-            freed = column_of[sample, row]
-            row_of[sample, column], column_of[sample, row] = row, column
-            walking = row != start
-            column = freed.where(walking, column)
-    return column_of
+def _kept(plans: Tensor, partners: Tensor, least_mass: float | None) -> Tensor:
+    dropped = ~plans.sum(dim=(1, 2)).isfinite()[:, None]
+    if least_mass is not None:
+        dropped = dropped | (plans.gather(2, partners[..., None])[..., 0] <= least_mass)
+    return partners.masked_fill(dropped, UNMATCHED)

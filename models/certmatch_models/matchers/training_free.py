@@ -17,6 +17,7 @@ class TrainingFree(Network):
     temperature: float = 0.15
     steps: int = 8
     sweeps: int = 3
+    is_quick = True
 
     def __post_init__(self) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 
@@ -26,10 +27,16 @@ class Field:
 
     def look_up(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Any values at the nodes (rows, columns, channels), at points (..., 2), as (..., channels)."""
-        maps = torch.from_numpy(values).permute(2, 0, 1)[None]
-        grid = torch.from_numpy((points - self.origin) * (2 / (self.step * self._cells)) - 1).to(maps.dtype)
-        found = functional.grid_sample(maps, grid.reshape(1, 1, -1, 2), "bilinear", "border", True)
-        return found[0, :, 0].T.contiguous().numpy().reshape(*points.shape[:-1], values.shape[2])
+        grid = (points - self.origin) * (2 / (self.step * self._cells)) - 1
+        return _interpolated(torch.from_numpy(values), torch.from_numpy(grid)).numpy()
+
+    def on_device(self, points: Tensor) -> Tensor:
+        """As calling it, for a tensor of float64. The field is copied to each device once."""
+        if points.device not in self._copies:
+            constants = self.targets, self.origin, 2 / (self.step * self._cells)
+            self._copies[points.device] = [torch.tensor(one, device=points.device) for one in constants]
+        targets, origin, scale = self._copies[points.device]
+        return _interpolated(targets, (points - origin) * scale - 1)
 
     def lipschitz(self, points: np.ndarray, reach: float) -> np.ndarray:
         """For each point p (n, 2), an L with |W(q) - W(p)| <= L |q - p| for all q within `reach` of it.
@@ -46,6 +53,10 @@ class Field:
             x, y = np.minimum(first + (across, down), last).T
             bound = np.maximum(bound, self._steepness[y, x])
         return bound
+
+    @cached_property
+    def _copies(self) -> dict[torch.device, list[Tensor]]:
+        return {}
 
     @property
     def _cells(self) -> np.ndarray:
@@ -64,3 +75,10 @@ class Field:
             for y in (down[:, :-1], down[:, 1:])
         ]
         return np.max(corners, axis=0) / 2
+
+
+def _interpolated(values: Tensor, grid: Tensor) -> Tensor:
+    """Values (rows, columns, channels) at places (..., 2) from -1 to 1."""
+    places = grid.to(values.dtype).reshape(1, 1, -1, 2)
+    found = functional.grid_sample(values.permute(2, 0, 1)[None], places, "bilinear", "border", True)
+    return found[0, :, 0].T.contiguous().view(*grid.shape[:-1], values.shape[2])

@@ -9,7 +9,7 @@ from torch import Tensor
 from certmatch_models.confidence.scorer import Scorer
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
-from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatcher
+from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
 from certmatch_models.scene.canvas import Canvas
 from certmatch_models.scene.fitting import Fit, fit_field
@@ -20,6 +20,8 @@ RIGHT_WITHIN = 3.0  # pixels of b's canvas
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
 BLANK = 0.2  # of the agreement of edges where it is best
 MOST_IF_UNSEEN, MOST_IF_AMBIGUOUS = 0.8, 0.3
+MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
+BYTES_PER_PAIR, BYTES_PER_POINT, MOST_POINTS_A_BATCH = 32, 160, 300_000
 NO_FIELD = (
     "No field was found between the images, so nothing is matched: they may not overlap, or may differ too "
     "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm."
@@ -64,7 +66,7 @@ class PreparedScene(Prepared):
     views: tuple[View, View]
     scorers: SceneScorers
     related: float
-    is_linear = True
+    is_linear = is_quick = True
 
     @property
     def doubt(self) -> str | None:
@@ -83,9 +85,20 @@ class PreparedScene(Prepared):
         return bool(edge > 0.15 and middle < 0.4 * edge)
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
+        if _tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):
+            return self.fit.rule.match_on_device(points_a.double(), points_b.double())
         return torch.from_numpy(
             self.fit.rule.match(_array(points_a), _array(points_b), torch.get_num_threads())
         )
+
+    def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
+        if _tries_all_pairs(n, m, device):
+            return max(budget // ((n + 1) * (m + 1) * BYTES_PER_PAIR), 1)
+        return max(min(budget // BYTES_PER_POINT, MOST_POINTS_A_BATCH) // (n + m + 1), 1)
+
+    def fingerprint(self) -> list[float]:
+        targets = torch.from_numpy(self.fit.field.targets)
+        return [self.fit.rule.limit, *fingerprint_of(targets.diff(dim=0)), *fingerprint_of(targets)]
 
     def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray:
         return self.fit.rule.exact_radii(_array(points_a), _array(points_b), partners)
@@ -131,6 +144,10 @@ class SceneMatcher(PreparingMatcher):
         fit = find_fit(a, b, self.backbone)
         related = float(self.scorers.related(related_signals(fit)))
         return PreparedScene(fit, (a, b), self.scorers, related) if fit else NoField(related)
+
+
+def _tries_all_pairs(n: int, m: int, device: torch.device) -> bool:
+    return device.type != "cpu" and n * m <= MOST_PAIRS_ON_DEVICE
 
 
 def _array(points: Tensor) -> np.ndarray:

@@ -8,9 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
+from torch import Tensor
 
 from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.matchers.transport import offsets
 from certmatch_models.scene.field import Field
 
 RIVALS = 4  # of each steepness, the nearest few are weighed one by one, and the rest by a bound
@@ -29,6 +32,14 @@ class Rule:
         """Each with a batch axis in front."""
         with ThreadPoolExecutor(threads) as pool:
             return np.stack(list(pool.map(self._mutual_nearest, self.field(points_a), points_b)))
+
+    def match_on_device(self, points_a: Tensor, points_b: Tensor) -> Tensor:
+        """The same by trying all pairs, which suits a GPU."""
+        distances = torch.hypot(*offsets(self.field.on_device(points_a), points_b))
+        least, nearest = distances.min(dim=2)
+        back = distances.argmin(dim=1).gather(1, nearest)
+        mutual = (back == torch.arange(points_a.shape[1], device=back.device)) & (least < self.limit)
+        return nearest.masked_fill(~mutual, UNMATCHED)
 
     def _mutual_nearest(self, landed: np.ndarray, points_b: np.ndarray) -> np.ndarray:
         distances, nearest = _tree(points_b).query(landed, distance_upper_bound=self.limit)

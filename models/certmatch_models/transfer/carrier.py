@@ -85,9 +85,11 @@ class Carrier:
         )
 
     def prepare(self, a: View, b: View) -> PreparedCarrier:
-        backbone, crops = self.backbone, (a.crop(CROP_SIZE), b.crop(CROP_SIZE))
-        upright = backbone.cached(crops[0][None]), backbone.cached(crops[1][None])
+        backbone, crops = self.backbone, (a.crop(CROP_SIZE)[None], b.crop(CROP_SIZE)[None])
+        upright = backbone.cached(crops[0]), backbone.cached(crops[1])
         turns, maps = choose_turns(crops, upright, backbone.cached, backbone.deepest)
         # The descriptors come from the turned crop, and go back to the places of their cells.
-        first, second = (self.network(one)[0].rot90(-turn) for one, turn in zip(maps, turns, strict=True))
+        first, second = (
+            self.network(one)[0].rot90(-turn) for one, turn in zip(maps, turns[0].tolist(), strict=True)
+        )
         return PreparedCarrier(CellPlan(first, second, self.network.raw_width), (a, b), self)

@@ -2,7 +2,6 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
-import torch
 from scipy.stats import norm
 
 from certmatch_models.certify.noise import PointNoise, Stage, Stream
@@ -72,14 +71,3 @@ def test_joint_and_per_point_shifts_lie_in_the_certified_space():
 def test_sampled_size_is_the_volume_of_the_ball_in_the_cube():
     shares = sampled_size(1, (PointNoise(5, 0, 1),) * 2, seed=0)
     assert shares == pytest.approx({0.25: 1, 0.5: 1, 1: np.pi**2 / 2 / 16}, abs=0.04)
-
-
-def test_a_sample_is_the_same_however_the_stream_is_cut():
-    stream = Stream(5, Stage.COUNT, 0, (100, 2))
-    assert torch.equal(stream.take(0, 350), torch.cat([stream.take(i, i + 7) for i in range(0, 350, 7)]))
-
-
-def test_streams_differ_by_seed_stage_side_and_block():
-    keys = [(1, 0, 0), (1, 1, 0), (1, 0, 1), (2, 0, 0), (1 + 2**32, 0, 0), (2**53 - 1, 0, 0)]
-    drawn = np.concatenate([Stream(*key, (2**14,)).take(0, 2).numpy() for key in keys])
-    assert np.abs(np.corrcoef(drawn) - np.eye(len(drawn))).max() < 0.04

@@ -1,3 +1,6 @@
+import json
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +13,9 @@ from certmatch_models.certify.radii import joint_radius
 from certmatch_models.certify.samplers import Sampler, keypoint_sampler, pixel_sampler
 from certmatch_models.certify.smoothing import Smoothing, core_match
 from certmatch_models.features.view import View
+from certmatch_worker.engine import steps
 from certmatch_worker.engine.plan import Plan
-from certmatch_worker.engine.steps import count, gather_evidence, select
+from certmatch_worker.engine.sampling import gather_evidence
 
 KEPT, SWAPPED = torch.tensor([0, 1, 2, 3]), torch.tensor([1, 0, 3, 2])
 
@@ -42,13 +46,11 @@ def coins(chances, seed):
         kept = rng.random((stop - start, len(chances))) < chances
         return torch.from_numpy(np.where(kept, np.arange(len(chances)), -1))
 
-    return Sampler(draw, len(chances), len(chances), 1)
+    return Sampler(draw, len(chances), len(chances))
 
 
 def constant(answer, m):
-    return Sampler(
-        lambda stage, start, stop: torch.tensor(answer).expand(stop - start, -1), len(answer), m, 1
-    )
+    return Sampler(lambda stage, start, stop: torch.tensor(answer).expand(stop - start, -1), len(answer), m)
 
 
 def within_alpha(failures, alpha=0.1):
@@ -112,14 +114,21 @@ def test_the_batch_size_changes_nothing(target):
     assert len({(run.samples, run.headline(), run.match(0), run.subspace(2)) for run in runs}) == 1
 
 
-def test_ranges_counted_in_any_order_add_up_to_the_whole():
-    plan = Plan(half_space(3, 3, 0.1, 4)[0], Smoothing(500), 64)
-    core, whole = select(plan), gather_evidence(plan).counts
-    last, first = count(plan, core, range(123, 500)), count(plan, core, range(123))
-    before, added = last.hits.copy(), last + first
-    assert (added.hits.tolist(), added.agreement.tolist()) == (whole.hits.tolist(), whole.agreement.tolist())
-    assert 0 < before[0] < whole.hits[0] < 500
-    assert (last.hits == before).all()
+@pytest.mark.parametrize("target", [None, 0.85, 1.5])
+def test_ranges_of_any_length_added_in_any_order_give_one_tally_and_one_stop(target):
+    plan = Plan(half_space(3, 3, 0.1, 4)[0], Smoothing(3000, target=target), 64)
+    rng, whole = np.random.default_rng(0), gather_evidence(plan)
+    assert (whole.samples < 3000) == bool(target)
+    for _ in range(5):
+        tally, lent, out = steps.first_tally(plan), 0, []
+        while not tally["stopped_because"]:
+            while len(out) < 8 and (samples := steps.open_range(plan, tally, lent)[: rng.integers(1, 150)]):
+                out.append((samples, steps.take(plan, tally, samples)))
+                lent = samples.stop
+            tally = json.loads(json.dumps(steps.add(plan, tally, *out.pop(rng.integers(len(out))))))
+        for late in out:
+            tally = steps.add(plan, tally, *late)
+        np.testing.assert_equal(astuple(steps.evidence_of(plan, tally)), astuple(whole))
 
 
 def test_selection_and_count_use_separate_samples():
@@ -172,7 +181,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_keeps_the_result():
             raise torch.cuda.OutOfMemoryError
         return sampler.draw(stage, start, stop)
 
-    cramped = certify(Sampler(draw, 4, 4, 1), Smoothing(), 1000)
+    cramped = certify(Sampler(draw, 4, 4), Smoothing(), 1000)
     assert cramped.headline() == certify(sampler, Smoothing(), 1000).headline()
 
 

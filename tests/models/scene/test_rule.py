@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.distance import cdist
 
@@ -32,6 +33,14 @@ def scene(seed):
     a = rng.uniform(-8, SIDE + 8, (count, 2))
     b = rule.field(np.vstack([a, rng.uniform(0, SIDE, (count // 2, 2))]))
     return rule, a, rng.permutation(b + rng.normal(0, rng.choice([0.2, 2]), b.shape)), rng
+
+
+def test_trying_all_pairs_on_the_device_gives_the_trees_matches(device):
+    for seed in range(40):
+        rule, a, b, rng = scene(seed)
+        noisy = [side + rng.normal(0, 1, (5, *side.shape)) for side in (a, b)]
+        on_device = rule.match_on_device(*(torch.tensor(side, device=device) for side in noisy))
+        assert on_device.tolist() == rule.match(*noisy).tolist()
 
 
 def attacks(seeds, without=None):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from certmatch_models.matchers.transport import TINY, offsets
+from certmatch_models.matchers.transport import TINY, centred, offsets
 
 RESOLUTION = (1 / 256) ** 2  # no fit is trusted below this squared residual, in the unit box
 FIRST_SPREAD = 0.02
@@ -32,14 +32,16 @@ class Fit:
 class Alignment:
     """Bayesian regression from a's points (batch, n, 2) to b's (batch, m, 2), both in the unit box.
 
-    `precision` (3,) is the prior on the constant, linear and quadratic terms of the displacement.
+    `precision` (6,) is the prior on each term of the displacement.
     """
 
-    def __init__(self, points_a: Tensor, points_b: Tensor, precision: Tensor) -> None:
+    def __init__(
+        self, points_a: Tensor, points_b: Tensor, precision: Tensor, real: Tensor | None = None
+    ) -> None:
         self.points_a, self.points_b = points_a, points_b
-        x, y = (points_a - points_a.mean(dim=1, keepdim=True)).mul(BASIS_SCALE).unbind(dim=2)
+        x, y = centred(points_a, real).mul(BASIS_SCALE).unbind(dim=2)
         self.basis = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y], dim=2)
-        self.precision = precision[TERM_DEGREES]
+        self.precision = precision
 
     def first_fit(self) -> Fit:
         spread = self.points_a.new_full((len(self.points_a), 1, 1), FIRST_SPREAD)
@@ -52,7 +54,7 @@ class Alignment:
         shift = trusted @ self.points_b / weight - self.points_a
         weighted = self.basis * weight
         ridge = torch.diag_embed(last.spread[:, 0] * self.precision + LEAST_RIDGE)
-        solved = self.basis @ torch.linalg.inv_ex(weighted.mT @ self.basis + ridge).inverse
+        solved = self.basis @ _inverse(weighted.mT @ self.basis + ridge)
         variance = torch.linalg.vecdot(solved, self.basis)[..., None]
         # Each point is predicted from the others, so that a wrong pair cannot confirm itself.
         own = (variance * weight).clamp(max=MOST_LEVERAGE)
@@ -65,3 +67,14 @@ class Alignment:
         surprise = 1 + residual * (-log_spread).exp() / OUTLIER_SPREADS
         fit = Fit(log_spread.detach().exp(), log_spread, trust=1 / surprise.detach())
         return surprise.log(), fit
+
+
+def _inverse(matrices: Tensor) -> Tensor:
+    """Of positive definite (batch, k, k), by Gauss and Jordan. A library's solver may wait for the GPU."""
+    size = matrices.shape[1]
+    identity = torch.eye(size, dtype=torch.float64, device=matrices.device)
+    system = torch.cat([matrices.double(), identity.expand_as(matrices)], dim=2)
+    for pivot in range(size):
+        row = system[:, pivot, None] / system[:, pivot, None, pivot, None]
+        system = system.addcmul((identity[pivot] - system[:, :, pivot])[..., None], row)
+    return system[:, :, size:].to(matrices.dtype)

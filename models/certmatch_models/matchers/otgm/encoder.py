@@ -4,15 +4,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from certmatch_models.matchers.transport import TINY, offsets
+from certmatch_models.matchers.transport import TINY, centred, offsets
 
 KNOTS = 3
+NEARNESS_GUARD, SQUASH_GUARD = 0.5, 0.25  # added to squared lengths
 
 
-def relative_offsets(points: Tensor) -> tuple[Tensor, Tensor]:
+def relative_offsets(points: Tensor, real: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Points (batch, n, 2) to their x and y offsets (batch, n, n), in units of the points' own spread."""
-    centred = points - points.mean(dim=1, keepdim=True)
-    scaled = centred * (centred.square().mean(dim=(1, 2), keepdim=True) * 2 + TINY).rsqrt()
+    around, count = centred(points, real), points.shape[1] if real is None else real.sum()
+    scaled = around * (around.square().sum(dim=(1, 2), keepdim=True) / count + TINY).rsqrt()
     return offsets(scaled, scaled)
 
 
@@ -27,10 +28,10 @@ def spline_basis(
     squared = dx * dx + dy * dy
     if adjacency is None:
         adjacency = 1 - torch.eye(dx.shape[1], device=dx.device)
-    nearness = adjacency / (squared + 0.5)
+    nearness = adjacency / (squared + NEARNESS_GUARD)
     nearness = functional.dropout(nearness, edge_dropout, training=edge_dropout > 0)
     nearness = nearness / (nearness.sum(dim=2, keepdim=True) + 1e-6)
-    squash = (squared + 0.25).rsqrt()
+    squash = (squared + SQUASH_GUARD).rsqrt()
     across, down = (_hats(offset * squash) for offset in (dx, dy))
     return ((across * nearness[:, :, None])[:, :, :, None] * down[:, :, None]).flatten(1, 3)
 

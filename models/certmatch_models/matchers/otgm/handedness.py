@@ -19,6 +19,7 @@ FIRST_NEIGHBOURHOODS = [[-1, 0, 0], [0, 0, 0], [-0.3, 1, 0], [-0.5, 0, 0]]
 GAIN = 3  # speeds up the learning of these few weights
 HIDDEN, HINTS = 16, 6
 LENGTH_GUARD = 0.002
+SELF_PENALTY = 30  # keeps a point out of its own neighbourhood
 
 
 class Handedness(nn.Module):
@@ -30,14 +31,16 @@ class Handedness(nn.Module):
         self.hidden = nn.Linear(HINTS + answers, HIDDEN)
         self.output = nn.Parameter(torch.zeros(HIDDEN))
 
-    def directions(self, points: Tensor, similarity: Tensor) -> Tensor:
+    def directions(self, points: Tensor, similarity: Tensor, real: Tensor | None = None) -> Tensor:
         """Points (batch, n, 2) and their similarity (batch, n, n) to the weighted unit vectors from each to
         its neighbours, as (batch, neighbourhoods, 2 n, n) with the x parts first."""
-        dx, dy = relative_offsets(points)
+        dx, dy = relative_offsets(points, real)
         length = (dx * dx + dy * dy + LENGTH_GUARD).sqrt()
         described = torch.stack([length.log(), similarity * 4, length], dim=1).flatten(2)
         scores = (GAIN * self.neighbourhoods @ described).unflatten(2, dx.shape[1:])
-        scores = scores - 30 * torch.eye(dx.shape[1], device=dx.device)
+        scores = scores - SELF_PENALTY * torch.eye(dx.shape[1], device=dx.device)
+        if real is not None:
+            scores = scores.masked_fill(real == 0, -torch.inf)
         weights = (scores.log_softmax(dim=3) / 2).exp() / length[:, None]
         return torch.cat([weights * dx[:, None], weights * dy[:, None]], dim=2)
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from certmatch_models.matchers.losses import info_nce, plan_loss
 from certmatch_models.matchers.network import PROJECTION_SCALE, Graph, Solution, Trainable, Truth, cosines
 from certmatch_models.matchers.otgm import handedness
-from certmatch_models.matchers.otgm.alignment import Alignment
+from certmatch_models.matchers.otgm.alignment import TERM_DEGREES, Alignment
 from certmatch_models.matchers.otgm.encoder import Encoder, relative_offsets
 from certmatch_models.matchers.otgm.gates import Gates, expected_l0
 from certmatch_models.matchers.otgm.schedule import (
@@ -20,7 +20,7 @@ from certmatch_models.matchers.otgm.schedule import (
     RATE,
     StepWeights,
 )
-from certmatch_models.matchers.transport import GromovCost, distances, transport
+from certmatch_models.matchers.transport import GromovCost, anchor_stride, distances, transport
 
 TRANSPORT_DISTANCE_WEIGHT = 0.1
 SAME_SCENE_CONTRAST_WEIGHT = 0.3  # of InfoNCE on a warped copy, where it is 1 between two objects
@@ -56,11 +56,13 @@ class OtgmSettings:
 
 class Otgm(Trainable):
     Settings = OtgmSettings
+    heeds_padding = is_quick = True
 
     def __init__(self, widths: tuple[int, ...], settings: OtgmSettings) -> None:
         super().__init__(widths, settings)
         self.raw_width = widths[-1]
-        self.input = nn.Linear(sum(widths[-settings.taps :]), settings.width)
+        self.read_width = sum(widths[-settings.taps :])
+        self.input = nn.Linear(self.read_width, settings.width)
         self.encoder = Encoder(settings.width, settings.message_width, settings.graph_layers)
         self.gates = Gates(settings.width)
         self.edges = nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, settings.edge_channels))
@@ -70,7 +72,7 @@ class Otgm(Trainable):
         self.handedness = handedness.Handedness() if settings.handedness else None
 
     def project(self, features: Tensor) -> tuple[Tensor, ...]:
-        read = features[..., -self.input.in_features :]
+        read = features[..., -self.read_width :]
         if self.training:  # whole channels of a view are dropped
             read = read * functional.dropout(torch.ones_like(read[:, :1]), self.settings.dropout)
         return features[..., -self.raw_width :], self.input(read) * PROJECTION_SCALE
@@ -89,7 +91,7 @@ class Otgm(Trainable):
             share = share * (torch.rand_like(share) >= settings.head_dropout)
         similarities = [first.lerp(second, share) for first, second in zip(raw, learned, strict=True)]
         terms = {"head_similarity": learned[2], "raw_similarity": raw[2]}
-        sided = self._sided_cost(a.points, b.points, similarities, raw[2])
+        sided = self._sided_cost(a, b, similarities, raw[2])
         if settings.denoising:
             sampled = [self.gates(*block, s) for block, s in zip(blocks, similarities, strict=True)]
             similarities = [s * gates for s, (gates, _) in zip(similarities, sampled, strict=True)]
@@ -98,9 +100,11 @@ class Otgm(Trainable):
                 terms["l0"] = torch.stack([expected_l0(logits) for _, logits in sampled]).mean()
         within_a, within_b, across = similarities
         structure = GromovCost(
-            torch.cat([within_a[..., None], edges_a], dim=3), torch.cat([within_b[..., None], edges_b], dim=3)
+            torch.cat([within_a[..., None], edges_a], dim=3),
+            torch.cat([within_b[..., None], edges_b], dim=3),
+            stride=anchor_stride(across.shape[1]),
         )
-        log_plan = self._transport(a.points, b.points, 1 - across, structure, sided, partial)
+        log_plan = self._transport(a, b, 1 - across, structure, sided, partial)
         if self.training:
             plan = log_plan[:, : across.shape[1], : across.shape[2]].detach().exp()
             edge_cost = GromovCost(within_a[..., None], within_b[..., None])(plan) * settings.gromov
@@ -123,42 +127,51 @@ class Otgm(Trainable):
         denoising = terms.get("l0", 0)
         return settings.matching_share * matching + (1 - settings.matching_share) * denoising, solution
 
+    def precision(self) -> Tensor:
+        """The alignment's prior on each of its terms (6,). It copies no constant to the device."""
+        logs = [self.log_precision[degree] * RATE + FIRST_LOG_PRECISION[degree] for degree in TERM_DEGREES]
+        return torch.stack(logs).exp()
+
     def _encode(self, graph: Graph, raw_similarity: Tensor) -> tuple[Tensor, Tensor]:
         """Node embeddings (batch, n, width), and edge descriptors (batch, n, n, edge_channels).
 
         Edges see geometry and raw similarity but no embedding, so what they learn holds for any class:
         that two look-alike points keep their left-right order, for one.
         """
-        dx, dy = relative_offsets(graph.points)
-        nodes = self.encoder(graph.features[1], dx, dy, self.settings.dropout * self.training)
+        dx, dy = relative_offsets(graph.points, graph.real)
+        real = graph.real
+        adjacency = None if real is None else real - real.diag()
+        nodes = self.encoder(graph.features[1], dx, dy, self.settings.dropout * self.training, adjacency)
         length = (dx * dx + dy * dy + LENGTH_GUARD).sqrt()
         # Each is brought to about zero mean and unit spread.
         described = [dx / length, dy / length, dx, dy, length - 1, raw_similarity * 4 - 2]
         return nodes, self.edges(torch.stack(described, dim=3))
 
-    def _sided_cost(
-        self, points_a: Tensor, points_b: Tensor, similarities: list[Tensor], raw: Tensor
-    ) -> SidedCost | None:
+    def _sided_cost(self, a: Graph, b: Graph, similarities: list[Tensor], raw: Tensor) -> SidedCost | None:
         module, (within_a, within_b, across) = self.handedness, similarities
         if module is None or max(across.shape[1:]) > handedness.MOST_POINTS:
             return None
-        a, b = module.directions(points_a, within_a), module.directions(points_b, within_b)
+        of_a, of_b = (
+            module.directions(a.points, within_a, a.real),
+            module.directions(b.points, within_b, b.real),
+        )
         alike = [across * 4 - 2, raw * 4 - 2]
-        return lambda step, plan, costs: module(step, a, b, plan, [*alike, plan * 2, *costs])
+        return lambda step, plan, costs: module(step, of_a, of_b, plan, [*alike, plan * 2, *costs])
 
     def _transport(
         self,
-        points_a: Tensor,
-        points_b: Tensor,
+        a: Graph,
+        b: Graph,
         node_cost: Tensor,
         structure: GromovCost,
         sided: SidedCost | None,
         partial: bool,
     ) -> Tensor:
         settings = self.settings
-        layout = GromovCost(distances(points_a)[..., None], distances(points_b)[..., None], rescale=True)
-        precision = (self.log_precision * RATE + self.log_precision.new_tensor(FIRST_LOG_PRECISION)).exp()
-        alignment = Alignment(points_a, points_b, precision)
+        layout = GromovCost(
+            distances(a.points)[..., None], distances(b.points)[..., None], True, structure.stride
+        )
+        alignment = Alignment(a.points, b.points, self.precision(), a.real)
         fit, nothing = alignment.first_fit(), torch.zeros_like(node_cost)
         schedule = (self.partial_schedule if partial else self.schedule) * RATE
 
@@ -181,4 +194,5 @@ class Otgm(Trainable):
                 return cost
             return weights.priced(cost, plan) + (0 if self.training else settings.unmatched_bias)
 
-        return transport(cost_at, node_cost, len(schedule), settings.sweeps, partial)
+        real = None if a.real is None or b.real is None else (a.real, b.real)
+        return transport(cost_at, node_cost, len(schedule), settings.sweeps, partial, real)

@@ -1,0 +1,73 @@
+"""The passes between two 8-bit matrix products.
+
+Row i stands for `levels[i] * scales[i, 0] + scales[i, 1]`. A layer's `columns` (3, outputs) hold each
+output's step, the sum of its weights, and its bias. Widths are whole vectors.
+"""
+
+import math
+
+from certmatch_models.fused.compiling import kernel, part
+from certmatch_models.fused.lanes import (
+    WIDTH,
+    Array,
+    Lanes,
+    at_least,
+    at_most,
+    exp,
+    greatest,
+    load,
+    rounded,
+    splat,
+    store,
+    total,
+)
+
+LEVELS = 127
+# GELU as x * sigmoid(x * (LINEAR + CUBIC * x^2)), which is off by under 0.0005.
+LINEAR, CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715 * 2 * math.sqrt(2 / math.pi)
+
+
+@kernel
+def quantise(values: Array, epsilon: float, levels: Array, scales: Array) -> None:
+    """With an `epsilon` over 0, each row is first brought to a mean square of 1."""
+    for i in range(len(values)):
+        _quantise(values[i], epsilon, levels[i], scales[i])
+
+
+@kernel
+def restore(products: Array, scales: Array, columns: Array, adds: bool, out: Array) -> None:
+    """Products (rows, outputs) of int32 to the layer's output."""
+    for i in range(len(products)):
+        for k in range(0, products.shape[1], WIDTH):
+            value = _restored(load(products, i, k), scales[i, 0], scales[i, 1], columns, k)
+            store(out, value + load(out, i, k) if adds else value, i, k)
+
+
+@kernel
+def activate(products: Array, scales: Array, columns: Array, row: Array, levels: Array) -> None:
+    """`restore`, GELU and `quantise`, through one `row` of scratch. The new scales replace the old."""
+    for i in range(len(products)):
+        for k in range(0, products.shape[1], WIDTH):
+            x = _restored(load(products, i, k), scales[i, 0], scales[i, 1], columns, k)
+            store(row, x / (1 + exp(at_most(x * (-LINEAR - CUBIC * x * x), 30.0))), k)
+        _quantise(row, 0.0, levels[i], scales[i])
+
+
+@part
+def _restored(products: Lanes, step: float, middle: float, columns: Array, k: int) -> Lanes:
+    return products * step * load(columns, 0, k) + middle * load(columns, 1, k) + load(columns, 2, k)
+
+
+@part
+def _quantise(values: Array, epsilon: float, levels: Array, scales: Array) -> None:
+    low = high = load(values, 0)
+    squares = splat(0.0)
+    for k in range(0, len(values), WIDTH):
+        x = load(values, k)
+        low, high, squares = at_most(low, x), at_least(high, x), squares + x * x
+    least, most = -greatest(-low), greatest(high)
+    step, middle = (most - least) / (2 * LEVELS) + 1e-30, (most + least) / 2
+    for k in range(0, len(values), WIDTH):
+        store(levels, rounded((load(values, k) - middle) * (1 / step)), k)
+    norm = 1 / math.sqrt(total(squares) / len(values) + epsilon) if epsilon else 1.0
+    scales[0], scales[1] = step * norm, middle * norm

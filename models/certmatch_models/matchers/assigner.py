@@ -1,0 +1,81 @@
+"""A network and its rounding: from a batch of graphs to plans and partners."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from certmatch_models.matchers.network import Graph, Network
+from certmatch_models.matchers.rounding import LEAST_MASS, invert, round_on_device, round_plans
+from certmatch_models.matchers.transport import LEAST_LOG_MASS
+from certmatch_models.recording import Recordable
+
+# Beyond these a batch's kernels take longer than launching them does, and recording gains nothing.
+PADDED_POINTS, PADDED_BATCHES = (12, 16, 24, 32, 48, 64), (128, 1024)
+MOST_RECORDED_PAIRS = 2**20
+
+
+class Assigner:
+    """Bound to whole or to partial matching."""
+
+    def __init__(self, network: Network, partial: bool) -> None:
+        self.solve = network.forward_partial if partial else network
+        self.least_mass = LEAST_MASS if partial else None
+
+    def plan(self, a: Graph, b: Graph) -> Tensor:
+        """The soft plan (batch, n, m), for any counts, differentiably."""
+        n, m = a.points.shape[1], b.points.shape[1]
+        if n > m:
+            return self.plan(b, a).mT
+        return self.solve(a, b).log_plan[:, :n, :m].clamp(min=LEAST_LOG_MASS).exp()
+
+    def __call__(self, a: Graph, b: Graph) -> tuple[Tensor, Tensor]:
+        """The plans, and the partners (batch, n)."""
+        plans = self.plan(a, b)
+        return plans, round_plans(plans, self.least_mass)
+
+
+class PaddingAssigner(Assigner):
+    """For a GPU, and a network that heeds `Graph.real`. Small batches take one of a few shapes, which can be
+    recorded ahead of any job."""
+
+    def __init__(self, network: Network, partial: bool) -> None:
+        super().__init__(network, partial)
+        self.padded = Recordable(self._on_padded)
+
+    def __call__(self, a: Graph, b: Graph) -> tuple[Tensor, Tensor]:
+        (batch, n, _), m = a.points.shape, b.points.shape[1]
+        if n > m:
+            plans, partners = self(b, a)
+            return plans.mT, invert(partners, n)
+        shape = next((one for one in shapes() if batch <= one[0] and m <= one[1]), None)
+        if shape is None:
+            return super().__call__(a, b)
+        plans, partners = self.padded(*_padded(a, *shape), *_padded(b, *shape))
+        return plans[:batch, :n, :m], partners[:batch, :n]
+
+    def record(self, example: Callable[[int, int], Graph]) -> None:
+        """`example` gives a random graph with that many samples and points."""
+        for batch, points in shapes():
+            a, b = (_padded(example(batch, count), batch, points) for count in (points - 2, points - 1))
+            self.padded.record(*a, *b)
+
+    def _on_padded(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        half = len(tensors) // 2
+        a, b = (Graph(tuple(rest), points, real) for real, points, *rest in (tensors[:half], tensors[half:]))
+        plans = self.plan(a, b)
+        return plans, round_on_device(plans, self.least_mass, (tensors[0], tensors[half]))
+
+
+def shapes() -> list[tuple[int, int]]:
+    """Samples and points a side, smallest first."""
+    every = ((batch, points) for batch in PADDED_BATCHES for points in PADDED_POINTS)
+    return [(batch, points) for batch, points in every if batch * points**2 <= MOST_RECORDED_PAIRS]
+
+
+def _padded(graph: Graph, batch: int, points: int) -> list[Tensor]:
+    samples, count = graph.points.shape[:2]
+    real = (torch.arange(points, device=graph.points.device) < count).float()
+    room = (0, 0, 0, points - count, 0, batch - samples)
+    return [real, *(functional.pad(one, room) for one in (graph.points, *graph.features))]
