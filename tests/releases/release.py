@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import runpy
 import subprocess
 import sys
 import zipfile
@@ -11,6 +12,7 @@ from textwrap import dedent
 from benchmarks.cluster import COMMAND, EXAMPLE_FILES
 from certmatch import Result
 from certmatch.sides import build_request
+from certmatch_models.certify.noise import Stream
 
 RECORDED = Path(__file__).parent / "0.1.0"
 (WHEEL,) = RECORDED.glob("*.whl")
@@ -31,6 +33,15 @@ class Release:
         """What that code prints, read as JSON."""
         return json.loads(subprocess.check_output([*self.python, "-c", dedent(code), *map(str, arguments)]))
 
+    def lend_noise(self, monkeypatch):
+        """This process draws the release's numbers for a seed."""
+        released = runpy.run_path(self.folder / "models/certify/noise.py")["Stream"]
+
+        def take(ours, start, stop):
+            return released(ours.seed, ours.stage, ours.side, ours.shape).take(start, stop).to(ours.dtype)
+
+        monkeypatch.setattr(Stream, "take", take)
+
     def take_over(self, cluster, *names):
         """Those processes of the cluster will run the release's code."""
         for name in names:
@@ -44,7 +55,7 @@ def as_released(result):
     later = dict.fromkeys(
         ("related", "min_confidence", "precision_guarantee", "transferred", "detected"), True
     )
-    later["provenance"] = {"carrier_sha256"}
+    later["provenance"] = {"carrier_sha256", "precision", "generator"}
     result = Result(**result).model_dump(
         mode="json", exclude=later | {"matches": {"__all__": {"confidence", "trusted", "exact_radius"}}}
     )

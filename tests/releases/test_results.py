@@ -21,14 +21,16 @@ def comparable(result):
     return as_released(result.model_dump(mode="json"))
 
 
-def test_every_recorded_result_is_the_same(engine, release, tmp_path):
+def test_every_recorded_result_is_the_same_from_the_same_noise(engine, release, tmp_path, monkeypatch):
+    release.lend_noise(monkeypatch)
     requests, expected = recorded_requests(), json.loads(recorded("results.json"))
     shipped = {path.stem: path for path in (release.folder / "models/weights").iterdir()}
-    with_its_weights = InProcess(dict(engine.settings) | {"models": CHECKPOINTS | shipped})
+    with_its_weights = InProcess(
+        dict(engine.settings) | {"models": CHECKPOINTS | shipped, "precision": "float32"}
+    )
     for name, request in requests.items():
         if request.allow_unmatched and not request.model:  # on these two views, `auto` now chooses `scene`
             requests[name] = request.model_copy(update={"model": "otgm"})
-    with_its_weights.shelf.loader = engine.shelf.loader
     results = {name: comparable(with_its_weights.run(one)) for name, one in requests.items()}
     # Another kind of CPU rounds differently, and may break a tie in the votes the other way.
     if differing := {name: one for name, one in requests.items() if results[name] != expected[name]}:

@@ -57,8 +57,9 @@ def test_a_released_store_opens_whole_and_its_jobs_go_on(kind, request, engine, 
 
 
 def test_a_released_worker_runs_todays_jobs_and_leaves_those_that_it_cannot(
-    release, redis_server, engine, tmp_path
+    release, redis_server, engine, tmp_path, monkeypatch
 ):
+    release.lend_noise(monkeypatch)
     cluster = service_with_released_plug_ins(tmp_path, 1)
     release.take_over(cluster, "worker0")
     with cluster:
@@ -86,7 +87,7 @@ def test_a_released_api_serves_todays_worker_and_erases_nothing(release, redis_s
         # Its upkeep rewrites the record of a job whose worker went silent.
         jobs = Jobs(Settings(redis_url=cluster.redis_url, lease_seconds=0.01))
         job_id = jobs.submit(request_for(model="elsewhere"), "anonymous").job.id
-        jobs.claim_next("keypoints", {"elsewhere": {"weights": "1"}})
+        jobs.claim(job_id, "keypoints", {"elsewhere": {"weights": "1"}})
         wait_until(lambda: jobs.store.get(job_id).job.status == "queued")
         assert b"first_footing" not in jobs.store.client.get(f"certmatch:job:{job_id}")
         assert jobs.store.get(job_id).first_footing == {"weights": "1"}

@@ -2,7 +2,6 @@
 
 import json
 import time
-from types import SimpleNamespace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -13,7 +12,7 @@ from certmatch_app.api.factory import create_app
 from certmatch_worker.queue.compatibility import field_tree, needs_of
 from certmatch_worker.queue.records import WorkerRecord
 from certmatch_worker.queue.runner import Runner, Stopping
-from tests.helpers import LaterRequest, request_for
+from tests.helpers import LaterRequest, executor_for, request_for
 
 OWNER = "anonymous"
 FOOTING = {"weights": "1", "default noise": "4 px"}
@@ -44,10 +43,7 @@ def with_fields(**fields):
 
 @pytest.fixture
 def runner(jobs, engine):
-    executor = SimpleNamespace(
-        footings=lambda: {"slow": FOOTING}, run_job=lambda request, _: engine.run(request)
-    )
-    return Runner(jobs, "keypoints", executor)
+    return Runner(jobs, "keypoints", executor_for(engine, "slow", **FOOTING))
 
 
 @pytest.fixture
@@ -156,14 +152,12 @@ def test_a_damaged_result_is_named_and_can_be_deleted(jobs, runner, http):
 
 
 @pytest.mark.parametrize(("change", "said"), [({}, []), ({"default noise": "3 px"}, ["default noise"])])
-def test_a_retry_says_what_changed_since_the_first_claim(jobs, runner, change, said):
-    def interrupted(request, on_batch):
+def test_a_retry_says_what_changed_since_the_first_claim(jobs, runner, engine, change, said):
+    def interrupted(decoded):
         raise Stopping
 
-    job_id, before = (
-        queue(jobs),
-        SimpleNamespace(footings=lambda: {"slow": FOOTING | change}, run_job=interrupted),
-    )
+    job_id, before = queue(jobs), executor_for(engine, "slow", **FOOTING | change)
+    before.start = interrupted
     with pytest.raises(Stopping):
         Runner(jobs, "keypoints", before).run_next()
     runner.run_next()

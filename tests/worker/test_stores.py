@@ -20,6 +20,10 @@ def queue(jobs, owner="me", key=None, **options):
     return jobs.submit(request_for(**options), owner, key).job.id
 
 
+def claim(jobs, job_id):
+    return jobs.claim(job_id, "keypoints", MODELS)
+
+
 def status(jobs, job_id):
     return jobs.store.get(job_id).job.status
 
@@ -33,21 +37,20 @@ def test_a_job_round_trips_with_its_seed_fixed(jobs, result):
     job_id = queue(jobs, seed=None)
     assert jobs.request(job_id) == request_for(seed=jobs.request(job_id).seed)
     assert 0 <= jobs.request(job_id).seed < 2**53
-    jobs.succeed(jobs.claim_next("keypoints", MODELS), result)
+    jobs.succeed(claim(jobs, job_id), result)
     assert jobs.with_result(jobs.store.get(job_id)).result == result
 
 
-def test_claims_go_oldest_first_within_a_lane_and_the_workers_models(jobs):
-    pixels, _ = queue(jobs, noise={"on": "pixels"}), queue(jobs, model="other")
-    waiting = [queue(jobs), queue(jobs)]
-    assert [jobs.claim_next("keypoints", MODELS).job.id for _ in waiting] == waiting
-    assert jobs.claim_next("keypoints", MODELS) is None
-    assert jobs.claim_next("pixels", MODELS).job.id == pixels
+def test_the_queue_is_oldest_first_and_a_claim_keeps_to_the_workers_lane_and_models(jobs):
+    ids = [queue(jobs, noise={"on": "pixels"}), queue(jobs, model="other"), queue(jobs)]
+    assert [record.job.id for record in jobs.store.unfinished()] == ids
+    assert [claim(jobs, one) is not None for one in ids] == [False, False, True]
+    assert jobs.claim(ids[0], "pixels", MODELS)
 
 
 def test_only_one_of_many_workers_gets_a_job(jobs):
-    queue(jobs)
-    assert sum(claim is not None for claim in at_once(lambda: jobs.claim_next("keypoints", MODELS))) == 1
+    job_id = queue(jobs)
+    assert sum(one is not None for one in at_once(lambda: claim(jobs, job_id))) == 1
 
 
 def test_an_idempotency_key_makes_one_job_for_each_owner(jobs):
@@ -55,7 +58,7 @@ def test_an_idempotency_key_makes_one_job_for_each_owner(jobs):
 
 
 def test_a_final_state_is_never_overwritten(jobs, result):
-    job_id, claimed = queue(jobs), jobs.claim_next("keypoints", MODELS)
+    claimed = claim(jobs, job_id := queue(jobs))
     jobs.cancel(job_id)
     jobs.succeed(claimed, result)
     jobs.fail(claimed, "late")
@@ -67,7 +70,7 @@ def test_a_final_state_is_never_overwritten(jobs, result):
 def test_a_silent_worker_loses_its_job_and_three_silences_fail_it(jobs, result):
     jobs.settings.lease_seconds, job_id = 1e-6, queue(jobs)
     for expected in ("queued", "queued", "failed"):
-        stale = jobs.claim_next("keypoints", MODELS)
+        stale = claim(jobs, job_id)
         jobs.recover()
         jobs.succeed(stale, result)
         assert status(jobs, job_id) == expected
@@ -76,12 +79,12 @@ def test_a_silent_worker_loses_its_job_and_three_silences_fail_it(jobs, result):
 
 def test_handing_back_costs_no_try(jobs):
     job_id = queue(jobs)
-    jobs.hand_back(jobs.claim_next("keypoints", MODELS))
+    jobs.hand_back(claim(jobs, job_id))
     assert (status(jobs, job_id), jobs.store.get(job_id).attempts) == ("queued", 0)
 
 
 def test_a_job_fails_at_its_deadline(jobs):
-    job_id, _ = queue(jobs), jobs.claim_next("keypoints", MODELS)
+    claim(jobs, job_id := queue(jobs))
     jobs.recover()
     assert status(jobs, job_id) == "running"
     jobs.settings.deadline_seconds = 1e-6
@@ -91,7 +94,7 @@ def test_a_job_fails_at_its_deadline(jobs):
 
 def test_downtime_does_not_count_towards_the_deadline(jobs):
     jobs.settings.lease_seconds, jobs.settings.deadline_seconds = 1e-6, 0.05
-    job_id, _ = queue(jobs), jobs.claim_next("keypoints", MODELS)
+    claim(jobs, job_id := queue(jobs))
     time.sleep(0.1)
     jobs.recover()
     assert status(jobs, job_id) == "queued"
@@ -102,7 +105,7 @@ def test_a_full_queue_or_store_refuses(jobs, result):
     with pytest.raises(Full, match="queue"):
         queue(jobs)
     jobs.settings.max_stored_bytes = jobs.store.usage()[1]
-    jobs.succeed(jobs.claim_next("keypoints", MODELS), result)
+    jobs.succeed(claim(jobs, job_id), result)
     assert (
         len(jobs.store.blob(job_id, "request") + jobs.store.blob(job_id, "result")) <= jobs.store.usage()[1]
     )

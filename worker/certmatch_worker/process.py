@@ -4,18 +4,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import astuple
 from itertools import count
 
 import structlog
 
-from certmatch.request import JobRequest
-from certmatch.result import Result
 from certmatch_worker.engine.shelf import ModelFailed, Shelf
 from certmatch_worker.queue import embedded
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.presence import Presence
-from certmatch_worker.queue.records import Footing, Lane, summary
+from certmatch_worker.queue.records import Lane, summary
+from certmatch_worker.queue.work import Executor
 from certmatch_worker.threads import limit_threads
 
 log = structlog.get_logger("certmatch_worker.process")  # __name__ is __main__ in the embedded child
@@ -23,12 +21,18 @@ LONGEST_PAUSE_SECONDS = 60
 MOST_DEATHS = 2  # one may have been a kill from outside
 
 
-class Worker:
-    """The queue's `Executor`. It imports torch, and so touches CUDA, only once it is made: after any fork."""
+def start_worker(jobs: Jobs, worker_id: str, lane: Lane) -> Executor:
+    """It imports torch, and so touches CUDA, only once it is called: after any fork."""
+    shelf = Loading(jobs, worker_id, lane).shelf
+    from certmatch_worker.engine.executor import Engine
 
+    return Engine(shelf)
+
+
+class Loading:
     def __init__(self, jobs: Jobs, worker_id: str, lane: Lane) -> None:
         """Returns once a model is loaded. Those that failed are tried again in the background."""
-        self.settings, self.shelf = jobs.settings, Shelf(jobs.settings)
+        self.settings, self.shelf = jobs.settings, Shelf(jobs.settings, warms_up=True)
         self.presence = Presence(jobs, worker_id, lane)
         self._logged: set[str] = set()
         for name in self.shelf.entries:
@@ -40,27 +44,6 @@ class Worker:
             time.sleep(next(pauses))
         log.info("worker ready", worker=worker_id, device=self.shelf.loader.device)
         threading.Thread(target=self._keep_trying, args=(pauses,), daemon=True).start()
-
-    def footings(self) -> dict[str, Footing]:
-        return {
-            name: {
-                "the model's weights": (loaded.choices[0] if loaded.choices else loaded).model.weights_hash,
-                "its backbone": loaded.backbone.file_hash if loaded.backbone else None,
-                "its default noise": str(astuple(loaded.model.description.noise)),
-            }
-            for name, loaded in self.shelf.loaded.copy().items()
-        }
-
-    def run_job(self, request: JobRequest, on_batch: Callable[[int], None]) -> Result:
-        from certmatch_worker.engine.run_job import run_job
-
-        assert request.model, "the queue names the model"
-        return run_job(request, self.shelf.loaded[request.model], self.settings, on_batch)
-
-    def device_works(self) -> bool:
-        from certmatch_worker.engine.run_job import device_works
-
-        return device_works(self.shelf.loader.device)
 
     def _load_the_rest(self) -> bool:
         """Whether any model is loaded."""
@@ -107,4 +90,4 @@ class Worker:
 
 
 if __name__ == "__main__":
-    embedded.work("pixels" if sys.argv[1] == "pixels" else "keypoints", Worker)
+    embedded.work("pixels" if sys.argv[1] == "pixels" else "keypoints", start_worker)

@@ -1,9 +1,9 @@
 """Every setting. Each is read from the variable CERTMATCH_<NAME>; docs/operations.md explains them."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from certmatch.request import JobRequest
@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     weights_dir: Path | None = None
     backbone_hashes: dict[str, str] = {}
     device: str = "auto"
+    precision: Literal["auto", "float32"] = "auto"
+    read_ahead: NonNegativeInt | None = None
     threads: PositiveInt | None = None
     memory_budget: PositiveInt | None = None
     batch_size: PositiveInt | None = None

@@ -3,7 +3,7 @@ import signal
 from argparse import Namespace
 from multiprocessing.connection import wait
 
-from certmatch_worker.process import Worker
+from certmatch_worker.process import start_worker
 from certmatch_worker.queue.celery_app import is_ready_here, work
 from certmatch_worker.queue.records import LANES
 from certmatch_worker.settings import Settings
@@ -18,11 +18,11 @@ def run(arguments: Namespace) -> int:
     if arguments.check:
         return int(not is_ready_here(settings))
     if arguments.queue:
-        work(settings, arguments.queue, Worker)
+        work(settings, arguments.queue, start_worker)
         return 0
     # A worker for each queue, so that a slow pixel job never holds up keypoint jobs.
     workers = [
-        multiprocessing.get_context("fork").Process(target=work, args=(settings, lane, Worker))
+        multiprocessing.get_context("fork").Process(target=work, args=(settings, lane, start_worker))
         for lane in LANES
     ]
     for worker in workers:

@@ -10,7 +10,7 @@ from certmatch_models.matchers.protocol import Matcher
 from certmatch_models.scene.matcher import SceneMatcher
 from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.rulers import KeypointRuler
-from certmatch_worker.engine.steps import gather_evidence
+from certmatch_worker.engine.sampling import gather_evidence
 
 NOT_SEARCHED = DefaultNoise()
 

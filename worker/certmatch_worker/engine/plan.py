@@ -9,7 +9,6 @@ from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.certify.noise import PointNoise
 from certmatch_models.certify.radii import NoisePair
 from certmatch_models.certify.samplers import (
-    MEMORY_BUDGET,
     Sampler,
     keypoint_sampler,
     noiseless_sampler,
@@ -17,12 +16,16 @@ from certmatch_models.certify.samplers import (
 )
 from certmatch_models.certify.smoothing import Smoothing
 from certmatch_models.features.view import View
-from certmatch_models.matchers.prepared import Deferred, Prepared
+from certmatch_models.matchers.prepared import Prepared, prepared_by
 from certmatch_models.matchers.protocol import Matcher, PixelMatcher
 from certmatch_worker.engine.rulers import KeypointRuler, PixelRuler, Ruler
 from certmatch_worker.seeds import seed_for
+from certmatch_worker.settings import MEGABYTE
 
 ROWS_FOR_MANY_POINTS = 50  # of the table of subspaces
+# On a CPU a batch should stay near the cache; on a GPU it should fill the device.
+MEMORY_BUDGET = {"cpu": 48 * MEGABYTE, "cuda": 8192 * MEGABYTE}
+BYTES_PER_CROP_PIXEL = 512
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Plan:
     seed: int = 0
     ruler: Ruler | None = None  # the noise, and the units of its radii; None where there is no noise
     prepared: Prepared | None = None  # the matcher on the clean images, which judges the finished match
+    is_quick: bool = False  # a batch surely takes well under a second
 
 
 def resolve(
@@ -55,13 +59,17 @@ def resolve(
     """Until the count is over, the points reach the matcher only through the sampler. `prepared` is the
     matcher on these images, if it has met them already."""
     seed, partial, views, points = seed_for(options), options.allow_unmatched, inputs.views, inputs.points
-    prepared = prepared or Deferred(matcher, views, partial)
+    on_pixels = options.noise.on == "pixels" and options.samples > 0
+    prepared = prepared or prepared_by(matcher, views, partial, on_pixels)
     if not options.samples:
         no_samples = Smoothing(samples=0, selection_samples=0)
         return Plan(noiseless_sampler(prepared, points), no_samples, 1, seed, prepared=prepared)
 
+    counts, device = (len(points[0]), len(points[1])), points[0].device
+    budget = memory_budget or MEMORY_BUDGET.get(device.type, MEMORY_BUDGET["cpu"])
+    fitting = prepared.batch_size(*counts, device, budget)
     ruler: Ruler
-    if options.noise.on == "pixels":
+    if on_pixels:
         assert isinstance(matcher, PixelMatcher) and not isinstance(options.noise.sigma, tuple)
         ruler = PixelRuler(options.noise.sigma or default_noise.pixel_sigma, matcher.crop_size)
         # `prepared` is not used, since the clean images are what this matcher must not see.
@@ -73,10 +81,10 @@ def resolve(
             ruler.sigma,
             seed,
         )
+        fitting = min(fitting, max(budget // (2 * ruler.crop_size**2 * BYTES_PER_CROP_PIXEL), 1))
     else:
-        counts = len(points[0]), len(points[1])
         ruler = KeypointRuler(_point_noises(options.noise, default_noise, views, counts), seed)
-        sampler = keypoint_sampler(prepared, points, ruler.noises, seed, prepared.is_linear)
+        sampler = keypoint_sampler(prepared, points, ruler.noises, seed)
 
     has_points = all(map(len, points))  # a blank image has none to detect
     target = options.target_radius / ruler.radii(1).joint if options.target_radius and has_points else None
@@ -84,8 +92,8 @@ def resolve(
     smoothing = Smoothing(
         options.samples, options.selection, options.alpha, options.similarity, partial, target, rows
     )
-    budget = memory_budget or MEMORY_BUDGET.get(points[0].device.type, MEMORY_BUDGET["cpu"])
-    return Plan(sampler, smoothing, batch_size or sampler.batch_size(budget), seed, ruler, prepared)
+    is_quick = prepared.is_quick and not (batch_size or memory_budget)
+    return Plan(sampler, smoothing, batch_size or fitting, seed, ruler, prepared, is_quick)
 
 
 def _point_noises(

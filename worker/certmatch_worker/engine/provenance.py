@@ -7,6 +7,7 @@ from importlib.metadata import version
 from certmatch.checks import CheckedSide
 from certmatch.request import JobRequest
 from certmatch.result import InputRecord, Provenance
+from certmatch_models.certify import philox
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 
@@ -41,4 +42,6 @@ def provenance_of(
         version=VERSION,
         a=a,
         b=b,
+        precision=loaded.backbone.precision if loaded.backbone else None,
+        generator=philox.NAME if request.samples and request.b.keypoints is not None else None,
     )

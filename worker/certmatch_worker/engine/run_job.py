@@ -2,18 +2,17 @@
 
 import torch
 
-from certmatch.checks import check_sides
-from certmatch.images import decode_image
 from certmatch.request import JobRequest
 from certmatch.result import Result
-from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_worker.engine.advice import advised_for_scene
-from certmatch_worker.engine.choice import Choice, advice_on, choose
+from certmatch_worker.engine.choice import advice_on, choose
+from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.provenance import provenance_of
-from certmatch_worker.engine.report import Sides, add_exact_radii, add_reason, report
-from certmatch_worker.engine.steps import OnBatch, gather_evidence, unwatched
+from certmatch_worker.engine.report import add_exact_radii, add_reason, report
+from certmatch_worker.engine.sampling import Sampling
+from certmatch_worker.engine.steps import OnBatch, Tally, evidence_of, unwatched
 from certmatch_worker.engine.trust import add_confidence, add_trust
 from certmatch_worker.engine.without_keypoints import TOO_FEW_POINTS, Detection, transfer
 from certmatch_worker.seeds import seed_for
@@ -23,59 +22,67 @@ from certmatch_worker.settings import Settings
 def run_job(
     request: JobRequest, loaded: LoadedModel, settings: Settings, on_batch: OnBatch = unwatched
 ) -> Result:
-    images = decode_image(request.a.image, "a.image"), decode_image(request.b.image, "b.image")
-    sides = check_sides(request, [image.size for image in images])
-    views = View(images[0], sides[0].box), View(images[1], sides[1].box)
-    choice = choose(loaded, request, views, (len(sides[0].points), len(sides[1].points)))
-    if choice.scene:
-        request = request.model_copy(update={"allow_unmatched": True})
-        sides = advised_for_scene(sides[0]), advised_for_scene(sides[1])
-
-    if request.a.keypoints is None:
-        detection = Detection.of(views, choice, settings.max_points)
-        filled, sides = detection.filled_in(request, sides)
-        result = _match(filled, views, sides, choice, settings, on_batch)
-        detection.add_to(result)
-    elif request.b.keypoints is None:
-        provenance = provenance_of(request, views, sides, choice.loaded, seed_for(request))
-        result = transfer(request, views, sides[0], choice, provenance)
-    else:
-        result = _match(request, views, sides, choice, settings, on_batch)
-
-    result.warnings += advice_on(choice, loaded, result)
-    if doubt := choice.scene and choice.scene.doubt:
-        add_reason(result, doubt)
-    guarantee = None if request.lacks_keypoints else choice.loaded.model.description.guarantee
-    add_trust(result, request, guarantee, is_explained=bool(doubt))
-    return result
+    run = Run(decode(request, loaded), loaded, settings)
+    return run.result(run.sampling.alone(on_batch) if run.sampling else None)
 
 
-def _match(
-    request: JobRequest,
-    views: tuple[View, View],
-    sides: Sides,
-    choice: Choice,
-    settings: Settings,
-    on_batch: OnBatch,
-) -> Result:
-    loaded = choice.loaded
-    points_a, points_b = (torch.tensor(side.points, device=loaded.device) for side in sides)
-    inputs, noise = Inputs(views, (points_a, points_b)), loaded.model.description.noise
-    plan = resolve(
-        request, inputs, loaded.matcher, noise, settings.batch_size, settings.memory_budget, choice.scene
-    )
-    evidence = gather_evidence(plan, on_batch)
-    result = report(request, sides, plan, evidence, provenance_of(request, views, sides, loaded, plan.seed))
-    if min(len(points_a), len(points_b)) < 2:
-        add_reason(result, TOO_FEW_POINTS)
-    else:
-        add_exact_radii(result, plan, inputs, evidence.core)
-        add_confidence(result, plan, inputs, evidence.core, loaded.model)
-    return result
+class Run:
+    """A job, resolved. `sampling` is None where points are carried over, which draws no samples."""
 
+    def __init__(self, decoded: Decoded, loaded: LoadedModel, settings: Settings) -> None:
+        request, sides, views = decoded.request, decoded.sides, decoded.views
+        self.asked, self.loaded, self.views = request, loaded, views
+        self.choice = choice = choose(loaded, request, views, (len(sides[0].points), len(sides[1].points)))
+        if choice.scene:
+            request = request.model_copy(update={"allow_unmatched": True})
+            sides = advised_for_scene(sides[0]), advised_for_scene(sides[1])
+        self.detection = (
+            Detection.of(views, choice, settings.max_points) if request.a.keypoints is None else None
+        )
+        self.request, self.sides = (
+            self.detection.filled_in(request, sides) if self.detection else (request, sides)
+        )
+        self.sampling: Sampling | None = None
+        if self.request.b.keypoints is not None:
+            a, b = (torch.tensor(side.points, device=choice.loaded.device) for side in self.sides)
+            self.inputs, noise = Inputs(views, (a, b)), choice.loaded.model.description.noise
+            limits = settings.batch_size, settings.memory_budget
+            self.sampling = Sampling(
+                resolve(self.request, self.inputs, choice.loaded.matcher, noise, *limits, choice.scene)
+            )
 
-def device_works(device: str) -> bool:
-    try:
-        return bool(torch.ones(1, device=device).item())
-    except RuntimeError:
-        return False
+    def fingerprint(self) -> list[float]:
+        """Of the matcher on these images, and of any points that were detected. Another kind of processor
+        may find others, and its samples must not be added to ours."""
+        assert self.sampling and self.sampling.plan.prepared
+        points = [figure for one in self.sides for figure in (len(one.points), float(one.points.sum()))]
+        return [*points, *self.sampling.plan.prepared.fingerprint()]
+
+    def result(self, tally: Tally | None) -> Result:
+        request, choice = self.request, self.choice
+        if tally is None:
+            provenance = provenance_of(request, self.views, self.sides, choice.loaded, seed_for(request))
+            result = transfer(request, self.views, self.sides[0], choice, provenance)
+        else:
+            result = self._matched(tally)
+        if self.detection:
+            self.detection.add_to(result)
+        result.warnings += advice_on(choice, self.loaded, result)
+        if doubt := choice.scene and choice.scene.doubt:
+            add_reason(result, doubt)
+        guarantee = None if self.asked.lacks_keypoints else choice.loaded.model.description.guarantee
+        add_trust(result, request, guarantee, is_explained=bool(doubt))
+        return result
+
+    def _matched(self, tally: Tally) -> Result:
+        assert self.sampling
+        plan, loaded, inputs = self.sampling.plan, self.choice.loaded, self.inputs
+        evidence = evidence_of(plan, tally)
+        provenance = provenance_of(self.request, self.views, self.sides, loaded, plan.seed)
+        result = report(self.request, self.sides, plan, evidence, provenance)
+        if min(map(len, inputs.points)) < 2:
+            add_reason(result, TOO_FEW_POINTS)
+        else:
+            add_exact_radii(result, plan, inputs, evidence.core)
+            add_confidence(result, plan, inputs, evidence.core, loaded.model)
+        return result

@@ -28,8 +28,9 @@ class ModelFailed(ValueError):
 
 
 class Shelf:
-    def __init__(self, settings: Settings, cache_dir: Path | None = None) -> None:
-        self.settings, self.cache_dir = settings, cache_dir
+    def __init__(self, settings: Settings, cache_dir: Path | None = None, warms_up: bool = False) -> None:
+        """With `warms_up`, loading takes longer so that no job waits for a compilation or a recording."""
+        self.settings, self.cache_dir, self.warms_up = settings, cache_dir, warms_up
         self.entries = catalogue(settings.models, settings.matchers)
         self.loaded: dict[str, LoadedModel] = {}
         self._read: dict[str, tuple[Model, ModelInfo]] = {}
@@ -40,7 +41,13 @@ class Shelf:
         from certmatch_models.matchers.loading import Loader
 
         settings = self.settings
-        return Loader(settings.device, settings.weights_dir, self.cache_dir, settings.backbone_hashes)
+        return Loader(
+            settings.device,
+            settings.weights_dir,
+            self.cache_dir,
+            settings.backbone_hashes,
+            settings.precision,
+        )
 
     def read(self, name: str) -> Model:
         """Raises ModelFailed. A model that failed is read anew at the next call."""
@@ -55,7 +62,10 @@ class Shelf:
         if name not in self.loaded:
             model = self.read(name)
             with self._failing_alone(name):
-                self.loaded[name] = self.loader.load(model)
+                loaded = self.loader.load(model)
+                if self.warms_up:
+                    loaded.warm_up()
+                self.loaded[name] = loaded
             self._failures.pop(name, None)
         return self.loaded[name]
 

@@ -1,13 +1,15 @@
 """The distributed way of running.
 
-A message only wakes a worker, which then claims the oldest queued job from the store. So a message may be
-lost, repeated or late without harm, and a recovered job goes to the head of the queue.
+A message only wakes a worker, which then takes jobs and ranges from the store until there are none. So a
+message may be lost, repeated or late without harm, and a recovered job keeps its place in the queue.
 """
 
+import ctypes
 import socket
 import uuid
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from multiprocessing.sharedctypes import RawValue
 
 from celery import Celery, signals
 from kombu.exceptions import OperationalError
@@ -16,12 +18,14 @@ from redis import RedisError
 from certmatch_worker.logs import configure_logging
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import Lane
-from certmatch_worker.queue.runner import Runner, StartExecutor, stop_on_sigterm
+from certmatch_worker.queue.runner import Runner, stop_on_sigterm
 from certmatch_worker.queue.stores.base import StoreUnavailable
 from certmatch_worker.queue.stores.redis import TIMEOUT_SECONDS, RedisStore
+from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
 
 TASK = "certmatch.run_next"
+MOST_MESSAGES = 256  # busy workers read none, and more would only pile up
 
 
 def queue_name(lane: Lane) -> str:
@@ -52,7 +56,7 @@ def make_celery(settings: Settings) -> Celery:
 
 
 class CeleryWorkers:
-    """The API's side."""
+    """The waking of workers, by the API or by one of them."""
 
     def __init__(self, settings: Settings, store: RedisStore) -> None:
         self.celery, self.store = make_celery(settings), store
@@ -60,13 +64,18 @@ class CeleryWorkers:
 
     def wake(self, lane: Lane) -> None:
         # The job is already stored, and `keep_up` replaces a message that is lost here.
-        with suppress(OperationalError, RedisError):
-            self.celery.send_task(TASK, queue=queue_name(lane))
+        with suppress(OperationalError, RedisError, StoreUnavailable):
+            if self.store.client.llen(queue_name(lane)) < MOST_MESSAGES:
+                self.celery.send_task(TASK, queue=queue_name(lane))
 
-    def keep_up(self, queued: dict[Lane, int]) -> None:
-        for lane, jobs in queued.items():
-            for _ in range(jobs - self.store.client.llen(queue_name(lane))):
+    def keep_up(self, wanted: dict[Lane, int]) -> None:
+        for lane, messages in wanted.items():
+            for _ in range(min(messages, MOST_MESSAGES) - self.store.client.llen(queue_name(lane))):
                 self.wake(lane)
+
+    def wake_the_others(self, lane: Lane) -> None:
+        with suppress(StoreUnavailable):
+            self.keep_up({lane: sum(one.lane == lane and one.is_alive for one in self.store.workers()) - 1})
 
     def close(self) -> None:
         self.celery.close()
@@ -85,19 +94,23 @@ def work(settings: Settings, lane: Lane, start: StartExecutor) -> None:
     """A prefork worker with one child, which alone imports torch."""
     celery, worker_id = make_celery(settings), f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
     signals.setup_logging.connect(lambda **_: configure_logging(), weak=False)
+    stopping = RawValue(ctypes.c_bool)  # only the parent is told, and it waits for the child's task
+    signals.worker_shutting_down.connect(lambda **_: setattr(stopping, "value", True), weak=False)
 
     @cache
     def runner() -> Runner:
         stop_on_sigterm()
         jobs = Jobs(settings)
-        return Runner(jobs, lane, start(jobs, worker_id, lane))
+        assert isinstance(jobs.store, RedisStore)
+        invite = partial(CeleryWorkers(settings, jobs.store).wake_the_others, lane)
+        return Runner(jobs, lane, start(jobs, worker_id, lane), worker_id, invite)
 
     signals.worker_process_init.connect(lambda **_: runner(), weak=False)
 
     @celery.task(name=TASK)
     def run_next() -> None:
         stop_on_sigterm()  # the pool sets its own handler after the models are loaded
-        runner().run_next()
+        runner().run_until_idle(lambda: stopping.value)
 
     options = [
         "--pool=prefork",

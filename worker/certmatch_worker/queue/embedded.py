@@ -17,8 +17,9 @@ import structlog
 from certmatch_worker.logs import configure_logging
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import LANES, Lane
-from certmatch_worker.queue.runner import Runner, StartExecutor, Stopping, stop_on_sigterm
+from certmatch_worker.queue.runner import Runner, Stopping, stop_on_sigterm
 from certmatch_worker.queue.stores.base import Store
+from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
 
 log = structlog.get_logger(__name__)
@@ -41,9 +42,9 @@ class EmbeddedWorkers:
             assert child.stdin
             child.stdin.write(b".")
 
-    def keep_up(self, queued: dict[Lane, int]) -> None:
+    def keep_up(self, wanted: dict[Lane, int]) -> None:
         for lane in LANES:
-            if lane in self.children or queued[lane]:
+            if lane in self.children or wanted[lane]:
                 self._ensure_running(lane)
 
     def close(self) -> None:
@@ -90,9 +91,9 @@ def work(lane: Lane, start: StartExecutor) -> None:
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Stopping):
         stop_on_sigterm()
-        jobs = Jobs(settings)
-        runner = Runner(jobs, lane, start(jobs, f"embedded-{lane}", lane))
+        jobs, worker_id = Jobs(settings), f"embedded-{lane}"
+        runner = Runner(jobs, lane, start(jobs, worker_id, lane), worker_id)
         while True:
             woken.clear()
-            if not runner.run_next():
-                woken.wait(1)
+            runner.run_until_idle()
+            woken.wait(1)

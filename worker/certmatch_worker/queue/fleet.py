@@ -27,8 +27,8 @@ class Workers(Protocol):
     def wake(self, lane: Lane) -> None:
         """A job was queued."""
 
-    def keep_up(self, queued: dict[Lane, int]) -> None:
-        """Replace what was lost, so that this many queued jobs will run."""
+    def keep_up(self, wanted: dict[Lane, int]) -> None:
+        """Replace what was lost, so that this many workers, or one so often, will look for work."""
 
     def close(self) -> None: ...
 
@@ -84,13 +84,19 @@ class Fleet:
         lanes = [record.lane for record in self.store.unfinished() if record.job.status is Status.QUEUED]
         return {lane: lanes.count(lane) for lane in LANES}
 
+    def _wanted(self) -> dict[Lane, int]:
+        """One for each queued job, and every worker where there is a long job to help with."""
+        shared, workers = {one.lane for one in self.store.unfinished() if one.is_shared}, self.alive()
+        helpers = {lane: max(sum(one.lane == lane for one in workers), 1) for lane in shared}
+        return {lane: jobs + helpers.get(lane, 0) for lane, jobs in self.queued().items()}
+
     def _keep_up(self) -> None:
         recover_from = 0.0
         while not self._closed.wait(UPKEEP_SECONDS):
             try:
                 if time.monotonic() >= recover_from:
                     self.jobs.recover()
-                self.workers.keep_up(self.queued())
+                self.workers.keep_up(self._wanted())
                 self._give_up_on_unserved()
                 self.jobs.remove_expired()
                 self._forget_dead_workers()

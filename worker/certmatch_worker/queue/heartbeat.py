@@ -1,48 +1,41 @@
 import os
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import structlog
 
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import JobRecord
 from certmatch_worker.queue.stores.base import StoreUnavailable
 
 log = structlog.get_logger(__name__)
 BEAT_SECONDS, STUCK_SECONDS = 0.5, 120
 
 
-class LeaseLost(Exception):
-    """The job was canceled, deleted, failed at its deadline, or given to another worker."""
-
-
 class Heartbeat:
-    """Renews a job's lease and writes its progress, from a thread, so that a long batch loses neither."""
+    """Calls `renew` from a thread until that says the job is lost, so that a long batch costs no lease."""
 
-    def __init__(self, jobs: Jobs, claimed: JobRecord) -> None:
-        self.jobs, self.claimed = jobs, claimed
-        self.done = 0
-        self._over = threading.Event()
-
-    def __enter__(self) -> "Heartbeat":
+    def __init__(self, job_id: str, renew: Callable[[], bool]) -> None:
+        self.job_id, self.renew = job_id, renew
+        self._over, self._resting = threading.Event(), threading.Event()
         threading.Thread(target=self._beat, daemon=True).start()
-        return self
 
-    def __exit__(self, *exception: object) -> None:
+    def stop(self) -> None:
         self._over.set()
 
-    def on_batch(self, done: int) -> None:
-        self.done = done
-        with suppress(StoreUnavailable):
-            if not self.jobs.still_holds(self.claimed):
-                raise LeaseLost
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        self._resting.clear()
+        try:
+            yield
+        finally:
+            self._resting.set()
 
     def _beat(self) -> None:
         held = True
         while held and not self._over.wait(BEAT_SECONDS):
             with suppress(StoreUnavailable):
-                held = self.jobs.renew(self.claimed, self.done)
-        if not self._over.wait(STUCK_SECONDS):
+                held = self.renew()
+        if not self._resting.wait(STUCK_SECONDS):
             # Only a new process frees a worker from a matcher that never returns.
-            log.error("worker stuck in a job that has ended", job_id=self.claimed.job.id)
+            log.error("worker stuck in a job that has ended", job_id=self.job_id)
             os._exit(1)

@@ -23,7 +23,7 @@ from certmatch_worker.queue.records import (
     Unreadable,
     read,
 )
-from certmatch_worker.queue.stores.base import Change, Store, StoreUnavailable
+from certmatch_worker.queue.stores.base import Blobs, Change, Store, StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.queue.stores.sqlite import SqliteStore
 from certmatch_worker.seeds import seed_for
@@ -100,28 +100,25 @@ class Jobs:
         )
 
     def cancel(self, job_id: str) -> None:
-        self._update(job_id, lambda r: None if r.job.status.is_final else self._ended(r, Status.CANCELED))
+        self._update(job_id, lambda r: None if r.job.status.is_final else self.ended(r, Status.CANCELED))
 
-    def claim_next(self, lane: Lane, models: Mapping[str, Footing]) -> JobRecord | None:
-        """Take the lane's oldest queued job that we can run. Of two workers that try, one gets it."""
-
-        def runnable(record: JobRecord) -> bool:
-            ours = record.lane == lane and record.model_name in models and record.needs <= NEEDS_MET
-            return ours and record.job.status is Status.QUEUED
+    def claim(self, job_id: str, lane: Lane, models: Mapping[str, Footing]) -> JobRecord | None:
+        """Take a queued job, if we can run it. Of two workers that try, one gets it."""
 
         def claim(record: JobRecord) -> JobRecord | None:
-            if not runnable(record):
+            if record.job.status is not Status.QUEUED or not can_run(record, lane, models):
+                return None
+            now, lease, footing = time.time(), self.settings.lease_seconds, models[record.model_name]
+            # We would have to start again, so a worker that can go on from its ranges gets some time to come.
+            if record.sharing and record.sharing.footing != footing and now < record.lease_until + lease:
                 return None
             record.job.status, record.job.started_at = Status.RUNNING, _now()
-            record.lease, record.lease_until = secrets.token_hex(8), time.time() + self.settings.lease_seconds
+            record.lease, record.lease_until = secrets.token_hex(8), now + lease
             record.attempts += 1
-            record.first_footing = record.first_footing or models[record.model_name]
+            record.first_footing = record.first_footing or footing
             return record
 
-        for record in filter(runnable, self.store.unfinished()):
-            if claimed := self._update(record.job.id, claim):
-                return claimed
-        return None
+        return self._update(job_id, claim)
 
     def still_holds(self, claimed: JobRecord) -> bool:
         with suppress(Unreadable):
@@ -131,10 +128,11 @@ class Jobs:
 
     def renew(self, claimed: JobRecord, done: int) -> bool:
         def extend(record: JobRecord) -> JobRecord:
-            record.job.progress.done, record.lease_until = done, time.time() + self.settings.lease_seconds
+            record.lease_until = time.time() + self.settings.lease_seconds
+            record.job.progress.done = record.sharing.done if record.sharing else done
             return record
 
-        return self.store.update(claimed.job.id, _if_held(claimed, extend)) is not None
+        return self.store.update(claimed.job.id, if_held(claimed, extend)) is not None
 
     def succeed(self, claimed: JobRecord, result: Result) -> None:
         certificate, payload = result.certificate, result.model_dump_json().encode()
@@ -142,14 +140,14 @@ class Jobs:
 
         def end(record: JobRecord) -> JobRecord:
             record.job.progress.done = record.job.progress.total = done
-            return self._ended(record, Status.SUCCEEDED)
+            return self.ended(record, Status.SUCCEEDED)
 
-        if self._update(claimed.job.id, _if_held(claimed, end), payload) and certificate:
+        if self._update(claimed.job.id, if_held(claimed, end), {"result": payload}) and certificate:
             self._count({f"samples:{claimed.lane}": done, "abstentions": int(not certificate.certified)})
 
     def fail(self, claimed: JobRecord, error: str) -> None:
         self._update(
-            claimed.job.id, _if_held(claimed, lambda record: self._ended(record, Status.FAILED, error))
+            claimed.job.id, if_held(claimed, lambda record: self.ended(record, Status.FAILED, error))
         )
 
     def hand_back(self, claimed: JobRecord, needs: Set[str] = frozenset()) -> None:
@@ -159,9 +157,9 @@ class Jobs:
             if needs:
                 record.add_needs({*needs})
                 record.first_footing = None  # nothing ran
-            return _requeued(record, record.attempts - 1)
+            return _requeued(record, max(record.attempts - 1, 0))
 
-        self._update(claimed.job.id, _if_held(claimed, requeue))
+        self._update(claimed.job.id, if_held(claimed, requeue))
 
     def recover(self) -> None:
         """Requeue or fail jobs whose worker went silent, and fail those past their deadline."""
@@ -172,7 +170,7 @@ class Jobs:
     def give_up_on(self, job_id: str, cause: str) -> None:
         """Fail a queued job that no worker will take."""
         self._update(
-            job_id, lambda r: self._ended(r, Status.FAILED, cause) if r.job.status is Status.QUEUED else None
+            job_id, lambda r: self.ended(r, Status.FAILED, cause) if r.job.status is Status.QUEUED else None
         )
 
     def remove_expired(self) -> None:
@@ -184,26 +182,28 @@ class Jobs:
             return None
         deadline = self.settings.deadline_seconds
         # Time for which the whole service was down is not the job's.
-        if min(time.time(), record.lease_until) > record.job.started_at.timestamp() + deadline:
-            return self._ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
+        if record.seconds_run(min(time.time(), record.lease_until)) > deadline:
+            return self.ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
         if time.time() < record.lease_until:
             return None
         if record.attempts >= self.settings.max_attempts:
-            cause = (
-                f"the worker died in each of {record.attempts} tries at this job, perhaps for lack of memory"
-            )
-            return self._ended(record, Status.FAILED, cause)
+            return self.ended(record, Status.FAILED, death_notice(record.attempts))
         return _requeued(record, record.attempts)
 
-    def _ended(self, record: JobRecord, status: Status, error: str | None = None) -> JobRecord:
+    def ended(self, record: JobRecord, status: Status, error: str | None = None) -> JobRecord:
         record.job.status, record.job.error, record.job.finished_at = status, error, _now()
         record.lease, record.expires_at = None, time.time() + self.settings.retention_seconds
+        record.sharing = None
         return record
 
-    def _update(self, job_id: str, change: Change, result: bytes | None = None) -> JobRecord | None:
-        """A change of status, with its log line and its counters."""
-        if (record := self.store.update(job_id, change, result)) is None:
-            return None
+    def _update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
+        """A change of status."""
+        if record := self.store.update(job_id, change, blobs):
+            self.note_status(record)
+        return record
+
+    def note_status(self, record: JobRecord) -> None:
+        """In the log and the counters."""
         job = record.job
         log.info(f"job {job.status}", job_id=job.id, attempt=record.attempts, error=job.error)
         amounts: dict[str, float] = {f"jobs:{job.status}": 1} if job.status.is_final else {}
@@ -212,7 +212,6 @@ class Jobs:
             bucket = next(limit for limit in DURATION_BUCKETS if seconds <= limit)
             amounts |= {f"seconds:{record.lane}": seconds, f"bucket:{record.lane}:{bucket}": 1}
         self._count(amounts)
-        return record
 
     def _count(self, amounts: dict[str, float]) -> None:
         if amounts:
@@ -224,12 +223,23 @@ def lane_of(request: JobRequest) -> Lane:
     return request.noise.on if request.samples else "keypoints"
 
 
-def _if_held(claimed: JobRecord, change: Change) -> Change:
+def can_run(record: JobRecord, lane: Lane, models: Mapping[str, Footing]) -> bool:
+    return record.lane == lane and record.model_name in models and record.needs <= NEEDS_MET
+
+
+def death_notice(tries: int) -> str:
+    return f"the worker died in each of {tries} tries at this job, perhaps for lack of memory"
+
+
+def if_held(claimed: JobRecord, change: Change) -> Change:
     return lambda record: change(record) if record.lease == claimed.lease else None
 
 
 def _requeued(record: JobRecord, attempts: int) -> JobRecord:
-    record.job.status, record.job.started_at, record.job.progress.done = Status.QUEUED, None, 0
+    if sharing := record.sharing:
+        sharing.seconds, sharing.since = record.seconds_run(min(time.time(), record.lease_until)), None
+    record.job.status, record.job.started_at = Status.QUEUED, None
+    record.job.progress.done = sharing.done if sharing else 0
     record.lease, record.attempts = None, attempts
     return record
 

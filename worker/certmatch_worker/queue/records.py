@@ -37,6 +37,35 @@ class StoredJob(Job):
     progress: StoredProgress
 
 
+class Loan(BaseModel):
+    """A range of samples that is out with a worker."""
+
+    start: int
+    stop: int
+    borrower: str = ""
+    until: float = 0
+    tries: int = 0
+
+
+class Sharing(BaseModel):
+    """Of a long job, whose ranges any worker with the same footing and fingerprint may take."""
+
+    model_config = KEEP_UNKNOWN_FIELDS
+
+    lease: str | None  # under which it was last opened to them
+    footing: Footing
+    fingerprint: list[float] | None = None  # None until there is a tally
+    lent: int = 0  # the first sample that was never lent
+    done: int = 0
+    loans: list[Loan] = []
+    seconds: float = 0  # for which any range was out, up to `since`
+    since: float | None = None  # None while none is
+
+    def keep_time(self, now: float) -> None:
+        self.seconds += max(now - (self.since or now), 0)
+        self.since = now if self.loans else None
+
+
 class JobRecord(BaseModel):
     """A job, less its request and result, which are large and stored beside it. Times are Unix seconds."""
 
@@ -55,6 +84,19 @@ class JobRecord(BaseModel):
     lease_until: float = 0
     expires_at: float | None = None
     first_footing: Footing | None = None
+    sharing: Sharing | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether workers may join it now."""
+        return self.lease is not None and self.sharing is not None and self.sharing.lease == self.lease
+
+    def seconds_run(self, now: float) -> float:
+        """What counts against the deadline: not the time for which a long job lets others go first."""
+        before = self.sharing.seconds if self.sharing else 0
+        if self.sharing and self.is_shared:
+            return before + max(now - (self.sharing.since or now), 0)
+        return before + (now - self.job.started_at.timestamp() if self.job.started_at else 0)
 
     @property
     def position(self) -> str:

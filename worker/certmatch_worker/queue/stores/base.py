@@ -16,6 +16,9 @@ Admit = Callable[[int, int], None]
 Change = Callable[[JobRecord], JobRecord | None]
 """Returns the changed record, or None to leave it. It may be called more than once."""
 
+BlobKind = Literal["request", "result", "tally"]
+Blobs = dict[BlobKind, bytes]
+
 
 class Store(Protocol):
     """Each method is atomic, and raises StoreUnavailable when the store cannot be reached.
@@ -27,8 +30,9 @@ class Store(Protocol):
     def insert(self, record: JobRecord, request: bytes, admit: Admit) -> JobRecord:
         """Returns the earlier record instead if the owner has used this idempotency key."""
 
-    def update(self, job_id: str, change: Change, result: bytes | None = None) -> JobRecord | None:
-        """Returns the new record, or None if there was no change; `result` is stored with a change."""
+    def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
+        """Returns the new record, or None if there was no change. `blobs` are stored with a change, which may
+        itself read blobs and fill these in. A job that ends loses its tally."""
 
     def delete(self, job_id: str) -> None: ...
 
@@ -39,7 +43,7 @@ class Store(Protocol):
 
     def by_idempotency_key(self, owner: str, key: str) -> JobRecord | None: ...
 
-    def blob(self, job_id: str, kind: Literal["request", "result"]) -> bytes | None: ...
+    def blob(self, job_id: str, kind: BlobKind) -> bytes | None: ...
 
     def page(self, owner: str, before: str | None, limit: int) -> list[JobRecord]:
         """Newest first, from below the position `before`."""

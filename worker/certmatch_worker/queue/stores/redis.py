@@ -12,10 +12,10 @@ from redis.retry import Retry
 
 from certmatch_worker.queue.compatibility import FIRST_RECORD, beyond, merged
 from certmatch_worker.queue.records import JobRecord, Unreadable, WorkerRecord, position, read, readable
-from certmatch_worker.queue.stores.base import Admit, Change, StoreUnavailable
+from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreUnavailable
 
 TIMEOUT_SECONDS = 2
-# They expire on their own, since a process of release 0.1 that deletes a job does not know of them.
+# These and tallies expire on their own, since a process of release 0.1 deletes a job without them.
 ADDITIONS_SECONDS = 30 * 24 * 3600
 UNFINISHED, EXPIRY, BYTES, WORKERS, COUNTERS = (
     f"certmatch:{name}" for name in ("unfinished", "expiry", "bytes", "workers", "counters")
@@ -79,15 +79,17 @@ class RedisStore:
         # Every insert changes BYTES, so watching it puts inserts in a line.
         return self.client.transaction(attempt, BYTES)
 
-    def update(self, job_id: str, change: Change, result: bytes | None = None) -> JobRecord | None:
+    def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
         def attempt(pipe: Any) -> JobRecord | None:
             old = next(iter(self._records([job_id])), None)
             if old is None or (record := change(old.model_copy(deep=True))) is None:
                 return None
             pipe.multi()
             self._write(pipe, record, record.size - old.size)
-            if result is not None:
-                pipe.set(_key("result", job_id), result)
+            for kind, content in (blobs or {}).items():
+                pipe.set(_key(kind, job_id), content, ex=ADDITIONS_SECONDS if kind == "tally" else None)
+            if record.expires_at is not None:
+                pipe.delete(_key("tally", job_id))
             return record
 
         return self.client.transaction(attempt, _key("job", job_id))
@@ -100,7 +102,7 @@ class RedisStore:
                 entry = None  # gone, or so damaged that its entries elsewhere stay, and lead nowhere
             size = entry.size if entry else self.client.strlen(_key("request", job_id))
             pipe.multi()
-            pipe.delete(*(_key(kind, job_id) for kind in ("job", "additions", "request", "result")))
+            pipe.delete(*(_key(kind, job_id) for kind in ("job", "additions", "request", "result", "tally")))
             pipe.zrem(UNFINISHED, job_id)
             pipe.zrem(EXPIRY, job_id)
             pipe.decrby(BYTES, size)

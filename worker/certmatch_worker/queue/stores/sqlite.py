@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from certmatch_worker.queue.records import JobRecord, WorkerRecord, read, readable
-from certmatch_worker.queue.stores.base import Admit, Change, StoreUnavailable
+from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreUnavailable
 
+FILE_NAME = "jobs.sqlite3"
 SCHEMA = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
@@ -28,7 +29,7 @@ TEXT = "CAST(record AS BLOB)"  # as bytes, since text that is not UTF-8 would fa
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self.path = folder / "jobs.sqlite3"
+        self.path = folder / FILE_NAME
         self._local = threading.local()
         self._connection().executescript(SCHEMA)
 
@@ -43,14 +44,16 @@ class SqliteStore:
             self._run("INSERT INTO blobs VALUES (?, 'request', ?)", record.job.id, request)
             return record
 
-    def update(self, job_id: str, change: Change, result: bytes | None = None) -> JobRecord | None:
+    def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
         with self._transaction():
             record = next(iter(self._records("id = ?", job_id)), None)
             if record is None or (record := change(record)) is None:
                 return None
             self._write(record)
-            if result is not None:
-                self._run("INSERT INTO blobs VALUES (?, 'result', ?)", job_id, result)
+            for kind, content in (blobs or {}).items():
+                self._run("REPLACE INTO blobs VALUES (?, ?, ?)", job_id, kind, content)
+            if record.expires_at is not None:
+                self._run("DELETE FROM blobs WHERE id = ? AND kind = 'tally'", job_id)
             return record
 
     def delete(self, job_id: str) -> None:

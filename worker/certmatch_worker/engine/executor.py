@@ -1,0 +1,59 @@
+"""The engine as a worker's queue sees it."""
+
+from dataclasses import astuple
+
+import torch
+
+from certmatch.request import JobRequest
+from certmatch_worker.engine.decoding import Decoded, decode
+from certmatch_worker.engine.provenance import VERSION
+from certmatch_worker.engine.run_job import Run
+from certmatch_worker.engine.shelf import Shelf
+
+SAMPLES_A_THREAD_SECOND = 20_000  # of the quickest models, on ten points
+READ_AHEAD_ON_A_GPU = 2  # on a CPU, decoding would only take a core from the job that runs
+
+
+class Engine:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf, self.settings, self.device = shelf, shelf.settings, torch.device(shelf.loader.device)
+        is_gpu = self.device.type == "cuda"
+        self.device_kind = torch.cuda.get_device_name(self.device) if is_gpu else self.device.type
+        asked = self.settings.read_ahead
+        self.read_ahead = READ_AHEAD_ON_A_GPU * is_gpu if asked is None else asked
+
+    def footings(self) -> dict[str, dict[str, str | None]]:
+        return {
+            name: {
+                "the model's weights": (loaded.choices[0] if loaded.choices else loaded).model.weights_hash,
+                "its backbone": loaded.backbone.file_hash if loaded.backbone else None,
+                "its default noise": str(astuple(loaded.model.description.noise)),
+                "its precision": loaded.backbone.precision if loaded.backbone else None,
+                "the plug-in": self.shelf.entries[name].plug_in,
+                "the kind of device": self.device_kind,
+                "the release": VERSION,
+            }
+            for name, loaded in self.shelf.loaded.copy().items()
+        }
+
+    def decode(self, request: JobRequest) -> Decoded:
+        return decode(request, self.shelf.loaded[request.model or ""])
+
+    def is_plainly_long(self, request: JobRequest) -> bool:
+        is_many = request.samples > SAMPLES_A_THREAD_SECOND * torch.get_num_threads()
+        return (
+            is_many and self.device.type == "cpu" and not (request.target_radius or request.lacks_keypoints)
+        )
+
+    def start(self, decoded: Decoded) -> Run:
+        return Run(decoded, self.shelf.loaded[decoded.request.model or ""], self.settings)
+
+    def device_works(self) -> bool:
+        return device_works(str(self.device))
+
+
+def device_works(device: str) -> bool:
+    try:
+        return bool(torch.ones(1, device=device).item())
+    except (RuntimeError, AssertionError):  # the second is from a torch without CUDA
+        return False
