@@ -48,6 +48,12 @@ def build_parser() -> ArgumentParser:
     )
     worker.add_argument("--check", action="store_true", help="only check that a worker on this host is ready")
 
+    command(
+        "doctor",
+        "Check the device, weights, store and workers, and say what is wrong.",
+        "Exit code 1 if anything is.",
+    )
+
     download = command("download", "Fetch backbones ahead of time, for a host that is offline.")
     download.add_argument(
         "--backbone", action="append", metavar="NAME", help="default: those of the configured models"

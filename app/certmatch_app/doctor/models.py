@@ -1,0 +1,76 @@
+"""Whether each model loads, and whether the chosen device certifies the example as a plain CPU does."""
+
+import time
+from pathlib import Path
+
+from certmatch.result import Result
+from certmatch.sides import build_request
+from certmatch_app.doctor.findings import Finding, Findings, fault
+from certmatch_models.catalogue.entries import OBJECT_MODEL
+from certmatch_worker.engine.executor import device_works
+from certmatch_worker.engine.run_job import run_job
+from certmatch_worker.engine.shelf import ModelFailed, Shelf
+from certmatch_worker.queue.records import summary
+from certmatch_worker.settings import Settings
+
+EXAMPLE = Path(__file__).parents[1] / "web/example"
+# Wider than the default, so that some samples fail and the counts can differ. Both runs draw the same noise.
+SIGMA, MOST_DIFFERENCE = 12, 0.03
+
+
+def check_models(settings: Settings) -> Findings:
+    shelf = Shelf(settings, warms_up=True)
+    if not device_works(shelf.loader.device):
+        yield Finding("Not loaded, for lack of the device.")
+        return
+    for name in shelf.entries:
+        try:
+            loaded = shelf.load(name)
+        except ModelFailed:
+            continue
+        weights = (
+            f"weights {loaded.model.weights_hash[:12]}"
+            if loaded.model.weights_hash
+            else "no weights of its own"
+        )
+        backbone = f", on {loaded.backbone.name} in {loaded.backbone.precision}" if loaded.backbone else ""
+        yield Finding(f"{name}: {weights}{backbone}")
+    if failed := shelf.offered().failed:
+        yield fault(summary(failed))
+    if settings.default_model not in shelf.entries:
+        yield fault(f"CERTMATCH_DEFAULT_MODEL is {settings.default_model}, and no model has that name.")
+    if OBJECT_MODEL in shelf.loaded:
+        yield from _check_example(shelf)
+
+
+def _check_example(shelf: Shelf) -> Findings:
+    started = time.perf_counter()
+    usual = _example(shelf)
+    seconds, certified = time.perf_counter() - started, sum(bool(match.certified) for match in usual.matches)
+    outcome = f"The example: {certified} of {len(usual.matches)} matches certified, in {seconds:.2f} s."
+    yield Finding(outcome) if certified else fault(f"{outcome} With the shipped otgm, all of them are.")
+
+    plain = Shelf(shelf.settings.model_copy(update={"device": "cpu", "precision": "float32"}))
+    ours, theirs = _example(shelf, sigma=SIGMA), _example(plain, sigma=SIGMA)
+    difference = disagreement(ours, theirs)
+    if difference <= MOST_DIFFERENCE:
+        yield Finding(f"Against the CPU in float32: the same matches, and counts within {difference:.1%}.")
+    else:
+        yield fault(
+            f"The example's result on {ours.provenance.device} differs from the CPU's in float32, so do "
+            "not rely on its certificates. Try CERTMATCH_PRECISION=float32, and then CERTMATCH_DEVICE=cpu."
+        )
+
+
+def disagreement(ours: Result, theirs: Result) -> float:
+    """The greatest difference of a match's count, as a share of the samples; 1 if the matches differ."""
+    first, second = ({(one.a, one.b): one.count or 0 for one in result.matches} for result in (ours, theirs))
+    if first.keys() != second.keys() or not (first and ours.certificate):
+        return 1
+    return max(abs(first[pair] - second[pair]) for pair in first) / ours.certificate.samples
+
+
+def _example(shelf: Shelf, **noise: float) -> Result:
+    files = [EXAMPLE / name for name in ("left.jpg", "left.json", "right.jpg", "right.json")]
+    request = build_request(files[0], files[1], files[2], files[3], seed=0, noise=noise)
+    return run_job(request, shelf.load(OBJECT_MODEL), shelf.settings)
