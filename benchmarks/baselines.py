@@ -12,7 +12,7 @@ from torch import Tensor
 from certmatch_models.matchers.network import Graph
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.otgm.network import Otgm
-from certmatch_models.matchers.transport import GromovCost, distances, transport
+from certmatch_models.matchers.transport import distances
 
 EPSILON, STRUCTURE_SHARE = 0.2, 0.2
 warnings.filterwarnings("ignore", module="ot")  # a fixed step count is, to POT, a failure to converge
@@ -35,16 +35,6 @@ class PotBatched(Otgm):
         return ot.solve_gromov_batch(
             *sides, EPSILON, symmetric=True, M=node_cost, alpha=STRUCTURE_SHARE, **steps
         ).plan.log()
-
-
-class OursOnPotsProblem(Otgm):
-    def _transport(self, a: Graph, b: Graph, node_cost: Tensor, *unused: object) -> Tensor:
-        layout = GromovCost(distances(a.points)[..., None], distances(b.points)[..., None])
-
-        def cost_at(step: int, plan: Tensor) -> Tensor:
-            return node_cost.lerp(2 * layout(plan), STRUCTURE_SHARE) / EPSILON
-
-        return transport(cost_at, node_cost, self.settings.transport_steps, self.settings.sweeps)
 
 
 def with_transport(matcher: NetworkMatcher, kind: type[Otgm]) -> NetworkMatcher:

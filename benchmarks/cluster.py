@@ -108,5 +108,8 @@ class Cluster:
     def wait_ready(self) -> None:
         wait_until(lambda: self.http.get("/readyz").is_success, 600)
 
+    def wait_for_workers(self, count: int) -> None:
+        wait_until(lambda: f"certmatch_workers_ready {count}" in self.http.get("/metrics").text)
+
     def log(self) -> str:
         return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import own_model
+from benchmarks.bench import with_new_images
 from benchmarks.data import animal_warps, dataset, unseen_sets, willow_sample
 from benchmarks.matchers import certified_columns, certifier_named, named, noise_of, released
 from benchmarks.report import header, print_hardware, row, seconds
-from benchmarks.speed import with_new_images
 from certmatch.request import Options
 from certmatch_models.catalogue.trust import DEFAULT_MIN_CONFIDENCE
 from certmatch_models.datasets.instances import Pair

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
 from benchmarks.data import DATA
+from benchmarks.release import Release
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
 from certmatch_models.features.view import View
@@ -16,7 +17,7 @@ from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
 from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing
-from tests.releases.release import CHECKPOINTS, RELEASED_PLUG_INS, Release
+from tests.releases.release import CHECKPOINTS, RELEASED_PLUG_INS
 
 
 def pytest_configure():

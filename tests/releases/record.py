@@ -12,9 +12,10 @@ import redis
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE, Cluster, wait_until
+from benchmarks.release import RECORDED, Release
 from certmatch import Client
 from tests.helpers import LEFT, POINTS_A, SOLVERS
-from tests.releases.release import RECORDED, RELEASED_PLUG_INS, Release, recorded_requests
+from tests.releases.release import RELEASED_PLUG_INS, recorded_requests
 
 CENTURY = 100 * 365 * 24 * 3600
 

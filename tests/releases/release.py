@@ -1,53 +1,28 @@
-"""A past release: its own code, from its wheel, and what it recorded."""
+"""What a past release recorded."""
 
 import json
 import lzma
 import runpy
-import subprocess
-import sys
-import zipfile
-from pathlib import Path
-from textwrap import dedent
 
-from benchmarks.cluster import COMMAND, EXAMPLE_FILES
+from benchmarks.cluster import EXAMPLE_FILES
+from benchmarks.release import RECORDED
 from certmatch import Result
 from certmatch.sides import build_request
 from certmatch_models.certify.noise import Stream
 
-RECORDED = Path(__file__).parent / "0.1.0"
-(WHEEL,) = RECORDED.glob("*.whl")
 CHECKPOINTS = {path.stem: path for path in sorted((RECORDED / "checkpoints").iterdir())}
 RELEASED_PLUG_INS = {name: f"released_plug_ins:{name}" for name in ("nearest", "ByHeight", "Slow", "raising")}
 LEFT, POINTS_A, RIGHT, POINTS_B = EXAMPLE_FILES
 
 
-class Release:
-    def __init__(self, folder):
-        self.folder = folder
-        with zipfile.ZipFile(WHEEL) as wheel:
-            wheel.extractall(folder)
-        self.python = ["env", f"PYTHONPATH={folder}:{RECORDED}", sys.executable, "-P"]
-        self.command = [*self.python, "-c", "import sys, app.cli; sys.exit(app.cli.main())"]
+def lend_noise(release, monkeypatch):
+    """This process draws the release's numbers for a seed."""
+    released = runpy.run_path(release.folder / "models/certify/noise.py")["Stream"]
 
-    def run(self, code, *arguments):
-        """What that code prints, read as JSON."""
-        return json.loads(subprocess.check_output([*self.python, "-c", dedent(code), *map(str, arguments)]))
+    def take(ours, start, stop):
+        return released(ours.seed, ours.stage, ours.side, ours.shape).take(start, stop).to(ours.dtype)
 
-    def lend_noise(self, monkeypatch):
-        """This process draws the release's numbers for a seed."""
-        released = runpy.run_path(self.folder / "models/certify/noise.py")["Stream"]
-
-        def take(ours, start, stop):
-            return released(ours.seed, ours.stage, ours.side, ours.shape).take(start, stop).to(ours.dtype)
-
-        monkeypatch.setattr(Stream, "take", take)
-
-    def take_over(self, cluster, *names):
-        """Those processes of the cluster will run the release's code."""
-        for name in names:
-            program, *arguments = cluster.commands[name]
-            assert program == COMMAND
-            cluster.commands[name] = self.command + arguments
+    monkeypatch.setattr(Stream, "take", take)
 
 
 def as_released(result):

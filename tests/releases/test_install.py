@@ -14,8 +14,8 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
+from benchmarks.release import RECORDED, WHEEL
 from tests.helpers import TRUTH, ended, submit
-from tests.releases.release import RECORDED, WHEEL
 
 FILES = [str(path) for path in EXAMPLE_FILES]
 OLD_IMPORTS = "import models.matcher, models.pairwise, models.default_noise"

@@ -10,7 +10,7 @@ from certmatch_app.cli import batch, main
 from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
 from certmatch_worker.engine.in_process import InProcess
 from tests.releases.record import results_of
-from tests.releases.release import CHECKPOINTS, RECORDED, as_released, recorded, recorded_requests
+from tests.releases.release import CHECKPOINTS, RECORDED, as_released, lend_noise, recorded, recorded_requests
 
 
 def comparable(result):
@@ -22,7 +22,7 @@ def comparable(result):
 
 
 def test_every_recorded_result_is_the_same_from_the_same_noise(engine, release, tmp_path, monkeypatch):
-    release.lend_noise(monkeypatch)
+    lend_noise(release, monkeypatch)
     requests, expected = recorded_requests(), json.loads(recorded("results.json"))
     shipped = {path.stem: path for path in (release.folder / "models/weights").iterdir()}
     with_its_weights = InProcess(

@@ -16,6 +16,7 @@ from tests.releases.release import (
     RELEASED_PLUG_INS,
     as_read_today,
     as_released,
+    lend_noise,
     recorded,
     recorded_requests,
 )
@@ -59,7 +60,7 @@ def test_a_released_store_opens_whole_and_its_jobs_go_on(kind, request, engine, 
 def test_a_released_worker_runs_todays_jobs_and_leaves_those_that_it_cannot(
     release, redis_server, engine, tmp_path, monkeypatch
 ):
-    release.lend_noise(monkeypatch)
+    lend_noise(release, monkeypatch)
     cluster = service_with_released_plug_ins(tmp_path, 1)
     release.take_over(cluster, "worker0")
     with cluster:

@@ -1,0 +1,121 @@
+"""Real services on loopback: one job, one long job on two workers, and what a job costs the API and store."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+import redis
+
+from benchmarks.bench import Bench, each_in_turn, with_new_images
+from benchmarks.cluster import EXAMPLE_FILES, Cluster
+from benchmarks.release import Release
+from benchmarks.report import header, median_seconds, row, seconds
+from certmatch import Client
+from certmatch.request import JobRequest
+from certmatch.sides import build_request
+from certmatch_worker.engine.run_job import run_job
+
+ROUNDS, CALLERS = 31, 8
+
+
+@contextmanager
+def service(workers: int, release: Release | None = None, **settings: Any) -> Iterator[Cluster]:
+    with TemporaryDirectory() as folder:
+        cluster = Cluster(Path(folder), workers, **{"device": "cpu"} | settings)
+        if release:
+            release.take_over(cluster, *cluster.commands.keys() - {"redis"})
+        with cluster:
+            cluster.wait_for_workers(max(workers, 1))
+            yield cluster
+
+
+def one_job(bench: Bench, release: Release) -> None:
+    columns = [_one_job(bench, release, workers) for workers in (0, 1)]
+    header("one job", "embedded", "Celery")
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
+
+
+def _one_job(bench: Bench, release: Release, workers: int) -> dict[str, str]:
+    with service(workers) as ours, service(workers, release) as theirs:
+        run, known = Client(ours.url).run, with_new_images(0)
+        stock, new, released, half_new = median_seconds(
+            bench.stock_forward_pass(),
+            each_in_turn(run, ROUNDS),
+            each_in_turn(Client(theirs.url).run, ROUNDS),
+            each_in_turn(run, ROUNDS, sides=1),
+            rounds=ROUNDS,
+        )
+        remote, local = median_seconds(
+            partial(run, known), partial(run_job, known, bench.loaded, bench.shelf.settings), rounds=ROUNDS
+        )
+    return {
+        "over HTTP, with new images": f"{new * 1000:.0f} ms",
+        "against the stock backbone on two such crops": f"{new / stock:.2f} × {stock * 1000:.0f} ms",
+        "against release 0.1, whose crops are smaller": f"{new / released:.2f} × {released * 1000:.0f} ms",
+        "with one image already seen": f"{half_new * 1000:.0f} ms",
+        "queue and HTTP alone": f"{(remote - local) * 1000:.0f} ms",
+    }
+
+
+def two_workers() -> None:
+    long_job, short_job = with_new_images(0, samples=100_000), with_new_images(0)
+    with service(1, threads=1) as one, service(2, threads=1) as two:
+        clients, results = [Client(one.url), Client(two.url)], []
+
+        def run(client: Client) -> None:
+            results.append(client.run(long_job))
+
+        alone, shared = median_seconds(*(partial(run, client) for client in clients))
+        many = [_seconds_for(client, [with_new_images() for _ in range(40)]) for client in clients]
+        (idle,) = median_seconds(partial(clients[0].run, short_job))
+        clients[0].submit(*EXAMPLE_FILES, samples=1_000_000)
+        clients[0].run(short_job)  # which waits for the long job's features
+        waits = [seconds(partial(clients[0].run, short_job)) - idle for _ in range(20)]
+    header("one-thread Celery workers", "one", "two", "")
+    row("100,000 samples", f"{alone:.2f} s", f"{shared:.2f} s", f"{alone / shared:.2f} × faster")
+    row(
+        f"different results among those {len(results)} runs",
+        "",
+        "",
+        len({one.model_dump_json() for one in results}),
+    )
+    row("40 jobs", f"{many[0]:.1f} s", f"{many[1]:.1f} s", f"{many[0] / many[1]:.2f} × faster")
+    row("a short job's longest wait behind a long one", f"{max(waits):.2f} s", "", "")
+
+
+def jobs_a_second(device: str, count: int) -> float:
+    with service(1, device=device) as cluster:
+        client = Client(cluster.url)
+        _seconds_for(client, [with_new_images() for _ in range(CALLERS)])
+        return count / _seconds_for(client, [with_new_images() for _ in range(count)])
+
+
+def cost_of_a_job(count: int = 300) -> None:
+    """Of the example's two JPEG files, which several callers post and wait for."""
+    with service(1) as cluster:
+        client, store = Client(cluster.url), redis.Redis.from_url(cluster.redis_url)
+        processes = [psutil.Process(cluster.processes[name].pid) for name in ("api", "redis")]
+
+        def spent() -> list[float]:
+            memory: Any = store.info("memory")
+            return [*(sum(one.cpu_times()[:2]) for one in processes), memory["used_memory"]]
+
+        client.run(request := build_request(*EXAMPLE_FILES))
+        before = spent()
+        _seconds_for(client, [request] * count)
+        api, server, size = ((now - then) / count for now, then in zip(spent(), before, strict=True))
+    header("a job with the example's files costs", "")
+    row("the API, in processor time", f"{api * 1000:.1f} ms")
+    row("Redis, in processor time", f"{server * 1000:.1f} ms")
+    row("Redis, in memory", f"{size / 2**20:.2f} MB")
+
+
+def _seconds_for(client: Client, requests: list[JobRequest]) -> float:
+    with ThreadPoolExecutor(CALLERS) as callers:
+        return seconds(lambda: list(callers.map(client.run, requests)))
