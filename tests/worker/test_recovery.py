@@ -9,16 +9,16 @@ from benchmarks.cluster import Cluster, wait_until
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
-from tests.helpers import PLUG_INS_ONLY, body, ended, in_process, request_for, submit, under_way
+from tests.helpers import PLUG_INS_ONLY, body, ended, in_process, job_when, request_for, submit, under_way
 
-JOB = {"model": "slow", "samples": 1500, "noise": {"sigma": 2}}
+JOB = {"model": "slow", "samples": 2000, "noise": {"sigma": 2}}
 QUICK = {"model": "slow", "samples": 0}
 
 
 @pytest.fixture(scope="module")
 def undisturbed(engine):
     result = in_process(engine, **JOB)
-    assert 0 < result["certificate"]["count"] < 1500
+    assert 0 < result["certificate"]["count"] < 2000
     return result
 
 
@@ -40,12 +40,12 @@ def record(cluster, location):
     return Jobs(settings).store.get(location.rpartition("/")[2])
 
 
-def test_a_killed_child_is_replaced_and_the_job_repeats(cluster, undisturbed):
+def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     for child in cluster.children(parent_of_the_runner(cluster)):
         child.kill()
+    assert job_when(cluster, location, lambda job: job["status"] == "queued")["progress"]["done"] > 0
     assert ended(cluster, location)["result"] == undisturbed
-    assert record(cluster, location).attempts == 2
 
 
 def test_every_process_may_be_killed(cluster, undisturbed):
@@ -60,15 +60,15 @@ def test_every_process_may_be_killed(cluster, undisturbed):
         assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
 
 
-def test_sigterm_finishes_or_hands_back_without_costing_a_try(cluster, undisturbed):
+def test_sigterm_hands_a_long_job_back_with_its_ranges(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     name = parent_of_the_runner(cluster)
     cluster.processes[name].send_signal(signal.SIGTERM)
     cluster.processes[name].wait(60)
-    assert record(cluster, location).job.status in ("queued", "succeeded")
+    left = record(cluster, location)
+    assert (left.job.status, left.attempts, left.job.progress.done > 0) == ("queued", 0, True)
     cluster.start(name)
     assert ended(cluster, location)["result"] == undisturbed
-    assert record(cluster, location).attempts == 1
 
 
 @pytest.mark.slow

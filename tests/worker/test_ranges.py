@@ -1,0 +1,276 @@
+"""One job on many workers. Most tests step the workers by hand, over a real store."""
+
+import random
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from benchmarks.cluster import Cluster, wait_until
+from certmatch_worker.engine import sampling, steps
+from certmatch_worker.engine.run_job import Run
+from certmatch_worker.queue import held_job
+from certmatch_worker.queue.ranges import Ranges
+from certmatch_worker.queue.runner import MOST_LONG_JOBS, Runner
+from tests.helpers import (
+    PLUG_INS_ONLY,
+    ended,
+    executor_for,
+    in_process,
+    job_when,
+    request_for,
+    submit,
+    under_way,
+)
+
+LONG = {"model": "slow", "samples": 400, "selection_samples": 60, "noise": {"sigma": 2}}
+STOPS_EARLY = LONG | {"samples": 5000, "noise": {"sigma": 0.5}, "target_radius": 0.6}
+SHORT = {"model": "slow", "samples": 0}
+
+
+@pytest.fixture(autouse=True)
+def _short_ranges(monkeypatch, taken):
+    """By a clock on which a sample takes a millisecond, however busy the machine is."""
+    monkeypatch.setattr(sampling, "time", SimpleNamespace(perf_counter=lambda: len(taken) / 1000))
+    monkeypatch.setattr(sampling, "RANGE_SECONDS", 0.02)
+    monkeypatch.setattr(sampling, "LEAST_SECONDS", 0.005)
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """The numbers of all samples that any worker draws."""
+    numbers, take = [], steps.take
+
+    def noted(plan, tally, samples, on_batch):
+        numbers.extend(samples)
+        return take(plan, tally, samples, on_batch)
+
+    monkeypatch.setattr(steps, "take", noted)
+    return numbers
+
+
+@pytest.fixture
+def worker(jobs, engine):
+    made = []
+
+    def make(**footing):
+        made.append(Runner(jobs, "keypoints", executor_for(engine, "slow", **footing), f"worker{len(made)}"))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.run_until_idle(lambda: True)
+
+
+def queue(jobs, **options):
+    return jobs.submit(request_for(**options), "me").job.id
+
+
+def job_of(jobs, job_id):
+    return jobs.with_result(jobs.store.get(job_id))
+
+
+def result_of(jobs, job_id):
+    return job_of(jobs, job_id).result.model_dump(mode="json")
+
+
+def step(runner, times):
+    for _ in range(times):
+        assert runner.run_next()
+
+
+def joined(jobs, engine, options, count):
+    """A claimed job, and that many workers' parts in it."""
+    executor, job_id = executor_for(engine, "slow"), queue(jobs, **options)
+    held, parts = jobs.claim(job_id, "keypoints", executor.footings()), []
+    for _ in range(count):
+        run = executor.start(executor.decode(jobs.request(job_id)))
+        ranges = Ranges(jobs, held, executor.footings()["slow"])
+        assert ranges.join(run.fingerprint(), run.sampling.first_tally(), 0)
+        parts.append((ranges, run))
+    return job_id, parts
+
+
+@pytest.mark.parametrize("options", [LONG, STOPS_EARLY], ids=["all samples", "early stop"])
+def test_ranges_delivered_in_any_order_and_twice_give_the_one_certificate(jobs, engine, options):
+    expected, (_, parts), rng = (
+        in_process(engine, **options),
+        joined(jobs, engine, options, 4),
+        random.Random(0),
+    )
+    assert (expected["certificate"]["samples"] < options["samples"]) == (options is STOPS_EARLY)
+    out, delivered = {}, []
+    while True:
+        ranges, run = rng.choice(parts)
+        if ranges in out:
+            delivered.append(out.pop(ranges))
+            for samples, piece in (delivered[-1], rng.choice(delivered)):
+                ranges.deliver(run.sampling, samples, piece)
+        elif borrowed := ranges.borrow(run.sampling):
+            tally, samples = borrowed
+            if not samples:
+                break
+            out[ranges] = samples, run.sampling.take(tally, samples)
+    starts = [samples.start for samples, _ in delivered]
+    assert starts != sorted(starts)
+    assert run.result(tally).model_dump(mode="json") == expected
+
+
+def test_workers_draw_each_sample_once_and_progress_covers_them_all(jobs, engine, worker, taken):
+    job_id, workers, shares = queue(jobs, **LONG), [worker(), worker(), worker()], [0, 0, 0]
+    while not (job := job_of(jobs, job_id)).result:
+        assert job.progress.done == len(taken)
+        for index, one in enumerate(workers):
+            before = len(taken)
+            one.run_next()
+            shares[index] += len(taken) - before
+    assert sorted(taken) == list(range(460))
+    assert min(shares) > 50
+    assert result_of(jobs, job_id) == in_process(engine, **LONG)
+
+
+def test_a_worker_that_dies_costs_only_its_range(jobs, engine, worker, taken):
+    jobs.settings.lease_seconds = 0.7
+    job_id, ((ranges, run),) = joined(jobs, engine, LONG, 1)
+    while len(taken) < 100:
+        tally, lost = ranges.borrow(run.sampling)
+        piece = run.sampling.take(tally, lost)
+        if len(taken) < 100:
+            ranges.deliver(run.sampling, lost, piece)
+    worker().run_until_idle()
+    assert sorted(taken) == sorted([*range(460), *lost])
+    assert result_of(jobs, job_id) == in_process(engine, **LONG)
+
+
+def test_a_range_that_keeps_killing_its_worker_fails_the_job(jobs, engine):
+    jobs.settings.lease_seconds = 0
+    job_id, parts = joined(jobs, engine, LONG, 4)
+    assert [ranges.borrow(run.sampling)[1] for ranges, run in parts[:3]] == [range(1)] * 3
+    with pytest.raises(held_job.LeaseLost):
+        parts[3][0].borrow(parts[3][1].sampling)
+    assert "3 tries" in job_of(jobs, job_id).error
+
+
+def test_a_job_that_was_handed_back_keeps_its_ranges(jobs, engine, worker, taken):
+    job_id, first = queue(jobs, **LONG), worker()
+    step(first, 5)
+    first.run_until_idle(lambda: True)
+    assert (job_of(jobs, job_id).status, job_of(jobs, job_id).progress.done) == ("queued", len(taken))
+    worker().run_until_idle()
+    assert sorted(taken) == list(range(460))
+    assert result_of(jobs, job_id) == in_process(engine, **LONG)
+
+
+@pytest.mark.parametrize("end", ["cancel", "delete", "deadline"])
+def test_an_end_reaches_every_worker(jobs, worker, taken, end):
+    job_id, workers = queue(jobs, **LONG | {"samples": 100_000}), [worker(), worker()]
+    for one in workers:
+        step(one, 3)
+    if end == "deadline":
+        jobs.settings.deadline_seconds = 0.001
+        jobs.recover()
+        assert "deadline" in job_of(jobs, job_id).error
+    else:
+        (jobs.cancel if end == "cancel" else jobs.store.delete)(job_id)
+    before = len(taken)
+    for one in workers:
+        one.run_until_idle()
+    assert len(taken) == before > 0
+    assert jobs.store.blob(job_id, "tally") is None
+
+
+def test_time_spent_behind_other_jobs_is_not_held_against_the_deadline(jobs, worker):
+    job_id = queue(jobs, **LONG)
+    step(worker(), 3)
+    record = jobs.store.get(job_id)
+    assert 0 < record.seconds_run(time.time()) == record.seconds_run(time.time() + 1000)
+
+
+def test_a_short_job_goes_before_the_next_range_and_is_not_split(jobs, worker, taken, monkeypatch):
+    long_id, runner = queue(jobs, **LONG), worker()
+    step(runner, 3)
+    monkeypatch.setattr(Ranges, "join", None)
+    short_id, before = queue(jobs, **LONG | {"samples": 10, "selection_samples": 10}), len(taken)
+    step(runner, 1)
+    assert (job_of(jobs, short_id).status, taken[before:]) == ("succeeded", list(range(20)))
+    for _ in range(4):  # and no stream of them stops the long one
+        queue(jobs, **SHORT)
+        step(runner, 1)
+    assert job_of(jobs, long_id).progress.done > before
+
+
+def test_more_long_jobs_than_a_worker_holds_all_finish_and_let_a_short_one_by(jobs, engine, worker):
+    options = LONG | {"samples": 150, "selection_samples": 10}
+    long_ids, runner = [queue(jobs, **options) for _ in range(MOST_LONG_JOBS + 1)], worker()
+    step(runner, len(long_ids) + 1)
+    short_id = queue(jobs, **SHORT)
+    step(runner, 1)
+    assert job_of(jobs, short_id).status == "succeeded"
+    runner.run_until_idle()
+    assert [result_of(jobs, one) for one in long_ids] == [in_process(engine, **options)] * len(long_ids)
+
+
+def test_a_worker_with_other_weights_adds_nothing(jobs, worker, taken):
+    queue(jobs, **LONG)
+    step(worker(), 3)
+    before = len(taken)
+    assert not worker(**{"the model's weights": "other"}).run_next()
+    assert len(taken) == before
+
+
+def test_a_worker_whose_features_differ_adds_nothing(jobs, engine, worker, taken, monkeypatch):
+    job_id, first = queue(jobs, **LONG), worker()
+    step(first, 3)
+    before, fingerprint = len(taken), Run.fingerprint
+    monkeypatch.setattr(Run, "fingerprint", lambda run: [1.001 * one for one in fingerprint(run)])
+    worker().run_until_idle()
+    assert len(taken) == before
+    first.run_until_idle()
+    assert result_of(jobs, job_id) == in_process(engine, **LONG)
+
+
+def test_ranges_of_other_weights_are_dropped_when_a_job_starts_again(jobs, worker, taken):
+    jobs.settings.lease_seconds = 0.3
+    job_id, first = queue(jobs, **LONG), worker()
+    step(first, 3)
+    first.run_until_idle(lambda: True)
+    taken.clear()
+    second = worker(**{"the model's weights": "other"})
+    wait_until(lambda: second.run_until_idle() or job_of(jobs, job_id).result)
+    assert sorted(taken) == list(range(460))
+    assert "the model's weights" in result_of(jobs, job_id)["warnings"][-1]
+
+
+def test_the_next_jobs_are_decoded_while_one_runs(jobs, engine):
+    executor, decoded = executor_for(engine, "slow"), []
+    executor.read_ahead, decode = 2, executor.decode
+    executor.decode = lambda request: decoded.append(request.seed) or decode(request)
+    job_ids = [queue(jobs, **SHORT, seed=seed) for seed in range(5)]
+    runner = Runner(jobs, "keypoints", executor)
+    step(runner, 1)
+    wait_until(lambda: sorted(decoded) == [0, 1, 2], 10)
+    assert [job_of(jobs, one).status for one in job_ids] == ["succeeded"] + ["queued"] * 4
+    jobs.cancel(job_ids.pop(1))
+    runner.run_until_idle()
+    assert sorted(decoded) == [0, 1, 2, 3, 4]
+    assert [result_of(jobs, one) for one in job_ids] == [
+        in_process(engine, **SHORT, seed=seed) for seed in (0, 2, 3, 4)
+    ]
+
+
+def test_a_short_job_passes_a_long_one_on_a_real_worker(service):
+    under_way(service, location := submit(service, model="slow", samples=10**6))
+    assert ended(service, submit(service, **SHORT))["status"] == "succeeded"
+    assert service.http.post(f"{location}/cancel").json()["status"] == "canceled"
+
+
+def test_two_celery_workers_share_a_job_and_one_may_be_killed(engine, tmp_path, redis_server):
+    options = LONG | {"samples": 5000}
+    with Cluster(tmp_path, 2, **PLUG_INS_ONLY | {"lease_seconds": 2}) as cluster:
+        cluster.wait_for_workers(2)
+        location = submit(cluster, **options)
+        wait_until(lambda: cluster.log().count("long job joined") == 2)
+        job_when(cluster, location, lambda job: job["progress"]["done"] > 1000)
+        cluster.kill("worker0")
+        assert ended(cluster, location)["result"] == in_process(engine, **options)
+        assert cluster.log().count("job running") == 1
