@@ -7,6 +7,7 @@ from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch_app.doctor.findings import Finding, Findings, fault
 from certmatch_models.catalogue.entries import OBJECT_MODEL
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_worker.engine.executor import device_works
 from certmatch_worker.engine.run_job import run_job
 from certmatch_worker.engine.shelf import ModelFailed, Shelf
@@ -15,7 +16,7 @@ from certmatch_worker.settings import Settings
 
 EXAMPLE = Path(__file__).parents[1] / "web/example"
 # Wider than the default, so that some samples fail and the counts can differ. Both runs draw the same noise.
-SIGMA, MOST_DIFFERENCE = 12, 0.03
+SIGMA, MOST_DIFFERENCE = 20, 0.02
 
 
 def check_models(settings: Settings) -> Findings:
@@ -51,6 +52,8 @@ def _check_example(shelf: Shelf) -> Findings:
     yield Finding(outcome) if certified else fault(f"{outcome} With the shipped otgm, all of them are.")
 
     plain = Shelf(shelf.settings.model_copy(update={"device": "cpu", "precision": "float32"}))
+    if isinstance(matcher := plain.load(OBJECT_MODEL).matcher, NetworkMatcher):
+        matcher.may_fuse = False
     ours, theirs = _example(shelf, sigma=SIGMA), _example(plain, sigma=SIGMA)
     difference = disagreement(ours, theirs)
     if difference <= MOST_DIFFERENCE:

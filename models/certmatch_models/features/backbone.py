@@ -125,9 +125,20 @@ def load_backbone(
             kind, pretrained=True, pretrained_cfg_overlay=file, features_only=True, out_indices=spec.taps
         )
     else:
-        from transformers import Dinov2Model
+        network = _load_dinov2(folder, spec)
+    return Backbone(name, network.to(device), file_hash, cache_dir, precision)
 
-        network = Dinov2Model.from_pretrained(
+
+def _load_dinov2(folder: Path, spec: BackboneSpec) -> nn.Module:
+    from transformers import Dinov2Model
+    from transformers.utils import logging
+
+    had_bar = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()  # it would land among a worker's JSON logs
+    try:
+        return Dinov2Model.from_pretrained(
             os.fspath(folder), config=dinov2_config(spec), use_safetensors=True
         )
-    return Backbone(name, network.to(device), file_hash, cache_dir, precision)
+    finally:
+        if had_bar:
+            logging.enable_progress_bar()

@@ -114,6 +114,7 @@ class NetworkMatcher(PreparingMatcher):
         self.network = network.to(backbone.device).eval().requires_grad_(False)
         self.crop_size = sight.crop_size or backbone.spec.crop_size
         kind = PaddingAssigner if backbone.device.type == "cuda" and network.heeds_padding else Assigner
+        self.may_fuse = backbone.device.type == "cpu"
         self.assigners = {partial: kind(self.network, partial) for partial in (False, True)}
 
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedPair:
@@ -121,7 +122,7 @@ class NetworkMatcher(PreparingMatcher):
         ((turn_a, turn_b),), maps = self._see(crops, self.backbone.cached)
         seen = Seen(int(turn_a), *maps[0]), Seen(int(turn_b), *maps[1])
         network, fused = self.network, None
-        if self.backbone.device.type == "cpu" and isinstance(network, Otgm) and can_fuse(network):
+        if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
         return PreparedPair(
             self.assigners[allow_unmatched], (a, b), seen, self.confidence, network.is_quick, fused

@@ -70,7 +70,8 @@ class FusedOtgm:
     def batch_size(n: int, m: int, budget: int) -> int:
         """As many samples for each thread, and few enough that a batch takes a tenth of a second."""
         threads = torch.get_num_threads()
-        return max(budget // ((n + m) * BYTES_PER_POINT + n * m * BYTES_PER_PAIR) // threads, 1) * threads
+        each = max((n + m) * BYTES_PER_POINT + n * m * BYTES_PER_PAIR, 1)  # a blank image has no points
+        return max(budget // each // threads, 1) * threads
 
     @cached_property
     def _swapped(self) -> "FusedOtgm":
