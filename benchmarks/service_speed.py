@@ -96,8 +96,8 @@ def jobs_a_second(device: str, count: int) -> float:
         return count / _seconds_for(client, [with_new_images() for _ in range(count)])
 
 
-def cost_of_a_job(count: int = 300) -> None:
-    """Of the example's two JPEG files, which several callers post and wait for."""
+def cost_of_a_job(count: int = 200) -> None:
+    """Of the example's two JPEG files, which a caller posts and waits for."""
     with service(1) as cluster:
         client, store = Client(cluster.url), redis.Redis.from_url(cluster.redis_url)
         processes = [psutil.Process(cluster.processes[name].pid) for name in ("api", "redis")]
@@ -108,7 +108,8 @@ def cost_of_a_job(count: int = 300) -> None:
 
         client.run(request := build_request(*EXAMPLE_FILES))
         before = spent()
-        _seconds_for(client, [request] * count)
+        for _ in range(count):
+            client.run(request)
         api, server, size = ((now - then) / count for now, then in zip(spent(), before, strict=True))
     header("a job with the example's files costs", "")
     row("the API, in processor time", f"{api * 1000:.1f} ms")

@@ -30,11 +30,11 @@ def counted(stock, monkeypatch):
     return backbone, passes
 
 
-@pytest.mark.parametrize(("precision", "most_error"), [("float32", 1e-4), ("float16", 0.01), ("int8", 0.07)])
+@pytest.mark.parametrize(("precision", "most_error"), [("float32", 1e-4), ("float16", 0.01), ("int8", 0.07), ("int8+bfloat16", 0.07)])
 def test_features_are_the_stock_models_also_from_a_local_folder(
     stock, tmp_path, example, device, precision, most_error
 ):
-    device = "cpu" if precision == "int8" else device
+    device = "cpu" if "int8" in precision else device
     stock.save_pretrained(tmp_path / "dinov2-small")
     # The hash is of the weights, so nothing else in the folder may have a say.
     Dinov2Config(hidden_size=384, num_attention_heads=12, image_size=518).save_pretrained(

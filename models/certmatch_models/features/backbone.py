@@ -88,7 +88,9 @@ def _fastest_precision(spec: BackboneSpec, device: torch.device) -> str:
         return "float16"
     # Without VNNI, torch multiplies 8-bit matrices slowly.
     has_vnni = "avx512vnni" in FEATURES and torch.backends.mkldnn.is_available()
-    return "int8" if device.type == "cpu" and has_vnni else "float32"
+    if device.type != "cpu" or not has_vnni:
+        return "float32"
+    return "int8+bfloat16" if "amx-bf16" in FEATURES else "int8"  # the second is attention's
 
 
 def _cnn_layers(network: nn.Module, crops: Tensor) -> list[Tensor]:

@@ -1,8 +1,8 @@
-"""The transformer's blocks with 8-bit linear layers, which a CPU with VNNI runs three times as fast.
+"""The transformer's blocks with 8-bit linear layers, for a CPU with VNNI.
 
 Eight bits cannot hold DINOv2's few huge channels beside the rest. So tokens are kept in a rotated basis,
 which spreads those over all channels (Ashkboos et al., QuaRot, 2024). Each token has its own scale, so no
-data sets any, and no image depends on its batch. Attention and the sums between blocks stay float32.
+data sets any, and no image depends on its batch. The sums between blocks stay float32.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 
-from certmatch_models.features.onednn import frozen_linear
+from certmatch_models.features.onednn import frozen_int8_product, frozen_linear
 from certmatch_models.features.transformer import EPSILON, HEAD_WIDTH, Block, Linear, attend
 from certmatch_models.fused import rows
 from certmatch_models.fused.lanes import zeros
@@ -25,16 +25,17 @@ def rotation(width: int) -> Tensor:
 class Int8Linear:
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         step = weight.abs().amax(dim=1).clamp(min=1e-30) / rows.LEVELS
-        self.weight = (weight / step[:, None]).round().to(torch.int8).T
-        self.columns = torch.stack([step, step * self.weight.sum(dim=0), bias]).float().numpy()
+        levels = (weight / step[:, None]).round().to(torch.int8).contiguous()
+        self.columns = torch.stack([step, step * levels.sum(dim=1), bias]).float().numpy()
+        self._product = frozen_int8_product(levels)
 
-    def products(self, levels: np.ndarray, out: np.ndarray) -> np.ndarray:
-        torch._int_mm(torch.from_numpy(levels), self.weight, out=torch.from_numpy(out))
-        return out
+    def products(self, levels: np.ndarray) -> np.ndarray:
+        return self._product(torch.from_numpy(levels)).numpy()
 
 
 class Int8Blocks:
-    def __init__(self, blocks: list[Block]) -> None:
+    def __init__(self, blocks: list[Block], attention: torch.dtype) -> None:
+        self.attention = attention
         width = len(blocks[0].attended.bias)
         turn = rotation(width)
         inward = turn - turn.mean(dim=0)  # it also centres, which is all that a norm would do with the mean
@@ -62,28 +63,20 @@ class Int8Blocks:
 
     def __call__(self, tokens: Tensor, taps: tuple[int, ...]) -> list[Tensor]:
         """As `FloatBlocks`, less each token's mean."""
-        (batch, length, width), hidden = tokens.shape, self.blocks[0][2].weight.shape[1]
+        (batch, length, width), hidden = tokens.shape, self.blocks[0][2].columns.shape[1]
         count, tapped = batch * length, []
         state, heads = self.inward(tokens).flatten(0, 1).contiguous().numpy(), zeros(count, 3 * width)
-        levels, wide_levels = zeros(count, width, dtype=np.int8), zeros(count, hidden, dtype=np.int8)
-        scales, row, sums = (
-            np.empty((count, 2), np.float32),
-            zeros(hidden),
-            zeros(count * hidden, dtype=np.int32),
-        )
-
-        def products(layer: Int8Linear, inputs: np.ndarray) -> np.ndarray:
-            return layer.products(inputs, sums[: count * layer.weight.shape[1]].reshape(count, -1))
-
+        levels, wide_levels = zeros(count, width, dtype=np.uint8), zeros(count, hidden, dtype=np.uint8)
+        scales, row = np.empty((count, 2), np.float32), zeros(hidden)
         for depth, (queries, attended, widen, narrow) in enumerate(self.blocks, 1):
             rows.quantise(state, EPSILON, levels, scales)
-            rows.restore(products(queries, levels), scales, queries.columns, False, heads)
-            mixed = attend(torch.from_numpy(heads).view(batch, length, -1))
+            rows.restore(queries.products(levels), scales, queries.columns, False, heads)
+            mixed = attend(torch.from_numpy(heads).view(batch, length, -1).to(self.attention)).float()
             rows.quantise(mixed.flatten(0, 1).contiguous().numpy(), 0.0, levels, scales)
-            rows.restore(products(attended, levels), scales, attended.columns, True, state)
+            rows.restore(attended.products(levels), scales, attended.columns, True, state)
             rows.quantise(state, EPSILON, levels, scales)
-            rows.activate(products(widen, levels), scales, widen.columns, row, wide_levels)
-            rows.restore(products(narrow, wide_levels), scales, narrow.columns, True, state)
+            rows.activate(widen.products(levels), scales, widen.columns, row, wide_levels)
+            rows.restore(narrow.products(wide_levels), scales, narrow.columns, True, state)
             if depth in taps:
                 tapped.append(self.outward(torch.from_numpy(state)).view(tokens.shape))
         return tapped

@@ -148,22 +148,21 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, *index: Any) -> Any:
-    """`load(x, i, j)` is `x[i, j : j + WIDTH]`, of float32 or int32."""
+    """`load(x, i, j)` is `x[i, j : j + WIDTH]`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = builder.load(_address(context, builder, signature, values), align=4)
-        return vector if array.dtype == types.float32 else builder.sitofp(vector, FLOATS)
+        return builder.load(_address(context, builder, signature, values), align=4)
 
     return _LANES(array, types.StarArgTuple.from_types(index)), lower
 
 
 @intrinsic
 def store(typing: Any, array: Any, lanes: Any, *index: Any) -> Any:
-    """`store(x, lanes, i, j)` writes `x[i, j : j + WIDTH]`, of float32, or of int8 for whole numbers."""
+    """`store(x, lanes, i, j)` writes `x[i, j : j + WIDTH]`, of float32, or of uint8 for whole numbers."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address, vector = _address(context, builder, signature, values), values[1]
-        if array.dtype == types.int8:
+        if array.dtype == types.uint8:
             vector = builder.trunc(builder.fptosi(vector, INTEGERS), ir.VectorType(ir.IntType(8), WIDTH))
         builder.store(vector, address, align=1)
 

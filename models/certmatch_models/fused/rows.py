@@ -36,7 +36,7 @@ def quantise(values: Array, epsilon: float, levels: Array, scales: Array) -> Non
 
 @kernel
 def restore(products: Array, scales: Array, columns: Array, adds: bool, out: Array) -> None:
-    """Products (rows, outputs) of int32 to the layer's output."""
+    """Products (rows, outputs) to the layer's output."""
     for i in range(len(products)):
         for k in range(0, products.shape[1], WIDTH):
             value = _restored(load(products, i, k), scales[i, 0], scales[i, 1], columns, k)
@@ -54,8 +54,8 @@ def activate(products: Array, scales: Array, columns: Array, row: Array, levels:
 
 
 @part
-def _restored(products: Lanes, step: float, middle: float, columns: Array, k: int) -> Lanes:
-    return products * step * load(columns, 0, k) + middle * load(columns, 1, k) + load(columns, 2, k)
+def _restored(products: Lanes, step: float, least: float, columns: Array, k: int) -> Lanes:
+    return products * step * load(columns, 0, k) + least * load(columns, 1, k) + load(columns, 2, k)
 
 
 @part
@@ -66,8 +66,8 @@ def _quantise(values: Array, epsilon: float, levels: Array, scales: Array) -> No
         x = load(values, k)
         low, high, squares = at_most(low, x), at_least(high, x), squares + x * x
     least, most = -greatest(-low), greatest(high)
-    step, middle = (most - least) / (2 * LEVELS) + 1e-30, (most + least) / 2
+    step = (most - least) / (2 * LEVELS) + 1e-30
     for k in range(0, len(values), WIDTH):
-        store(levels, rounded((load(values, k) - middle) * (1 / step)), k)
+        store(levels, rounded((load(values, k) - least) * (1 / step)), k)
     norm = 1 / math.sqrt(total(squares) / len(values) + epsilon) if epsilon else 1.0
-    scales[0], scales[1] = step * norm, middle * norm
+    scales[0], scales[1] = step * norm, least * norm
