@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -5,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.cluster import EXAMPLE_FILES
+from benchmarks.cluster import EXAMPLE_FILES, wait_until
+from certmatch_app.api.endings import Endings
+from certmatch_worker.queue.fleet import Fleet
 from tests.helpers import (
     MATCHERS,
     POINTS_A,
@@ -13,6 +16,7 @@ from tests.helpers import (
     body,
     ended,
     in_process,
+    request_for,
     submit,
     under_way,
 )
@@ -155,3 +159,22 @@ def test_bad_input_names_its_field_and_cause_and_makes_no_job(embedded, change, 
 def test_an_upload_with_a_stray_field_is_refused(embedded):
     reply = embedded.http.post("/v1/jobs/upload", files=FILES, data={"samples": "50"})
     assert (reply.status_code, reply.json()["field"]) == (422, "samples")
+
+
+def test_word_of_an_end_wakes_those_who_wait(jobs):
+    endings, fleet = Endings(), Fleet(jobs)
+    fleet.workers.listen(endings.note)
+    first, second = (jobs.submit(request_for(model="none", seed=seed), "me").job.id for seed in (1, 2))
+
+    async def wait():
+        with endings.of(first) as one, endings.of(first) as other, endings.of(second) as unrelated:
+            jobs.cancel(first)
+            await asyncio.wait_for(asyncio.gather(one.wait(), other.wait()), 20)
+            assert not unrelated.is_set()
+
+    try:
+        if jobs.settings.redis_url:
+            wait_until(jobs.store.client.pubsub_channels)
+        asyncio.run(wait())
+    finally:
+        fleet.close()

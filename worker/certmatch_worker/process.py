@@ -90,4 +90,4 @@ class Loading:
 
 
 if __name__ == "__main__":
-    embedded.work("pixels" if sys.argv[1] == "pixels" else "keypoints", start_worker)
+    embedded.work("pixels" if sys.argv[1] == "pixels" else "keypoints", int(sys.argv[2]), start_worker)

@@ -4,6 +4,7 @@ import asyncio
 import re
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -11,10 +12,13 @@ from fastapi import Depends, Header, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from certmatch.result import Job
+from certmatch_app.api.endings import Endings
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import JobRecord, Unreadable
 from certmatch_worker.settings import Settings
+
+LOOK_SECONDS = 0.25  # word of an end may be lost, and a worker of release 0.1 sends none
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Service:
     fleet: Fleet
     # A decoded image can take hundreds of megabytes, so only a few are open at once.
     decoding: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    endings: Endings = field(default_factory=Endings)
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
@@ -52,12 +57,19 @@ class Caller:
 
     async def job_after_waiting(self, job_id: str, seconds: float) -> Job:
         started, seconds = time.monotonic(), min(seconds, self.service.settings.max_wait_seconds)
-        while True:
-            record, waited = await run_in_threadpool(self.record, job_id), time.monotonic() - started
-            if record.job.status.is_final or waited >= seconds or self.service.stopping.is_set():
-                return await run_in_threadpool(self.job, record)
-            # Looks grow rarer as the wait grows, and never add more than a small share to it.
-            await asyncio.sleep(min(0.015 + waited / 100, 0.5, seconds - waited))
+
+        def job_if_over() -> Job | None:
+            record, is_time_up = self.record(job_id), time.monotonic() - started >= seconds
+            is_over = record.job.status.is_final or is_time_up or self.service.stopping.is_set()
+            return self.job(record) if is_over else None
+
+        with self.service.endings.of(job_id) as ended:
+            while (job := await run_in_threadpool(job_if_over)) is None:
+                waited = time.monotonic() - started
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), min(LOOK_SECONDS + waited / 10, 2, seconds - waited))
+                ended.clear()
+        return job
 
 
 def no_such_job() -> HTTPException:

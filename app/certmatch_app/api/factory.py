@@ -18,6 +18,7 @@ from certmatch.request import JobRequest
 from certmatch.result import Problem
 from certmatch_app.api import jobs, page, service, submit
 from certmatch_app.api.context import Service
+from certmatch_app.api.endings import Endings
 from certmatch_app.api.gate import PROTECTED, Gate
 from certmatch_app.api.page import WEB
 from certmatch_app.api.problems import install_problem_handlers
@@ -29,8 +30,9 @@ from certmatch_worker.settings import Settings
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        store = Jobs(settings)
-        app.state.service = Service(settings, store, Fleet(store))
+        store, endings = Jobs(settings), Endings()
+        app.state.service = Service(settings, store, Fleet(store), endings=endings)
+        app.state.service.fleet.workers.listen(endings.note)
         yield
         app.state.service.fleet.close()
 

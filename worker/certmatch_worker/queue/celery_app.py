@@ -6,7 +6,9 @@ message may be lost, repeated or late without harm, and a recovered job keeps it
 
 import ctypes
 import socket
+import threading
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.sharedctypes import RawValue
@@ -25,6 +27,7 @@ from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
 
 TASK = "certmatch.run_next"
+ENDED = "certmatch:ended"  # a channel of job ids
 MOST_MESSAGES = 256  # busy workers read none, and more would only pile up
 
 
@@ -56,11 +59,12 @@ def make_celery(settings: Settings) -> Celery:
 
 
 class CeleryWorkers:
-    """The waking of workers, by the API or by one of them."""
+    """The waking of workers, by the API or by one of them, and their word to the API."""
 
     def __init__(self, settings: Settings, store: RedisStore) -> None:
         self.celery, self.store = make_celery(settings), store
         self.celery.conf.broker_transport_options["max_retries"] = 0
+        self._closed = threading.Event()
 
     def wake(self, lane: Lane) -> None:
         # The job is already stored, and `keep_up` replaces a message that is lost here.
@@ -77,7 +81,27 @@ class CeleryWorkers:
         with suppress(StoreUnavailable):
             self.keep_up({lane: sum(one.lane == lane and one.is_alive for one in self.store.workers()) - 1})
 
+    def announce_end(self, job_id: str) -> None:
+        with suppress(StoreUnavailable):
+            self.store.client.publish(ENDED, job_id)
+
+    def listen(self, on_end: Callable[[str], None]) -> None:
+        def listen() -> None:
+            while not self._closed.is_set():
+                with (
+                    suppress(RedisError),
+                    self.store.client.pubsub(ignore_subscribe_messages=True) as channel,
+                ):
+                    channel.subscribe(ENDED)
+                    while not self._closed.is_set():
+                        if message := channel.get_message(timeout=1):
+                            on_end(message["data"].decode())
+                self._closed.wait(1)
+
+        threading.Thread(target=listen, daemon=True).start()
+
     def close(self) -> None:
+        self._closed.set()
         self.celery.close()
 
 
@@ -102,7 +126,8 @@ def work(settings: Settings, lane: Lane, start: StartExecutor) -> None:
         stop_on_sigterm()
         jobs = Jobs(settings)
         assert isinstance(jobs.store, RedisStore)
-        invite = partial(CeleryWorkers(settings, jobs.store).wake_the_others, lane)
+        peers = CeleryWorkers(settings, jobs.store)
+        jobs.on_end, invite = peers.announce_end, partial(peers.wake_the_others, lane)
         return Runner(jobs, lane, start(jobs, worker_id, lane), worker_id, invite)
 
     signals.worker_process_init.connect(lambda **_: runner(), weak=False)

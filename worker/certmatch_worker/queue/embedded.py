@@ -1,7 +1,7 @@
 """The embedded way of running: the API supervises one child process for each lane.
 
 A child's standard input carries its settings, then a byte for each new job. Its end tells the child
-that the API is gone.
+that the API is gone. A pipe that all share carries back the id of each job that ends.
 """
 
 import os
@@ -10,7 +10,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -32,6 +34,9 @@ class EmbeddedWorkers:
         self.settings, self.store = settings, store
         self.children: dict[Lane, subprocess.Popen[bytes]] = {}
         self._lock = threading.Lock()
+        ended, self._ended = os.pipe()
+        self._endings = os.fdopen(ended)
+        os.set_blocking(self._ended, False)
         for worker in store.workers():
             store.drop_worker(worker.id)
         self._ensure_running("keypoints")
@@ -46,6 +51,16 @@ class EmbeddedWorkers:
         for lane in LANES:
             if lane in self.children or wanted[lane]:
                 self._ensure_running(lane)
+
+    def announce_end(self, job_id: str) -> None:
+        _announce_end(self._ended, job_id)
+
+    def listen(self, on_end: Callable[[str], None]) -> None:
+        def listen() -> None:
+            for line in self._endings:
+                on_end(line.strip())
+
+        threading.Thread(target=listen, daemon=True).start()
 
     def close(self) -> None:
         for child in self.children.values():
@@ -64,8 +79,10 @@ class EmbeddedWorkers:
                 log.warning("worker died", lane=lane, exit_code=child.returncode)
                 self._mark_dead(f"embedded-{lane}")
             # -P: no module in the working directory may shadow one that we import.
-            command = [sys.executable, "-P", "-m", "certmatch_worker.process", lane]
-            child = self.children[lane] = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+            command = [sys.executable, "-P", "-m", "certmatch_worker.process", lane, str(self._ended)]
+            child = self.children[lane] = subprocess.Popen(
+                command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[self._ended]
+            )
             assert child.stdin
             child.stdin.write(self.settings.model_dump_json(exclude={"api_keys"}).encode() + b"\n")
             os.set_blocking(child.stdin.fileno(), False)
@@ -77,7 +94,12 @@ class EmbeddedWorkers:
                 self.store.put_worker(worker.model_copy(update={"alive_until": time.time()}))
 
 
-def work(lane: Lane, start: StartExecutor) -> None:
+def _announce_end(pipe: int, job_id: str) -> None:
+    with suppress(OSError):
+        os.write(pipe, f"{job_id}\n".encode())
+
+
+def work(lane: Lane, ended: int, start: StartExecutor) -> None:
     configure_logging()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the API too, which then stops us
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
@@ -92,6 +114,7 @@ def work(lane: Lane, start: StartExecutor) -> None:
     with suppress(Stopping):
         stop_on_sigterm()
         jobs, worker_id = Jobs(settings), f"embedded-{lane}"
+        jobs.on_end = partial(_announce_end, ended)
         runner = Runner(jobs, lane, start(jobs, worker_id, lane), worker_id)
         while True:
             woken.clear()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 import structlog
@@ -30,6 +31,11 @@ class Workers(Protocol):
     def keep_up(self, wanted: dict[Lane, int]) -> None:
         """Replace what was lost, so that this many workers, or one so often, will look for work."""
 
+    def announce_end(self, job_id: str) -> None: ...
+
+    def listen(self, on_end: Callable[[str], None]) -> None:
+        """From now on it gets, on another thread, the ids of jobs that end. Some may be lost."""
+
     def close(self) -> None: ...
 
 
@@ -41,6 +47,7 @@ class Fleet:
             if isinstance(self.store, RedisStore)
             else EmbeddedWorkers(self.settings, self.store)
         )
+        jobs.on_end = self.workers.announce_end
         self._unserved_since: dict[str, float] = {}
         self._closed = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)

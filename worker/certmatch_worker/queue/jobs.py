@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -43,6 +43,7 @@ class Jobs:
         self.store: Store = (
             RedisStore(settings.redis_url) if settings.redis_url else SqliteStore(settings.data_dir)
         )
+        self.on_end: Callable[[str], None] = lambda job_id: None
 
     def submit(
         self,
@@ -142,8 +143,9 @@ class Jobs:
             record.job.progress.done = record.job.progress.total = done
             return self.ended(record, Status.SUCCEEDED)
 
-        if self._update(claimed.job.id, if_held(claimed, end), {"result": payload}) and certificate:
-            self._count({f"samples:{claimed.lane}": done, "abstentions": int(not certificate.certified)})
+        if record := self.store.update(claimed.job.id, if_held(claimed, end), {"result": payload}):
+            abstentions = int(bool(certificate and not certificate.certified))
+            self.note_status(record, {f"samples:{claimed.lane}": done, "abstentions": abstentions})
 
     def fail(self, claimed: JobRecord, error: str) -> None:
         self._update(
@@ -202,21 +204,20 @@ class Jobs:
             self.note_status(record)
         return record
 
-    def note_status(self, record: JobRecord) -> None:
-        """In the log and the counters."""
+    def note_status(self, record: JobRecord, more: dict[str, float] | None = None) -> None:
+        """To those who wait, and in the log and the counters."""
         job = record.job
+        if job.status.is_final:
+            self.on_end(job.id)
         log.info(f"job {job.status}", job_id=job.id, attempt=record.attempts, error=job.error)
         amounts: dict[str, float] = {f"jobs:{job.status}": 1} if job.status.is_final else {}
         if job.status is Status.SUCCEEDED and job.started_at and job.finished_at:
             seconds = (job.finished_at - job.started_at).total_seconds()
             bucket = next(limit for limit in DURATION_BUCKETS if seconds <= limit)
             amounts |= {f"seconds:{record.lane}": seconds, f"bucket:{record.lane}:{bucket}": 1}
-        self._count(amounts)
-
-    def _count(self, amounts: dict[str, float]) -> None:
         if amounts:
             with suppress(StoreUnavailable):
-                self.store.add_to_counters(amounts)
+                self.store.add_to_counters(amounts | (more or {}))
 
 
 def lane_of(request: JobRequest) -> Lane:

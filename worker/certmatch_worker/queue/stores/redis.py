@@ -159,8 +159,12 @@ class RedisStore:
         )
 
     def add_to_counters(self, amounts: dict[str, float]) -> None:
-        for name, amount in amounts.items():
-            self.client.hincrbyfloat(COUNTERS, name, amount)
+        def add(pipe: Any) -> None:
+            pipe.multi()
+            for name, amount in amounts.items():
+                pipe.hincrbyfloat(COUNTERS, name, amount)
+
+        self.client.transaction(add)
 
     def counters(self) -> dict[str, float]:
         return {name.decode(): float(value) for name, value in self.client.hgetall(COUNTERS).items()}
