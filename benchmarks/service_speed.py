@@ -65,13 +65,17 @@ def _one_job(bench: Bench, release: Release, workers: int) -> dict[str, str]:
 
 def two_workers() -> None:
     long_job, short_job = with_new_images(0, samples=100_000), with_new_images(0)
-    with service(1, threads=1) as one, service(2, threads=1) as two:
+    with service(1, threads=1) as one, service(2, threads=1) as two, service(1, threads=1) as other:
         clients, results = [Client(one.url), Client(two.url)], []
 
         def run(client: Client) -> None:
             results.append(client.run(long_job))
 
-        alone, shared = median_seconds(*(partial(run, client) for client in clients))
+        def run_apart() -> None:
+            with ThreadPoolExecutor(2) as callers:
+                list(callers.map(run, (clients[0], Client(other.url))))
+
+        alone, shared, apart = median_seconds(*(partial(run, client) for client in clients), run_apart)
         many = [_seconds_for(client, [with_new_images() for _ in range(40)]) for client in clients]
         (idle,) = median_seconds(partial(clients[0].run, short_job))
         clients[0].submit(*EXAMPLE_FILES, samples=1_000_000)
@@ -85,6 +89,8 @@ def two_workers() -> None:
         "",
         len({one.model_dump_json() for one in results}),
     )
+    limit = f"{apart:.2f} s", f"{2 * alone / apart:.2f} × faster"
+    row("the machine's limit: two separate services, with such a job each", "", *limit)
     row("40 jobs", f"{many[0]:.1f} s", f"{many[1]:.1f} s", f"{many[0] / many[1]:.2f} × faster")
     row("a short job's longest wait behind a long one", f"{max(waits):.2f} s", "", "")
 

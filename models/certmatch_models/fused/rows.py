@@ -13,7 +13,6 @@ from certmatch_models.fused.lanes import (
     Lanes,
     at_least,
     at_most,
-    exp,
     greatest,
     load,
     rounded,
@@ -23,8 +22,9 @@ from certmatch_models.fused.lanes import (
 )
 
 LEVELS = 127
-# GELU as x * sigmoid(x * (LINEAR + CUBIC * x^2)), which is off by under 0.0005.
-LINEAR, CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715 * 2 * math.sqrt(2 / math.pi)
+# The normal distribution function up to REACH, where it is 1, as a half plus odd powers. GELU is then off
+# by under 0.0006.
+REACH, ODD = 3.6, (0.3961524, -0.062201046, 0.0077017181, -0.00059350072, 2.5128777e-05, -4.4232048e-07)
 
 
 @kernel
@@ -38,8 +38,9 @@ def quantise(values: Array, epsilon: float, levels: Array, scales: Array) -> Non
 def restore(products: Array, scales: Array, columns: Array, adds: bool, out: Array) -> None:
     """Products (rows, outputs) to the layer's output."""
     for i in range(len(products)):
+        step, least = scales[i, 0], scales[i, 1]
         for k in range(0, products.shape[1], WIDTH):
-            value = _restored(load(products, i, k), scales[i, 0], scales[i, 1], columns, k)
+            value = _restored(load(products, i, k), step, least, columns, k)
             store(out, value + load(out, i, k) if adds else value, i, k)
 
 
@@ -47,10 +48,19 @@ def restore(products: Array, scales: Array, columns: Array, adds: bool, out: Arr
 def activate(products: Array, scales: Array, columns: Array, row: Array, levels: Array) -> None:
     """`restore`, GELU and `quantise`, through one `row` of scratch. The new scales replace the old."""
     for i in range(len(products)):
+        step, least = scales[i, 0], scales[i, 1]
         for k in range(0, products.shape[1], WIDTH):
-            x = _restored(load(products, i, k), scales[i, 0], scales[i, 1], columns, k)
-            store(row, x / (1 + exp(at_most(x * (-LINEAR - CUBIC * x * x), 30.0))), k)
+            store(row, _gelu(_restored(load(products, i, k), step, least, columns, k)), k)
         _quantise(row, 0.0, levels[i], scales[i])
+
+
+@part
+def _gelu(x: Lanes) -> Lanes:
+    near = at_most(at_least(x, -REACH), REACH)
+    s = near * near
+    return x * (
+        0.5 + near * (ODD[0] + s * (ODD[1] + s * (ODD[2] + s * (ODD[3] + s * (ODD[4] + s * ODD[5])))))
+    )
 
 
 @part
