@@ -58,6 +58,7 @@ def test_a_device_that_is_not_there_is_a_fault():
 def test_a_redis_that_may_lose_jobs_is_a_fault(tmp_path, redis_server):
     cluster = Cluster(tmp_path, workers=1)
     url, server = cluster.redis_url, redis.Redis.from_url(cluster.redis_url)
+    assert "not a URL" in faults(check_store, redis_url="localhost")
     unreachable = faults(check_store, redis_url=url.replace("//", "//:secret@"))
     assert "CERTMATCH_REDIS_URL" in unreachable and "secret" not in unreachable
     cluster.start("redis")

@@ -14,7 +14,11 @@ from certmatch_worker.settings import MEGABYTE, Settings
 def check_store(settings: Settings) -> Findings:
     store: Store
     if settings.redis_url:
-        store = RedisStore(settings.redis_url)
+        try:
+            store = RedisStore(settings.redis_url)
+        except ValueError:
+            yield fault("CERTMATCH_REDIS_URL is not a URL such as redis://host:6379/0.")
+            return
         given = store.client.connection_pool.connection_kwargs  # the URL may hold a password
         place = given.get("path") or f"{given.get('host')}:{given.get('port', 6379)}"
         try:
