@@ -63,10 +63,10 @@ def capture(function: Function, inputs: list[Tensor]) -> tuple[Replay, tuple[Ten
     device = inputs[0].device
     (stream, pool), graph = _stream_and_pool(device), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream(device))
-    with torch.cuda.stream(stream):
+    with torch.cuda.device(device), torch.cuda.stream(stream):  # which a failed capture would not leave
         function(*inputs)  # libraries set themselves up at their first call on a stream
-    with torch.cuda.device(device), torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
-        outputs = function(*inputs)
+        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            outputs = function(*inputs)
     torch.cuda.synchronize(device)
     return graph.replay, outputs
 
