@@ -13,6 +13,8 @@ from certmatch_models.plugins import pairwise
 class Slow:
     """A millisecond a sample, on any machine. Its answer depends on the noise, so a wrong seed shows."""
 
+    identity = "1"
+
     def __init__(self, device):
         pass
 

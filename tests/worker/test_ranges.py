@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.cluster import Cluster, wait_until
+from certmatch_models.matchers import prepared
 from certmatch_worker.engine import sampling, steps
 from certmatch_worker.engine.run_job import Run
 from certmatch_worker.queue import held_job
@@ -22,6 +23,7 @@ from tests.helpers import (
     submit,
     under_way,
 )
+from tests.plug_ins import Slow
 
 LONG = {"model": "slow", "samples": 400, "selection_samples": 60, "noise": {"sigma": 2}}
 STOPS_EARLY = LONG | {"samples": 5000, "noise": {"sigma": 0.5}, "target_radius": 0.6}
@@ -82,13 +84,20 @@ def step(runner, times):
 def joined(jobs, engine, options, count):
     """A claimed job, and that many workers' parts in it."""
     executor, job_id = executor_for(engine, "slow"), queue(jobs, **options)
-    held, parts = jobs.claim(job_id, "keypoints", executor.footings()), []
-    for _ in range(count):
-        run = executor.start(executor.decode(jobs.request(job_id)))
-        ranges = Ranges(jobs, held, executor.footings()["slow"])
-        assert ranges.join(run.fingerprint(), run.sampling.first_tally(), 0)
-        parts.append((ranges, run))
-    return job_id, parts
+    held = jobs.claim(job_id, "keypoints", executor.footings())
+    return job_id, [part_in(jobs, executor, held) for _ in range(count)]
+
+
+def part_in(jobs, executor, held):
+    run = executor.start(executor.decode(jobs.request(held.job.id)))
+    ranges = Ranges(jobs, held, executor.footings()["slow"])
+    assert ranges.join(run.fingerprint(), run.sampling.first_tally(), 0)
+    return ranges, run
+
+
+def take_one(ranges, run):
+    tally, samples = ranges.borrow(run.sampling)
+    ranges.deliver(run.sampling, samples, run.sampling.take(tally, samples))
 
 
 @pytest.mark.parametrize("options", [LONG, STOPS_EARLY], ids=["all samples", "early stop"])
@@ -239,6 +248,78 @@ def test_ranges_of_other_weights_are_dropped_when_a_job_starts_again(jobs, worke
     wait_until(lambda: second.run_until_idle() or job_of(jobs, job_id).result)
     assert sorted(taken) == list(range(460))
     assert "the model's weights" in result_of(jobs, job_id)["warnings"][-1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_kept"), [("1", "1", True), ("1", "2", False), (None, None, False)]
+)
+def test_a_plug_in_goes_on_in_another_process_only_under_one_identity(
+    jobs, worker, taken, monkeypatch, before, after, is_kept
+):
+    monkeypatch.setattr(Slow, "identity", before)
+    job_id, first = queue(jobs, **LONG), worker()
+    step(first, 3)
+    monkeypatch.setattr(Slow, "identity", after)
+    monkeypatch.setattr(prepared, "THIS_PROCESS", "another")
+    done, second = len(taken), worker()
+    step(second, 1)
+    second.run_next()
+    assert (len(taken) > done) == is_kept
+    for one in first, second:
+        one.run_until_idle(lambda: True)
+    worker().run_until_idle()
+    assert job_of(jobs, job_id).result
+    assert len(taken) == 460 + (0 if is_kept else done)
+
+
+def test_a_job_that_starts_from_nothing_after_each_death_runs_out_of_tries(jobs, engine, monkeypatch):
+    jobs.settings.lease_seconds = 0
+    job_id, executor = queue(jobs, **LONG), executor_for(engine, "slow")
+    for identity in "123":
+        monkeypatch.setattr(Slow, "identity", identity)
+        ranges, run = part_in(jobs, executor, jobs.claim(job_id, "keypoints", executor.footings()))
+        take_one(ranges, run)
+        jobs.recover()
+    assert "3 tries" in job_of(jobs, job_id).error
+
+
+def test_an_announcement_that_is_repeated_changes_nothing(jobs, engine):
+    job_id, ((ranges, run),) = joined(jobs, engine, LONG, 1)
+    take_one(ranges, run)
+    before = jobs.store.get(job_id)
+    ranges.announce()
+    assert jobs.store.get(job_id) == before
+
+
+@pytest.mark.parametrize("jobs", ["redis"], indirect=True)
+def test_heartbeats_during_a_slow_sum_do_not_starve_its_delivery(jobs, engine, monkeypatch):
+    job_id, ((ranges, run), (other, _)) = joined(jobs, engine, LONG, 2)
+    add, sums = steps.add, []
+
+    def slow_add(*arguments):
+        sums.append(len(sums) < 5 and other.renew())
+        return add(*arguments)
+
+    monkeypatch.setattr(steps, "add", slow_add)
+    take_one(ranges, run)
+    assert (sums, job_of(jobs, job_id).progress.done) == ([True], 1)
+
+
+def test_a_helper_that_finds_nothing_to_match_does_not_end_the_job(jobs, engine, worker, monkeypatch):
+    job_id, first = queue(jobs, **LONG), worker()
+    step(first, 3)
+    with monkeypatch.context() as patch:
+        patch.setattr(prepared.PreparedPlugIn, "matches_nothing", True)
+        worker().run_until_idle()
+    first.run_until_idle()
+    assert result_of(jobs, job_id) == in_process(engine, **LONG)
+
+
+def test_a_job_whose_ranges_the_store_forgot_is_left_to_start_again(jobs, engine):
+    job_id, ((ranges, run),) = joined(jobs, engine, LONG, 1)
+    jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": None}))
+    with pytest.raises(held_job.LeaseLost):
+        ranges.borrow(run.sampling)
 
 
 def test_the_next_jobs_are_decoded_while_one_runs(jobs, engine):

@@ -15,19 +15,20 @@ PairFunction = Callable[[View, np.ndarray, View, np.ndarray], Any]
 Judge = Callable[[View, np.ndarray, View, np.ndarray, np.ndarray], Judgement]
 
 
-def pairwise(function: PairFunction, judge: Judge | None = None) -> type:
+def pairwise(function: PairFunction, judge: Judge | None = None, identity: str | None = None) -> type:
     """Make a matcher class of `function(a, points_a, b, points_b)`.
 
     Points are (n, 2) and (m, 2) in pixels, and noise may have pushed them off the image. The answer lists
     the partner in b of each of a's points, -1 for none, or is an (n, m) matrix of 0 and 1.
     `judge(a, points_a, b, points_b, partners)` is called once, with the clean points and the final match.
+    Workers share a long job only under one `identity`, which must change whenever the answers may.
     """
 
     class Pairwise:
         max_points = MAX_POINTS
 
         def __init__(self, device: str) -> None:
-            self.judge = judge
+            self.judge, self.identity = judge, identity
 
         def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> MatchPoints:
             def match(points_a: Tensor, points_b: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """A matcher bound to two images. Whatever a matcher can say about a pair is a method of this object."""
 
+import random
+import secrets
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from certmatch_models.matchers.protocol import UNMATCHED, Judgement, Matcher, Ma
 
 BYTES_PER_POINT, BYTES_PER_POINT_PAIR = 4096, 256
 FINGERPRINT_FIGURES = 32
+THIS_PROCESS = secrets.token_hex()
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,11 @@ class PreparedPlugIn(Prepared):
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         self._take_turn()
         return self._match(points_a, points_b)
+
+    def fingerprint(self) -> list[float]:
+        """We cannot see its code or weights, so unless it vouches for them it equals no other process's."""
+        figures = random.Random(repr(getattr(self.matcher, "identity", None) or THIS_PROCESS))
+        return [figures.random() for _ in range(FINGERPRINT_FIGURES)]
 
     def _take_turn(self) -> None:
         if not self._on_pixels and getattr(self._latest, "token", None) is not self._token:

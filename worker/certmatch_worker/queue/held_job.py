@@ -85,6 +85,8 @@ class HeldJob:
         self._close()
 
     def _finish(self, tally: Tally) -> None:
+        if self.is_helping and not self._has_joined:  # we found nothing to sample, and the others did
+            raise LeaseLost
         result = self._work.result(tally)
         result.warnings += _changes(self.held.first_footing or self.footing, self.footing)
         patiently(partial(self.jobs.succeed, self.held, result))

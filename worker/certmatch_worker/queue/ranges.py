@@ -8,6 +8,7 @@ import json
 import math
 import secrets
 import time
+from functools import cache
 from typing import Any
 
 from certmatch.result import Status
@@ -31,7 +32,9 @@ class Ranges:
     def announce(self) -> None:
         """Invite other workers, before there is a tally."""
 
-        def change(record: JobRecord) -> JobRecord:
+        def change(record: JobRecord) -> JobRecord | None:
+            if record.sharing:  # an earlier try has landed, and others may have joined since
+                return None
             record.sharing = Sharing(lease=record.lease, footing=self.footing, since=time.time())
             return record
 
@@ -61,6 +64,7 @@ class Ranges:
                 lent=done,
                 done=done,
                 seconds=seconds,
+                attempt=record.attempts if old and old.done else 1,
             )
             record.job.progress.done, blobs["tally"] = done, json.dumps(tally).encode()
             return record
@@ -74,8 +78,8 @@ class Ranges:
         def change(record: JobRecord) -> JobRecord | None:
             found.clear()
             if record.lease != self.held.lease or not (sharing := record.sharing):
-                return None
-            now, tally = time.time(), self._tally()
+                raise LeaseLost
+            now, tally = time.time(), json.loads(self._tally())
             if is_over := sampling.is_over(tally):
                 sharing.loans = [loan for loan in sharing.loans if loan.start == loan.stop]
             # A loan of our own is one whose making or return the store did not confirm.
@@ -110,6 +114,10 @@ class Ranges:
         """The first delivery of a range ends its loan, so that any other finds none, and adds nothing."""
         blobs: Blobs = {}
 
+        @cache  # finding the core can outlast a heartbeat, each of which makes Redis try the change again
+        def added(tally: bytes) -> bytes:
+            return json.dumps(sampling.add(json.loads(tally), samples, piece)).encode()
+
         def change(record: JobRecord) -> JobRecord | None:
             sharing = record.sharing
             others = (
@@ -117,10 +125,10 @@ class Ranges:
             )
             if sharing is None or len(others) == len(sharing.loans):
                 return None
-            blobs["tally"] = json.dumps(sampling.add(self._tally(), samples, piece)).encode()
+            blobs["tally"] = added(self._tally())
             sharing.loans, sharing.done = others, sharing.done + len(samples)
             sharing.keep_time(time.time())
-            record.job.progress.done, record.attempts = sharing.done, 1  # only tries in vain count
+            record.job.progress.done, record.attempts = sharing.done, sharing.attempt
             return record
 
         self.store.update(self.job_id, if_held(self.held, change), blobs)
@@ -158,10 +166,10 @@ class Ranges:
             and self.store.blob(self.job_id, "tally") is not None
         )
 
-    def _tally(self) -> Tally:
+    def _tally(self) -> bytes:
         if (stored := self.store.blob(self.job_id, "tally")) is None:
             raise LeaseLost
-        return json.loads(stored)
+        return stored
 
 
 def _lapsed(loan: Loan) -> Loan:

@@ -55,6 +55,7 @@ class Sharing(BaseModel):
     lease: str | None  # under which it was last opened to them
     footing: Footing
     fingerprint: list[float] | None = None  # None until there is a tally
+    attempt: int = 1  # the try that began this tally; later ones that add to it do not count
     lent: int = 0  # the first sample that was never lent
     done: int = 0
     loans: list[Loan] = []
