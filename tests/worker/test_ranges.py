@@ -1,7 +1,9 @@
 """One job on many workers. Most tests step the workers by hand, over a real store."""
 
+import gc
 import random
 import time
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -320,6 +322,22 @@ def test_a_job_whose_ranges_the_store_forgot_is_left_to_start_again(jobs, engine
     jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": None}))
     with pytest.raises(held_job.LeaseLost):
         ranges.borrow(run.sampling)
+
+
+@pytest.mark.parametrize("options", [SHORT, LONG], ids=["short", "long"])
+def test_a_job_that_has_ended_frees_its_images_at_once(jobs, worker, options):
+    runner, views = worker(), []
+    decode = runner.executor.decode
+    runner.executor.decode = lambda request: (
+        views.append(weakref.ref((one := decode(request)).views[0])) or one
+    )
+    queue(jobs, **options)
+    gc.disable()
+    try:
+        runner.run_until_idle()
+        assert [view() for view in views] == [None]
+    finally:
+        gc.enable()
 
 
 def test_the_next_jobs_are_decoded_while_one_runs(jobs, engine):

@@ -95,6 +95,8 @@ class HeldJob:
     def _close(self) -> None:
         self.is_open = False
         self._heartbeat.stop()
+        # We and the heartbeat hold each other, so its images would stay until the next full collection.
+        vars(self).pop("_work", None)
 
     def _renew(self) -> bool:
         if self._has_joined:
