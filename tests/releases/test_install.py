@@ -81,10 +81,8 @@ def test_the_wheel_holds_only_names_of_ours_and_the_released_imports(wheel):
     assert others == {"models/matcher.py", "models/pairwise.py", "models/default_noise.py"}
 
 
-@pytest.mark.parametrize(
-    "way",
-    ["upgrade", pytest.param("wheel", marks=pytest.mark.slow), pytest.param("git", marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["upgrade", "wheel", "git"])
 def test_it_certifies_the_example_by_the_command_by_local_and_through_serve(way, wheel, project, tmp_path):
     sources = [git_url(tmp_path / "repository")] if way == "git" else [WHEEL, wheel][way == "wheel" :]
     programs = installed(tmp_path / "environment", *sources)
