@@ -41,7 +41,7 @@ def test_so_they_are_for_a_network_of_other_sizes(loader, example, settings):
 
 def test_a_width_that_the_kernels_do_not_take_runs_in_torch(loader, example):
     backbone = loader.backbone("dinov2-small")
-    network = Otgm(backbone.spec.widths, Otgm.Settings(width=24))
+    network = Otgm(backbone.spec.widths, Otgm.Settings(width=20))  # no CPU has vectors that divide it
     prepared = NetworkMatcher(backbone, network, Sight(crop_size=112)).prepare(*example[0])
     assert prepared.fused is None
     assert sorted(prepared.match_once(*example[1])) == list(range(10))
