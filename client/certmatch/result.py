@@ -155,8 +155,8 @@ class Provenance(Reply):
     carrier_sha256: str | None = None
     """Of the weights that carried points between two objects, where any did."""
     precision: str | None = None
-    """Of the backbone's products, in selection and count alike: `float32`, `float16`, `int8`, or
-    `int8+bfloat16`, where the second is attention's."""
+    """Of the backbone's products, in selection and count alike: `float32`, `float16`, `int7`, `int8`,
+    or `int8+bfloat16`, where the second is attention's."""
     generator: str | None = None
     """Of the noise, where any was drawn."""
 

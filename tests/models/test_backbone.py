@@ -22,9 +22,9 @@ def stock():
 
 
 @pytest.fixture(autouse=True)
-def _exact_products(monkeypatch):
-    """Without VNNI, oneDNN's 8-bit sums overflow, and such a CPU never chooses them."""
-    if "avx512vnni" not in FEATURES:
+def _exact_products(request, monkeypatch):
+    """Without VNNI, oneDNN's sums over 8-bit weights overflow, and such a CPU never chooses them."""
+    if "avx512vnni" not in FEATURES and not ("int7" in request.node.name and "avx2" in FEATURES):
         monkeypatch.setattr(
             int8, "frozen_int8_product", lambda weight: lambda rows: rows.float() @ weight.float().T
         )
@@ -42,12 +42,12 @@ def counted(stock, monkeypatch):
 
 @pytest.mark.parametrize(
     ("precision", "most_error"),
-    [("float32", 1e-4), ("float16", 0.01), ("int8", 0.07), ("int8+bfloat16", 0.07)],
+    [("float32", 1e-4), ("float16", 0.01), ("int8", 0.07), ("int8+bfloat16", 0.07), ("int7", 0.11)],
 )
 def test_features_are_the_stock_models_also_from_a_local_folder(
     stock, tmp_path, example, device, precision, most_error
 ):
-    device = "cpu" if "int8" in precision else device
+    device = "cpu" if "int" in precision else device
     stock.save_pretrained(tmp_path / "dinov2-small")
     # The hash is of the weights, so nothing else in the folder may have a say.
     Dinov2Config(hidden_size=384, num_attention_heads=12, image_size=518).save_pretrained(
@@ -64,6 +64,13 @@ def test_features_are_the_stock_models_also_from_a_local_folder(
     )
     ours = backbone.cached(crop[None])[0].flatten(0, 1).cpu()
     assert (ours - expected).norm() < most_error * expected.norm()
+
+
+def test_int7_products_are_exact_at_their_extremes():
+    signs = torch.tensor([[1.0], [-1.0]]).repeat(16, 384)
+    linear = int8.Int8Linear(signs, torch.zeros(32), int8.WEIGHT_LEVELS["int7"])
+    products = linear.products(torch.full((8, 384), 255, dtype=torch.uint8).numpy())
+    assert (products == 255 * signs.sum(dim=1).numpy() / linear.columns[0]).all()
 
 
 def test_in_eight_bits_an_image_does_not_depend_on_its_batch(stock, example):

@@ -86,10 +86,10 @@ def _fastest_precision(spec: BackboneSpec, device: torch.device) -> str:
         return "float32"
     if device.type == "cuda":
         return "float16"
-    # Without VNNI, torch multiplies 8-bit matrices slowly.
-    has_vnni = "avx512vnni" in FEATURES and torch.backends.mkldnn.is_available()
-    if device.type != "cpu" or not has_vnni:
+    if device.type != "cpu" or "avx2" not in FEATURES or not torch.backends.mkldnn.is_available():
         return "float32"
+    if "avx512vnni" not in FEATURES:
+        return "int7"
     return "int8+bfloat16" if "amx-bf16" in FEATURES else "int8"  # the second is attention's
 
 

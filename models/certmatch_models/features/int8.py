@@ -1,4 +1,4 @@
-"""The transformer's blocks with 8-bit linear layers, for a CPU with VNNI.
+"""The transformer's blocks with 8-bit linear layers, for an x86 CPU.
 
 Eight bits cannot hold DINOv2's few huge channels beside the rest. So tokens are kept in a rotated basis,
 which spreads those over all channels (Ashkboos et al., QuaRot, 2024). Each token has its own scale, so no
@@ -15,6 +15,9 @@ from certmatch_models.features.transformer import EPSILON, HEAD_WIDTH, Block, Li
 from certmatch_models.fused import rows
 from certmatch_models.fused.lanes import zeros
 
+# A weight's largest level. Without VNNI, two products are added in 16 bits, and must fit.
+WEIGHT_LEVELS = {"int8": 127, "int7": 64}
+
 
 def rotation(width: int) -> Tensor:
     """Orthogonal (width, width), with no large entry and no pattern in its signs."""
@@ -23,8 +26,8 @@ def rotation(width: int) -> Tensor:
 
 
 class Int8Linear:
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        step = weight.abs().amax(dim=1).clamp(min=1e-30) / rows.LEVELS
+    def __init__(self, weight: Tensor, bias: Tensor, most: int) -> None:
+        step = weight.abs().amax(dim=1).clamp(min=1e-30) / most
         levels = (weight / step[:, None]).round().to(torch.int8).contiguous()
         self.columns = torch.stack([step, step * levels.sum(dim=1), bias]).float().numpy()
         self._product = frozen_int8_product(levels)
@@ -34,8 +37,9 @@ class Int8Linear:
 
 
 class Int8Blocks:
-    def __init__(self, blocks: list[Block], attention: torch.dtype) -> None:
-        self.attention = attention
+    def __init__(self, blocks: list[Block], precision: str) -> None:
+        weights, _, attention = precision.partition("+")
+        self.attention = getattr(torch, attention or "float32")
         width = len(blocks[0].attended.bias)
         turn = rotation(width)
         inward = turn - turn.mean(dim=0)  # it also centres, which is all that a norm would do with the mean
@@ -46,7 +50,7 @@ class Int8Blocks:
             weight, bias = linear.weight.double(), linear.bias.double()
             if outputs is not None:
                 weight, bias = outputs.T @ weight, bias @ outputs
-            return Int8Linear(weight if inputs is None else weight @ inputs, bias)
+            return Int8Linear(weight if inputs is None else weight @ inputs, bias, WEIGHT_LEVELS[weights])
 
         self.blocks = [
             (

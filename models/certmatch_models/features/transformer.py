@@ -78,10 +78,10 @@ class Transformer:
         self.dtype = torch.float16 if precision == "float16" else torch.float32
         blocks = [folded(layer) for layer in network.encoder.layer[: max(taps)]]
         self.blocks: Callable[[Tensor, tuple[int, ...]], list[Tensor]]
-        if precision.startswith("int8"):
+        if precision.startswith("int"):
             from certmatch_models.features.int8 import Int8Blocks
 
-            self.blocks = Int8Blocks(blocks, torch.float32 if precision == "int8" else torch.bfloat16)
+            self.blocks = Int8Blocks(blocks, precision)
         else:
             self.blocks = FloatBlocks(blocks, self.dtype)
         (patches,) = (one for one in self.embeddings.modules() if isinstance(one, nn.Conv2d))
