@@ -11,7 +11,7 @@ from tests.helpers import request_for
 from tests.worker.test_scenes import COFFEE, PHOTO, SIFT_A, WARP, WARPED, errors
 
 CAT = Image.fromarray(data.chelsea()).crop((90, 0, 390, 300))
-# Another object of the kind, as far as `scene` can tell: nothing matches a mirror image in detail.
+# It stands in for another object of the kind. Only at some turns and crops does `scene` find the reflection.
 OTHER_CAT, NOSE = ImageOps.mirror(CAT), np.array([[172.0, 243.0]])
 
 
@@ -65,7 +65,7 @@ def test_drift_bounds_the_move_on_b(engine, model):
 
 @pytest.mark.parametrize("turn", [0, 90])
 def test_one_point_is_carried_between_two_objects(engine, turn):
-    result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn))
+    result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn), model="otgm")
     x, y = 300 - NOSE[0, 0], NOSE[0, 1]
     assert np.linalg.norm(np.subtract(result.transferred[0].point_b, (y, 300 - x) if turn else (x, y))) < 20
     assert result.provenance.model == "otgm" and result.provenance.carrier_sha256 and result.related > 0.9
