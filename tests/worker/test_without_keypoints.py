@@ -63,9 +63,9 @@ def test_drift_bounds_the_move_on_b(engine, model):
     assert shares.max() <= 1 and np.median(shares) > 0.4
 
 
-@pytest.mark.parametrize("turn", [0, 90])
-def test_one_point_is_carried_between_two_objects(engine, turn):
-    result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn), model="otgm")
+@pytest.mark.parametrize(("turn", "model"), [(0, None), (90, "otgm")])
+def test_one_point_is_carried_between_two_objects(engine, turn, model):
+    result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn), model=model)
     x, y = 300 - NOSE[0, 0], NOSE[0, 1]
     assert np.linalg.norm(np.subtract(result.transferred[0].point_b, (y, 300 - x) if turn else (x, y))) < 20
     assert result.provenance.model == "otgm" and result.provenance.carrier_sha256 and result.related > 0.9

@@ -21,7 +21,7 @@ from certmatch_models.fused.lanes import (
     total,
 )
 
-LEVELS = 127
+TOP_LEVEL = 254
 # The normal distribution function up to REACH, where it is 1, as a half plus odd powers. GELU is then off
 # by under 0.0006.
 REACH, ODD = 3.6, (0.3961524, -0.062201046, 0.0077017181, -0.00059350072, 2.5128777e-05, -4.4232048e-07)
@@ -76,7 +76,7 @@ def _quantise(values: Array, epsilon: float, levels: Array, scales: Array) -> No
         x = load(values, k)
         low, high, squares = at_most(low, x), at_least(high, x), squares + x * x
     least, most = -greatest(-low), greatest(high)
-    step = (most - least) / (2 * LEVELS) + 1e-30
+    step = (most - least) / TOP_LEVEL + 1e-30
     for k in range(0, len(values), WIDTH):
         store(levels, rounded((load(values, k) - least) * (1 / step)), k)
     norm = 1 / math.sqrt(total(squares) / len(values) + epsilon) if epsilon else 1.0
