@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
+from certmatch_worker import seeds
 from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
@@ -105,6 +107,14 @@ def distributed(tmp_path_factory, redis_server):
 @pytest.fixture(params=["embedded", "distributed"])
 def service(request) -> Cluster:
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _repeatable(request, monkeypatch):
+    """What this process draws is the same in every run. A job for another process must name its seed."""
+    torch.manual_seed(0)
+    if "own_seeds" not in request.keywords:
+        monkeypatch.setattr(seeds, "randbelow", random.Random(0).randrange)
 
 
 @pytest.fixture(autouse=True)

@@ -31,7 +31,7 @@ def test_in_process_and_remote_agree(embedded, capsys):
 
 
 def test_two_files_find_points_and_three_carry_them_with_flags_anywhere(embedded, capsys, tmp_path):
-    remote, plot = ["--url", embedded.url], tmp_path / "plot.png"
+    remote, plot = ["--url", embedded.url, "--seed", "1"], tmp_path / "plot.png"
     assert main(["certify", FILES[0], *remote, FILES[2], "--samples", "100", "--plot", str(plot)]) == 0
     assert "exact radius" in capsys.readouterr().out and pixels_of_trusted_blue(plot) > 2000
     assert main(["certify", *FILES[:2], *remote, FILES[2], "--plot", str(plot)]) == 0
@@ -41,7 +41,7 @@ def test_two_files_find_points_and_three_carry_them_with_flags_anywhere(embedded
 
 
 def test_exit_codes_tell_certified_abstained_and_error_apart(embedded, capsys, tmp_path):
-    remote = ["--url", embedded.url]
+    remote = ["--url", embedded.url, "--seed", "1"]
     assert main(["certify", *FILES, *remote, "--plot", str(tmp_path / "plot.png")]) == 0
     printed = capsys.readouterr().out
     assert "Certified: most noisy matches keep 9 of these 10" in printed
@@ -70,7 +70,18 @@ def test_batch_resumes_and_retries_only_what_failed(embedded, tmp_path):
         ";".join([*FILES[:3], "late.json"]),
     ]
     pairs.write_text("\n".join(rows))
-    command = ["batch", str(pairs), "--out", str(out), "--url", embedded.url, "--samples", "50"]
+    command = [
+        "batch",
+        str(pairs),
+        "--out",
+        str(out),
+        "--url",
+        embedded.url,
+        "--samples",
+        "50",
+        "--seed",
+        "1",
+    ]
     assert main(command) == 1
     (finished,) = [line for line in out.read_text().splitlines() if "result" in json.loads(line)]
     (tmp_path / "late.json").write_bytes(EXAMPLE_FILES[3].read_bytes())

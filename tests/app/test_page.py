@@ -8,6 +8,14 @@ from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, SERVICE_SETTINGS, TRU
 
 expect.set_options(timeout=40_000)
 
+# The page has no field for one.
+WITH_A_SEED = """{
+    const append = FormData.prototype.append;
+    FormData.prototype.append = function (name, value) {
+        append.call(this, name, name === "options" ? JSON.stringify({...JSON.parse(value), seed: 1}) : value);
+    };
+}"""
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -27,6 +35,7 @@ def page(browser, keyed):
     page, errors, urls = browser.new_page(), [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: urls.append(request.url))
+    page.add_init_script(WITH_A_SEED)
     page.goto(keyed.url)
     expect(page.locator("#status")).to_contain_text("needs a valid API key")
     page.fill("#key", "secret")

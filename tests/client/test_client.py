@@ -29,7 +29,8 @@ def test_paths_bytes_images_and_arrays_give_one_result(client):
 
 
 def test_one_bad_pair_does_not_stop_the_others(client):
-    bad, good = client.certify_many([(LEFT, [[1, 2], [999, 2]], RIGHT, POINTS_B), EXAMPLE_FILES], samples=20)
+    pairs = [(LEFT, [[1, 2], [999, 2]], RIGHT, POINTS_B), EXAMPLE_FILES]
+    bad, good = client.certify_many(pairs, samples=20, seed=1)
     assert (type(bad), bad.field, partners(good)) == (InputError, "a.keypoints.1", TRUTH)
 
 
@@ -61,7 +62,7 @@ def test_an_unreachable_service_is_named():
 
 
 def test_two_images_alone_are_enough(client):
-    found, carried = client.certify_many([(LEFT, RIGHT), (LEFT, POINTS_A, RIGHT)], samples=0)
+    found, carried = client.certify_many([(LEFT, RIGHT), (LEFT, POINTS_A, RIGHT)], samples=0, seed=1)
     assert len(found.trusted_points()[0]) > 200 and len(carried.transferred) == 10
     with pytest.raises(InputError, match="b.image: missing"):
         client.certify(LEFT, POINTS_A)

@@ -24,6 +24,7 @@ def test_it_takes_the_clients_arguments_and_gives_its_result(local, embedded):
         assert all(model in client.models() for model in local.models())
 
 
+@pytest.mark.own_seeds
 def test_each_call_without_a_seed_draws_its_own(local):
     assert len({local.certify(*EXAMPLE_FILES, samples=0).provenance.seed for _ in range(3)}) == 3
 

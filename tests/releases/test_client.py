@@ -20,9 +20,11 @@ def test_the_released_client_works_in_every_way(release, embedded):
         seen = {"has Local": hasattr(certmatch, "Local")}
         seen["models"] = "otgm" in [model.name for model in client.models()]
         for options in ({}, {"samples": 0}, {"target_radius": 2}, {"allow_unmatched": True, "samples": 50}):
-            seen.setdefault("matches", []).append([m.b for m in client.certify(*files, **options).matches])
-        seen["abstains"] = not client.certify(*files, samples=50, noise={"sigma": 90}).certificate.certified
-        job = client.submit(*files, samples=20)
+            matches = client.certify(*files, seed=1, **options).matches
+            seen.setdefault("matches", []).append([match.b for match in matches])
+        noisy = client.certify(*files, seed=1, samples=50, noise={"sigma": 90})
+        seen["abstains"] = not noisy.certificate.certified
+        job = client.submit(*files, seed=1, samples=100)
         seen["points"] = len(client.wait(job.id).certified_points()[0])
         seen["overlay"] = client.overlay(job.id)[1:4].decode()
         client.delete(job.id)

@@ -96,8 +96,11 @@ def test_it_certifies_the_example_by_the_command_by_local_and_through_serve(way,
 
     in_process = f"""import app, models, worker, certmatch, certmatch_worker
 assert app.MINE and models.MINE and worker.MINE and certmatch_worker.__file__.startswith({str(tmp_path)!r})
-print(certmatch.Local().certify(*{FILES}).model_dump_json())"""
-    results = [printed("certmatch", "certify", *FILES, "--json"), printed("python", "-c", in_process)]
+print(certmatch.Local().certify(*{FILES}, seed=1).model_dump_json())"""
+    results = [
+        printed("certmatch", "certify", *FILES, "--json", "--seed", "1"),
+        printed("python", "-c", in_process),
+    ]
     cluster = Cluster(tmp_path)
     cluster.commands["api"] = [
         "env",
