@@ -10,14 +10,12 @@ PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 install: .venv/installed
 install-dev: .venv/installed-dev
 
-.venv/installed: pyproject.toml constraints.txt
+# pip would compile on one core. Like pip, this passes over files that are not for this Python.
+.venv/installed .venv/installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable .
-	touch $@
-
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.$(if $(findstring dev,$@),[dev])'
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
+	touch .venv/installed $@
 
 serve: install
 	$(BIN)/certmatch serve --host $(HOST) --port $(PORT)

@@ -60,6 +60,7 @@ def test_every_process_may_be_killed(cluster, undisturbed):
         assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
 
 
+@pytest.mark.slow_on_celery
 def test_sigterm_hands_a_long_job_back_with_its_ranges(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     name = parent_of_the_runner(cluster)
@@ -102,6 +103,7 @@ def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
         fleet.close()
 
 
+@pytest.mark.slow_on_celery
 def test_a_job_that_keeps_killing_its_worker_fails_and_says_so(cluster):
     job = ended(cluster, submit(cluster, model="fatal"))
     assert (job["status"], "3 tries" in job["error"]) == ("failed", True)
