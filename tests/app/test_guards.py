@@ -93,7 +93,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(embedded, tmp
         "--checks",
         checks,
         "--max-examples",
-        "12",
+        "25",
         "--seed",
         "1",
         "--phases",
