@@ -44,6 +44,9 @@ ImageBytes = Annotated[
 Point = tuple[FiniteFloat, FiniteFloat]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 Label = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # refuses half an emoji
+# Without fail_fast, a long list of wrong items becomes as long a list of errors.
+Points = Annotated[list[Point | None], Field(fail_fast=True)]
+Labels = Annotated[list[Label | None], Field(fail_fast=True)]
 # Far below the floor, floating point would swallow the noise and the certificate with it.
 Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
 
@@ -55,10 +58,10 @@ class Strict(BaseModel):
 class Side(Strict):
     image: ImageBytes = Field(repr=False)
     """An image file, in base64."""
-    keypoints: list[Point | None] | None = None
+    keypoints: Points | None = None
     """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index. Left out
     on b, a's points are carried over; left out on both, the service finds its own."""
-    labels: list[Label | None] | None = None
+    labels: Labels | None = None
     """One for each keypoint; echoed back, and never shown to the matcher."""
     box: Box | None = None
     """(x0, y0, x1, y1) of the object. A box that follows the keypoints is outside the guarantee."""
@@ -129,7 +132,7 @@ class JobRequest(Options):
 
 
 class UploadSide(Strict):
-    labels: list[Label | None] | None = None
+    labels: Labels | None = None
     box: Box | None = None
     object: int | None = None
     """Which object of a COCO or LabelMe file that holds several."""

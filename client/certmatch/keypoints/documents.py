@@ -4,8 +4,11 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from certmatch.keypoints.objects import Keypoints, is_visible, point
+from certmatch.keypoints.objects import Keypoints, check_count, is_visible, point
 from certmatch.request import Box, Point
+
+MOST_OBJECTS = 100_000
+LONGEST_NAME = 100  # in a description, since thousands of objects may share one name
 
 
 def objects_in(document: Any) -> dict[int, Keypoints]:
@@ -31,6 +34,7 @@ def objects_in(document: Any) -> dict[int, Keypoints]:
 
 
 def _plain(items: list[Any]) -> Keypoints:
+    check_count(len(items))
     points: list[Point | None] = []
     labels: list[str | None] = []
     for index, item in enumerate(items):
@@ -55,6 +59,8 @@ def _coco(document: dict[str, Any]) -> dict[int, Keypoints]:
     categories = {category["id"]: category for category in document.get("categories", [])}
     images = {image["id"]: image for image in document.get("images", [])}
     annotations = [annotation for annotation in document["annotations"] if annotation.get("keypoints")]
+    if len(annotations) > MOST_OBJECTS:
+        raise ValueError(f"{len(annotations)} objects is over the limit of {MOST_OBJECTS}")
     ids = [annotation.get("id") for annotation in annotations]
     usable_ids = all(isinstance(one, int) for one in ids) and len(set(ids)) == len(ids)
     objects = {}
@@ -63,6 +69,7 @@ def _coco(document: dict[str, Any]) -> dict[int, Keypoints]:
         image = images.get(annotation.get("image_id"), {})
         if isinstance(flat[0], list):
             flat = [value for triple in flat for value in triple]
+        check_count(len(flat) // 3)
         # A detector's score may stand in for the visibility.
         if len(flat) % 3 or not all(0 <= float(flag) <= 2 for flag in flat[2::3]):
             raise ValueError(f"the keypoints of object {key} are not triples of x, y and visibility")
@@ -70,7 +77,8 @@ def _coco(document: dict[str, Any]) -> dict[int, Keypoints]:
         x, y, width, height = map(float, annotation.get("bbox") or (0, 0, 0, 0))
         box = (x, y, x + width, y + height) if width and height else None
         size = (image["width"], image["height"]) if image.get("width") and image.get("height") else None
-        name = " in ".join(filter(None, (category.get("name", "object"), image.get("file_name"))))
+        names = category.get("name", "object"), image.get("file_name")
+        name = " in ".join(_shortened(one) for one in names if one)
         objects[key] = Keypoints(
             points, category.get("keypoints") or None, box, size, _described(name, points)
         )
@@ -81,6 +89,7 @@ def _labelme(document: dict[str, Any]) -> dict[int, Keypoints]:
     """Points belong together by their group id or, without one, by the rectangle around them."""
     rectangles = [shape for shape in document["shapes"] if shape.get("shape_type") == "rectangle"]
     marks = [shape for shape in document["shapes"] if shape.get("shape_type") == "point"]
+    check_count(len(marks))
     if len(rectangles) * len(marks) > 10**6:
         raise ValueError("the file holds too many shapes")
     boxes = [_bounds(shape) for shape in rectangles]
@@ -100,8 +109,8 @@ def _labelme(document: dict[str, Any]) -> dict[int, Keypoints]:
     objects = {}
     for key, ((group, rectangle), shapes) in enumerate(groups.items()):
         points = [point(*shape["points"][0]) for shape in shapes]
-        name = "no rectangle" if rectangle is None else rectangles[rectangle]["label"]
-        description = _described(name if group is None else f"group {group}, {name}", points)
+        name = "no rectangle" if rectangle is None else _shortened(rectangles[rectangle]["label"])
+        description = _described(name if group is None else f"group {_shortened(group)}, {name}", points)
         box = None if rectangle is None else boxes[rectangle]
         objects[key] = Keypoints(points, [shape["label"] for shape in shapes], box, size, description)
     return objects
@@ -110,6 +119,10 @@ def _labelme(document: dict[str, Any]) -> dict[int, Keypoints]:
 def _bounds(rectangle: dict[str, Any]) -> Box:
     xs, ys = zip(*rectangle["points"], strict=True)
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def _shortened(name: Any) -> str:
+    return str(name)[:LONGEST_NAME] if isinstance(name, str | int | float) else "unnamed"
 
 
 def _described(name: str, points: list[Point | None]) -> str:

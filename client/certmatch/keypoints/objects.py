@@ -8,6 +8,8 @@ import numpy as np
 
 from certmatch.request import Box, Point
 
+MOST_POINTS = 20_000  # of one object
+
 
 @dataclass(frozen=True)
 class Keypoints:
@@ -18,6 +20,15 @@ class Keypoints:
     box: Box | None = None
     image_size: tuple[int, int] | None = None  # what the file says it was labelled on
     description: str = ""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.labels, list | dict):
+            check_count(len(self.labels), "labels")
+
+
+def check_count(count: int, what: str = "points") -> None:
+    if count > MOST_POINTS:
+        raise ValueError(f"{count} {what} is over the limit of {MOST_POINTS}")
 
 
 def point(x: Any, y: Any, visibility: Any = 1) -> Point | None:

@@ -2,11 +2,12 @@
 
 import csv
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from certmatch.keypoints.objects import Keypoints, is_visible, point
 
-MOST_ROWS = 20_000
+MOST_ROWS, MOST_CELLS = 20_000, 500_000
 NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # Thousands marks that cannot be decimal marks: 1,130.75 and 1.130,75, or a no-break space.
@@ -21,6 +22,13 @@ HEADINGS = {
     "visibility": ("visibility", "visible", "v"),
     "object": ("object", "instance", "individual", "person", "track", "image", "file", "filename", "frame"),
 }
+SPELLINGS = {
+    role: [
+        form for one in names for form in (one, f"{one} name", f"{one} id", f"point {one}", f"keypoint {one}")
+    ]
+    for role, names in HEADINGS.items()
+}
+ALL_SPELLINGS = {form for forms in SPELLINGS.values() for form in forms}
 FILLER = {"px", "pixel", "pixels", "in", "coord", "coordinate", "pos", "position", "pt", "kp"}
 SETTLE = "add a header that names the x and y columns"
 
@@ -38,6 +46,8 @@ def read_table(text: str) -> Keypoints:
     lines = text.splitlines(keepends=True)
     if len(lines) > MOST_ROWS or max(map(len, lines), default=0) > MOST_ROWS:
         raise ValueError(f"the file has over {MOST_ROWS} lines, or a line of over {MOST_ROWS} characters")
+    if max(len(text.split(maxsplit=MOST_CELLS)), *map(text.count, "\t;|,")) > MOST_CELLS:
+        raise ValueError(f"the table is over the limit of {MOST_CELLS} cells; keep the points' columns")
     tables = {separator: _split(lines, separator) for separator in "\t;|, "}
     separator = max(tables, key=lambda one: _fitness(tables[one]))
     rows = tables[separator]
@@ -102,16 +112,14 @@ def _fitness(rows: list[Row]) -> tuple[int, int]:
 def _named_columns(row: Row) -> dict[str, int]:
     names = []
     for cell in row.cells:
-        words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
-        names.append(" ".join(word for word in words if word not in FILLER))
-    columns = {}
-    for role, headings in HEADINGS.items():
-        spellings = [
-            form
-            for one in headings
-            for form in (one, f"{one} name", f"{one} id", f"point {one}", f"keypoint {one}")
-        ]
-        if found := next((name for name in spellings if name in names), None):
+        has_letters = cell.lower() != cell.upper()
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower() if has_letters else ""
+        names.append(
+            spaced and " ".join(one for one in re.findall(r"[a-z]+|\d+", spaced) if one not in FILLER)
+        )
+    columns, known = {}, ALL_SPELLINGS.intersection(names)
+    for role, spellings in SPELLINGS.items() if known else ():
+        if found := next((name for name in spellings if name in known), None):
             if role in "xy" and names.count(found) > 1:
                 raise ValueError(f"line {row.line} names {role} more than once; keep one object's columns")
             columns[role] = names.index(found)
@@ -177,11 +185,11 @@ def _data_rows(rows: list[Row]) -> list[Row]:
 def _guessed_columns(rows: list[Row]) -> dict[str, int]:
     if not rows:
         raise ValueError("the table has no rows")
-    every = range(max(len(row.cells) for row in rows))
-    numeric = [
-        i for i in every if 2 * sum(bool(NUMBER.fullmatch(row.cell(i))) for row in rows) > _filled(rows, i)
-    ]
-    texts = [i for i in every if i not in numeric and _filled(rows, i)]
+    # Cell by cell: one wide row must not make every row cost as much.
+    filled = Counter(i for row in rows for i, cell in enumerate(row.cells) if cell.lower() not in MISSING)
+    numbers = Counter(i for row in rows for i, cell in enumerate(row.cells) if NUMBER.fullmatch(cell))
+    numeric = sorted(i for i in filled if 2 * numbers[i] > filled[i])
+    texts = sorted(filled.keys() - set(numeric))
     columns = {"label": texts[0]} if texts else {}
     if len(numeric) == 3 and all(row.cell(numeric[0]) for row in rows):
         indexed = _is_index(rows, numeric[0])
@@ -191,10 +199,6 @@ def _guessed_columns(rows: list[Row]) -> dict[str, int]:
     if len(numeric) != 2:
         raise ValueError(f"the table has {len(numeric)} columns of numbers; {SETTLE}")
     return columns | {"x": numeric[0], "y": numeric[1]}
-
-
-def _filled(rows: list[Row], column: int) -> int:
-    return sum(row.cell(column).lower() not in MISSING for row in rows)
 
 
 def _is_index(rows: list[Row], column: int) -> bool:
