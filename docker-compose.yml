@@ -1,7 +1,6 @@
 name: certmatch
 
 x-service: &service
-  build: .
   restart: unless-stopped
   init: true
   depends_on:
@@ -9,6 +8,7 @@ x-service: &service
 
 x-worker: &worker
   <<: *service
+  build: {context: ., target: worker}
   command: [worker]
   volumes: [weights:/home/certmatch/.cache]
   stop_grace_period: 30s
@@ -21,6 +21,7 @@ x-worker: &worker
 services:
   api:
     <<: *service
+    build: {context: ., target: api}
     environment:
       CERTMATCH_REDIS_URL: &redis redis://redis:6379/0
       CERTMATCH_API_KEYS: ${CERTMATCH_API_KEYS:?set CERTMATCH_API_KEYS to one or more secret keys}

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, ConnectionPatch
 from matplotlib.patheffects import withStroke
 
-from certmatch.images import decode_image
+from certmatch.images import PREVIEW_SIZE, decode_small
 from certmatch.request import JobRequest
 from certmatch.result import Match, Result, Transferred
 
@@ -21,7 +21,6 @@ CAPTION: dict[str, Any] = {
     "fontsize": 8,
     "path_effects": [withStroke(linewidth=2, foreground="black")],
 }
-LONGEST_SIDE = 1200
 MOST_CAPTIONS = 40  # more confidences than that would hide the picture
 MOST_LINES, DENSE_LINES = 200, 40  # past the first, every pair gets its dots, and only so many a line
 
@@ -34,10 +33,8 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
     pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
     is_dense = len(pairs) > MOST_LINES
     for axis, (key, unmatched) in zip(axes, result.unmatched, strict=True):
-        image = decode_image(getattr(request, key).image)
-        width, height = image.size
-        image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-        axis.imshow(image, extent=(0, width, height, 0))
+        width, height = getattr(result.provenance, key).size  # the request may hold only a preview
+        axis.imshow(decode_small(getattr(request, key).image, PREVIEW_SIZE)[0], extent=(0, width, height, 0))
         axis.set_autoscale_on(False)
         axis.set_axis_off()
         points = getattr(result.detected, key, None) or getattr(request, key).keypoints

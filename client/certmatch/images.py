@@ -13,6 +13,7 @@ from certmatch.image_costs import excessive_cost
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 QUARTER_TURNS = (5, 6, 7, 8)  # among EXIF's orientations
 STRIP_PIXELS = 2**18
+PREVIEW_SIZE = (700, 520)  # as much as the overlay shows of an image
 
 
 def decode_image(data: bytes, field: str = "image", max_pixels: int | None = None) -> Image.Image:

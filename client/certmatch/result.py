@@ -114,6 +114,8 @@ class Certificate(Reply):
     target_radius: float | None
     radii: Radii | None
     sampled: list[SampledSize]
+    failed_samples: int = 0
+    """Of `samples`, those to which the matcher gave no valid answer. They count against every claim."""
 
 
 class Subspace(Reply):
@@ -281,6 +283,8 @@ class ModelList(Reply):
     """Those that take jobs."""
     failed: list[FailedModel] = []
     """Those that did not load. One whose fault may pass, or that loaded elsewhere, is in `models` too."""
+    warnings: list[str] = []
+    """Of models that workers run with different weights."""
 
 
 class Problem(Reply):

@@ -22,7 +22,7 @@ ALICE, BOB = ({"Authorization": f"Bearer {key}"} for key in ("alice-key", "bob-k
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guarded")
-    cluster = Cluster(folder, api_keys="alice-key, bob-key", max_queued_jobs=3, weights_dir=folder)
+    cluster = Cluster(folder, api_keys="alice-key, bob-key", max_queued_jobs=4, weights_dir=folder)
     cluster.start("api")
     wait_until(lambda: cluster.http.get("/v1/models", headers=ALICE).is_success)
     api = psutil.Process(cluster.processes["api"].pid)
@@ -105,7 +105,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(embedded, tmp
 
 def test_listening_beyond_loopback_needs_a_key_or_the_flag(capsys, monkeypatch):
     served = []
-    monkeypatch.setattr("certmatch_app.cli.serve.serve", lambda settings, host, port: served.append(host))
+    monkeypatch.setattr("certmatch_app.cli.serve.serve", lambda settings, host, *_: served.append(host))
     monkeypatch.setattr("certmatch_app.cli.serve.configure_logging", lambda: None)
     assert (main(["serve", "--host", "0.0.0.0"]), served) == (1, [])
     assert "--allow-open" in capsys.readouterr().err

@@ -31,6 +31,7 @@ def as_released(result):
         ("related", "min_confidence", "precision_guarantee", "transferred", "detected"), True
     )
     later["provenance"] = {"carrier_sha256", "precision", "generator"}
+    later["certificate"] = {"failed_samples"}
     result = Result(**result).model_dump(
         mode="json", exclude=later | {"matches": {"__all__": {"confidence", "trusted", "exact_radius"}}}
     )

@@ -77,7 +77,7 @@ def test_an_unreadable_record_harms_only_itself(jobs, runner, http, spoil):
     assert [http.post(f"/v1/jobs/{one}/cancel").status_code for one in (bad, theirs)] == [409, 404]
     assert stored(jobs, bad) == before
     assert [http.delete(f"/v1/jobs/{one}").status_code for one in (bad, theirs)] == [204, 404]
-    assert (http.get(f"/v1/jobs/{bad}").status_code, jobs.store.usage()[0]) == (404, 1)
+    assert (http.get(f"/v1/jobs/{bad}").status_code, jobs.store.usage().unfinished.total()) == (404, 1)
 
 
 def test_an_unreadable_record_expires_with_the_rest(jobs):
@@ -87,7 +87,7 @@ def test_an_unreadable_record_expires_with_the_rest(jobs):
     overwrite(jobs, ids[0], SPOILERS["version"](stored(jobs, ids[0])))
     time.sleep(0.02)
     jobs.remove_expired()
-    assert (jobs.store.usage(), jobs.store.by_idempotency_key(OWNER, "a")) == ((0, 0), None)
+    assert (jobs.store.usage().size, jobs.store.by_idempotency_key(OWNER, "a")) == ({}, None)
 
 
 def test_an_unreadable_worker_is_passed_over(jobs):
@@ -121,7 +121,7 @@ def test_a_new_field_holds_back_only_the_jobs_that_use_it(jobs, runner):
     assert [runner.run_next(), runner.run_next()] == [True, False]
     used, unused = jobs.store.get(used), jobs.store.get(unused)
     assert (unused.job.status, used.job.status, used.attempts) == ("succeeded", "queued", 0)
-    assert (used.model_name, used.needs) == ("slow", {"effort"})
+    assert (used.model_name, used.needs) == ("slow", {"effort", "images-apart"})
 
 
 def test_a_release_meets_the_needs_that_its_own_fields_make():

@@ -91,7 +91,7 @@ def joined(jobs, engine, options, count):
 
 
 def part_in(jobs, executor, held):
-    run = executor.start(executor.decode(jobs.request(held.job.id)))
+    run = executor.start(executor.decode(jobs.request(held)))
     ranges = Ranges(jobs, held, executor.footings()["slow"])
     assert ranges.join(run.fingerprint(), run.sampling.first_tally(), 0)
     return ranges, run

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from certmatch_worker.queue.jobs import Full
+from certmatch_worker.queue.quota import Full
 from tests.helpers import request_for
 
 MODELS = {"otgm": {}}
@@ -35,8 +35,9 @@ def at_once(action, times=8):
 
 def test_a_job_round_trips_with_its_seed_fixed(jobs, result):
     job_id = queue(jobs, seed=None)
-    assert jobs.request(job_id) == request_for(seed=jobs.request(job_id).seed)
-    assert 0 <= jobs.request(job_id).seed < 2**53
+    stored = jobs.request(jobs.store.get(job_id))
+    assert stored == request_for(seed=stored.seed)
+    assert 0 <= stored.seed < 2**53
     jobs.succeed(claim(jobs, job_id), result)
     assert jobs.with_result(jobs.store.get(job_id)).result == result
 
@@ -104,28 +105,30 @@ def test_a_full_queue_or_store_refuses(jobs, result):
     jobs.settings.max_queued_jobs, job_id = 1, queue(jobs)
     with pytest.raises(Full, match="queue"):
         queue(jobs)
-    jobs.settings.max_stored_bytes = jobs.store.usage()[1]
+    jobs.settings.max_stored_bytes = jobs.store.usage().size.total()
     jobs.succeed(claim(jobs, job_id), result)
     assert (
-        len(jobs.store.blob(job_id, "request") + jobs.store.blob(job_id, "result")) <= jobs.store.usage()[1]
+        len(jobs.store.blob(job_id, "request") + jobs.store.blob(job_id, "result"))
+        <= jobs.store.usage().size.total()
     )
     with pytest.raises(Full, match="store"):
         queue(jobs)
 
 
-def test_ended_jobs_expire_and_the_space_comes_back(jobs, tmp_path):
+def test_ended_jobs_expire_and_the_space_comes_back(jobs, result):
     def occupied():
         if jobs.settings.redis_url:
             return jobs.store.client.info("memory")["used_memory"]
         return jobs.store.path.stat().st_size
 
     jobs.settings.retention_seconds, waiting = 0.01, queue(jobs)
-    for number in range(100):
-        jobs.cancel(queue(jobs, key=str(number)))
+    alone = jobs.store.usage()
+    for number in range(40):
+        jobs.succeed(claim(jobs, queue(jobs, key=str(number), image_a=bytes([number]) * 10**5)), result)
     before = occupied()
     time.sleep(0.02)
     jobs.remove_expired()
     assert [record.job.id for record in jobs.store.page("me", None, 200)] == [waiting]
-    assert jobs.store.usage() == (1, jobs.store.get(waiting).size)
+    assert jobs.store.usage() == alone
     assert jobs.store.by_idempotency_key("me", "0") is None
     assert occupied() < before / 2

@@ -1,7 +1,18 @@
 import logging
 import sys
+import time
 
 import structlog
+
+QUIET_SECONDS = 30
+_warned: dict[str, float] = {}
+
+
+def warn_now_and_then(event: str, cause: str) -> None:
+    """Of a state that many calls meet, and whose log may lie on the disk that is full."""
+    if time.monotonic() >= _warned.get(event, 0):
+        _warned[event] = time.monotonic() + QUIET_SECONDS
+        structlog.get_logger(__name__).warning(event, cause=cause)
 
 
 def configure_logging() -> None:

@@ -12,7 +12,8 @@ from certmatch_worker.engine.shelf import ModelFailed, Shelf
 from certmatch_worker.queue import embedded
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.presence import Presence
-from certmatch_worker.queue.records import Lane, summary
+from certmatch_worker.queue.records import Lane, Pace, summary
+from certmatch_worker.queue.watchdog import Watched
 from certmatch_worker.queue.work import Executor
 from certmatch_worker.threads import limit_threads
 
@@ -23,10 +24,12 @@ MOST_DEATHS = 2  # one may have been a kill from outside
 
 def start_worker(jobs: Jobs, worker_id: str, lane: Lane) -> Executor:
     """It imports torch, and so touches CUDA, only once it is called: after any fork."""
+    watched = Watched(jobs.settings.patience_seconds)
     shelf = Loading(jobs, worker_id, lane).shelf
     from certmatch_worker.engine.executor import Engine
 
-    return Engine(shelf)
+    executor, watched.is_loading = Engine(shelf), False
+    return executor
 
 
 class Loading:
@@ -38,7 +41,7 @@ class Loading:
         for name in self.shelf.entries:
             self._attempt(self.shelf.read, name)
         self._publish()
-        limit_threads(self.settings)
+        self._threads = limit_threads(self.settings)
         pauses = (min(2 ** min(number, 10), LONGEST_PAUSE_SECONDS) for number in count(1))
         while not self._load_the_rest():
             time.sleep(next(pauses))
@@ -86,7 +89,22 @@ class Loading:
 
     def _publish(self, **state: str) -> None:
         offered = self.shelf.offered()
-        self.presence.announce(models=offered.models, failed=offered.failed, **state)
+        self.presence.announce(
+            models=offered.models,
+            failed=offered.failed,
+            paces=self._paces(),
+            identities=self.shelf.identities(),
+            **state,
+        )
+
+    def _paces(self) -> dict[str, Pace]:
+        """On a CPU, as if every thread helped in full. No GPU has been measured, nor noise on pixels."""
+        paces = {}
+        for name, loaded in self.shelf.loaded.copy().items():
+            cost = loaded.model.abilities.cost
+            if cost and loaded.device.type == "cpu" and self.presence.record.lane == "keypoints":
+                paces[name] = Pace(seconds=cost.seconds_a_pair / self._threads, power=cost.power)
+        return paces
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Every setting. Each is read from the variable CERTMATCH_<NAME>; docs/operations.md explains them."""
 
+import hashlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,11 @@ from certmatch.request import JobRequest
 from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
 
 MEGABYTE = 2**20
+ANONYMOUS = "anonymous"
+
+
+def owner_of(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()
 
 
 class Settings(BaseSettings):
@@ -19,6 +25,7 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".local/share/certmatch")
     cache_dir: Path = Field(default_factory=lambda: Path.home() / ".cache/certmatch")
     api_keys: Annotated[list[str], NoDecode] = Field([], repr=False)
+    allowed_hosts: Annotated[list[str], NoDecode] = []
 
     models: dict[str, Path] = {}
     matchers: dict[str, str] = {}
@@ -44,11 +51,25 @@ class Settings(BaseSettings):
     max_queued_jobs: PositiveInt = 256
     max_stored_bytes: PositiveInt = 2048 * MEGABYTE
     max_wait_seconds: PositiveFloat = 300
+    max_reading_seconds: PositiveFloat = 20
+    max_silence_seconds: PositiveFloat = 15
+    max_connections: PositiveInt = 4096
 
     retention_seconds: PositiveFloat = 7 * 24 * 3600
     deadline_seconds: PositiveFloat = 6 * 3600
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
+    max_worker_growth_bytes: PositiveInt = 1024 * MEGABYTE
+
+    @property
+    def owners(self) -> set[str]:
+        """The names under which callers' jobs are kept. Keys themselves are never stored."""
+        return {owner_of(key.encode()) for key in self.api_keys} or {ANONYMOUS}
+
+    @property
+    def patience_seconds(self) -> float:
+        """With a worker that does not answer, or stays in a job that has ended."""
+        return self.lease_seconds + 10
 
     def model_for(self, request: JobRequest) -> str:
         """What `auto` can tell from the options alone is settled here, so that any worker takes the job."""
@@ -60,7 +81,7 @@ class Settings(BaseSettings):
         may_be_a_scene = request.allow_unmatched and request.noise.on == "keypoints"
         return AUTO if may_be_a_scene or request.lacks_keypoints else OBJECT_MODEL
 
-    @field_validator("api_keys", mode="before")
+    @field_validator("api_keys", "allowed_hosts", mode="before")
     @classmethod
     def _comma_separated(cls, keys: Any) -> Any:
         return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys

@@ -2,23 +2,31 @@
 
 import asyncio
 import re
-import threading
 import time
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
-from typing import Annotated
+from functools import cached_property, partial
+from typing import Annotated, Any, TypeVar, TypeVarTuple
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Header, HTTPException, Request
-from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from certmatch.result import Job
 from certmatch_app.api.endings import Endings
+from certmatch_app.sandbox.forms import Body
+from certmatch_app.sandbox.pool import Sandbox
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import JobRecord, Unreadable
 from certmatch_worker.settings import Settings
 
-LOOK_SECONDS = 0.25  # word of an end may be lost, and a worker of release 0.1 sends none
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+THREADS_FOR_ONE_KEY = 6
+GRACE_SECONDS = 0.3  # after its caller has gone, since finishing a quick read costs less than a new process
 
 
 @dataclass
@@ -26,16 +34,33 @@ class Service:
     settings: Settings
     jobs: Jobs
     fleet: Fleet
-    # A decoded image can take hundreds of megabytes, so only a few are open at once.
-    decoding: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     endings: Endings = field(default_factory=Endings)
-    stopping: threading.Event = field(default_factory=threading.Event)
+    threads: dict[str, CapacityLimiter] = field(
+        default_factory=lambda: defaultdict(partial(CapacityLimiter, THREADS_FOR_ONE_KEY))
+    )
+    drawing: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        return Sandbox(self.settings)
 
 
 @dataclass
 class Caller:
+    """Each key waits in its own line, for threads and for the sandbox."""
+
     service: Service
     owner: str
+    request: Request
+
+    def body(self) -> AbstractAsyncContextManager[Body]:
+        return self.request.app.state.traffic.body(self.request, self.owner)
+
+    async def in_thread(self, task: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await to_thread.run_sync(task, *arguments, limiter=self.service.threads[self.owner])
+
+    async def in_sandbox(self, task: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await self._unless_gone(self.service.sandbox.run(self.owner, task, *arguments), GRACE_SECONDS)
 
     def record(self, job_id: str) -> JobRecord:
         """Another caller's job looks exactly like one that does not exist."""
@@ -56,20 +81,42 @@ class Caller:
         return job
 
     async def job_after_waiting(self, job_id: str, seconds: float) -> Job:
-        started, seconds = time.monotonic(), min(seconds, self.service.settings.max_wait_seconds)
+        endings, until = (
+            self.service.endings,
+            time.monotonic() + min(seconds, self.service.settings.max_wait_seconds),
+        )
 
         def job_if_over() -> Job | None:
-            record, is_time_up = self.record(job_id), time.monotonic() - started >= seconds
-            is_over = record.job.status.is_final or is_time_up or self.service.stopping.is_set()
+            record = self.record(job_id)
+            is_over = record.job.status.is_final or time.monotonic() >= until or endings.is_stopping
             return self.job(record) if is_over else None
 
-        with self.service.endings.of(job_id) as ended:
-            while (job := await run_in_threadpool(job_if_over)) is None:
-                waited = time.monotonic() - started
+        with endings.of(job_id) as ended:
+            while (job := await self.in_thread(job_if_over)) is None:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), min(LOOK_SECONDS + waited / 10, 2, seconds - waited))
+                    async with asyncio.timeout(until - time.monotonic()):
+                        await self._unless_gone(ended.wait())
                 ended.clear()
         return job
+
+    async def _unless_gone(self, work: Coroutine[Any, Any, T], grace: float = 0) -> T:
+        """Only once the body is read, or where it is of no use."""
+
+        async def until_gone() -> None:
+            with suppress(HTTPException):  # at a body over the limit
+                while (await self.request.receive())["type"] != "http.disconnect":
+                    pass
+            await asyncio.sleep(grace)
+
+        working, watching = asyncio.create_task(work), asyncio.create_task(until_gone())
+        try:
+            await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                raise ClientDisconnect
+            return working.result()
+        finally:
+            working.cancel()
+            watching.cancel()
 
 
 def no_such_job() -> HTTPException:
@@ -81,7 +128,7 @@ async def _service(request: Request) -> Service:
 
 
 async def _caller(request: Request) -> Caller:
-    return Caller(request.app.state.service, request.state.owner)
+    return Caller(request.app.state.service, request.state.owner, request)
 
 
 async def _wait(

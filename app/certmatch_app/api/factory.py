@@ -1,5 +1,6 @@
 """The app factory, and the server around it."""
 
+import asyncio
 import base64
 import json
 from collections.abc import AsyncIterator
@@ -17,28 +18,49 @@ from pydantic.json_schema import models_json_schema
 from certmatch.request import JobRequest
 from certmatch.result import Problem
 from certmatch_app.api import jobs, page, service, submit
+from certmatch_app.api.connections import connection_limits, watched_connections
 from certmatch_app.api.context import Service
-from certmatch_app.api.endings import Endings
 from certmatch_app.api.gate import PROTECTED, Gate
+from certmatch_app.api.origins import Origins
 from certmatch_app.api.page import WEB
 from certmatch_app.api.problems import install_problem_handlers
+from certmatch_app.api.traffic import Traffic
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
 
+REQUEST_SHARE = 0.75  # of the connections; the rest are for probes, and for telling callers that we are busy
+FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
+OPTIONS = "JSON: the other fields; `a` and `b` take box, labels, object."
+UPLOAD_SCHEMA = {
+    "type": "object",
+    "required": ["image_a", "image_b"],
+    "properties": dict.fromkeys(("image_a", "image_b", "keypoints_a", "keypoints_b"), FILE)
+    | {"options": {"type": "string", "default": "{}", "description": OPTIONS}},
+}
 
-def create_app(settings: Settings) -> FastAPI:
+
+def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> FastAPI:
+    """`loopback` is the host and port of a service that listens on nothing else."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        store, endings = Jobs(settings), Endings()
-        app.state.service = Service(settings, store, Fleet(store), endings=endings)
-        app.state.service.fleet.workers.listen(endings.note)
+        store = Jobs(settings)
+        service = app.state.service = Service(settings, store, Fleet(store))
+        service.fleet.workers.listen(service.endings.note)
+        service.sandbox.warm_up()
+        watching = asyncio.create_task(service.endings.watch(store.store))
         yield
-        app.state.service.fleet.close()
+        watching.cancel()
+        service.sandbox.close()
+        service.fleet.close()
 
     summary = "Matches keypoints between two images, and certifies the match."
     app = FastAPI(title="certmatch", summary=summary, version=version("certmatch-service"), lifespan=lifespan)
-    app.add_middleware(Gate, settings=settings)
+    app.state.traffic = Traffic(settings, max(int(REQUEST_SHARE * connection_limits(settings)[0]), 1))
+    app.add_middleware(
+        Gate, settings=settings, origins=Origins(settings.allowed_hosts, loopback), traffic=app.state.traffic
+    )
     install_problem_handlers(app)
     for router in (submit.router, jobs.router, service.router, page.router):
         app.include_router(router)
@@ -49,7 +71,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def _completed(generate: Any) -> dict[str, Any]:
-    """Add what FastAPI cannot see: the body that `submit` parses itself, problems, and the API key."""
+    """Add what FastAPI cannot see: the bodies, which the sandbox parses, problems, and the API key."""
     document = generate()
     described = [(JobRequest, "validation"), (Problem, "serialization")]
     _, schemas = models_json_schema(described, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
@@ -67,23 +89,36 @@ def _completed(generate: Any) -> dict[str, Any]:
         for side, name in (("a", "left"), ("b", "right"))
     }
     body = {"schema": {"$ref": "#/components/schemas/JobRequest"}, "example": example}
-    document["paths"]["/v1/jobs"]["post"]["requestBody"] = {
-        "required": True,
-        "content": {"application/json": body},
-    }
+    for path, content in (
+        ("/v1/jobs", {"application/json": body}),
+        ("/v1/jobs/upload", {"multipart/form-data": {"schema": UPLOAD_SCHEMA}}),
+    ):
+        document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     return document
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
-    app = create_app(settings)
+def serve(settings: Settings, host: str, port: int, is_loopback: bool) -> None:
+    app, (most, backlog) = (
+        create_app(settings, (host, port) if is_loopback else None),
+        connection_limits(settings),
+    )
 
     class Server(uvicorn.Server):
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
             # Held replies go out now, with the job as it stands, rather than being cut off.
             if hasattr(app.state, "service"):
-                app.state.service.stopping.set()
+                app.state.service.endings.is_stopping = True
             super().handle_exit(sig, frame)
 
-    Server(
-        uvicorn.Config(app, host, port, log_config=None, access_log=False, timeout_graceful_shutdown=5)
-    ).run()
+    config = uvicorn.Config(
+        app,
+        host,
+        port,
+        http=watched_connections(most, settings.max_silence_seconds),
+        ws="none",
+        backlog=backlog,
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+    )
+    Server(config).run()

@@ -1,39 +1,77 @@
-"""What a request must pass before its body is read: the API key and the size limit."""
+"""What a request must pass before its body is read: its origin or its key, and the limits on its size."""
 
-import hashlib
 import secrets
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from certmatch_app.api.problems import problem
-from certmatch_worker.settings import Settings
+from certmatch_app.api.origins import Origins
+from certmatch_app.api.problems import RETRY_AFTER, problem
+from certmatch_app.api.traffic import BUSY, SMALL_BYTES, Claim, Traffic
+from certmatch_worker.settings import ANONYMOUS, Settings, owner_of
 
 PROTECTED = ("/v1/", "/metrics")
+PIECE_BYTES = 2**16
 
 
 class Gate:
-    """Sets `request.state.owner`, under which a caller's jobs are kept. Keys themselves are never stored."""
+    """Sets `request.state.owner`, under which a caller's jobs are kept."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app, self.limit = app, settings.max_body_bytes
-        self.owners = [_digest(key.encode()) for key in settings.api_keys]
+    def __init__(self, app: ASGIApp, settings: Settings, origins: Origins, traffic: Traffic) -> None:
+        self.app, self.origins, self.traffic = app, origins, traffic
+        self.limit, self.owners = settings.max_body_bytes, settings.owners
+        self.has_keys, self.too_large = (
+            bool(settings.api_keys),
+            f"the body is over the limit of {self.limit} bytes",
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers, too_large = Headers(scope=scope), f"the body is over the limit of {self.limit} bytes"
+        headers, path = Headers(scope=scope), scope["path"].removeprefix(scope.get("root_path", ""))
         declared = int(headers.get("content-length", 0))
         if declared > self.limit or "transfer-encoding" in headers:
             send = _hanging_up(send)
-        if not scope["path"].removeprefix(scope.get("root_path", "")).startswith(PROTECTED):
+        # No page can use a key that it does not know, so with keys its origin says nothing.
+        if (
+            not self.has_keys
+            and path != "/healthz"
+            and (cause := self.origins.refusal(scope["method"], headers))
+        ):
+            return await problem(403, cause)(scope, receive, send)
+        if not path.startswith(PROTECTED):
             return await self.app(scope, receive, send)
-        if (owner := self._owner(headers)) is None:
+        owner = self._owner(headers)
+        if refusal := self._refusal(owner, declared):
+            return await refusal(scope, receive, send)
+        assert owner
+        scope.setdefault("state", {})["owner"] = owner
+        with self.traffic.request(owner), self.traffic.claim(owner) as claim:
+            return await self.app(
+                scope, self._within_limit(receive), self._counted(scope, receive, send, claim)
+            )
+
+    def _owner(self, headers: Headers) -> str | None:
+        if not self.has_keys:
+            return ANONYMOUS
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        digest = owner_of(key.strip().encode("latin-1"))
+        known = any(secrets.compare_digest(digest, owner) for owner in self.owners)
+        return digest if known and scheme.lower() == "bearer" else None
+
+    def _refusal(self, owner: str | None, declared: int) -> Response | None:
+        if owner is None:
             detail = "send a valid API key as `Authorization: Bearer <key>`"
-            return await problem(401, detail, headers={"WWW-Authenticate": "Bearer"})(scope, receive, send)
+            return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
         if declared > self.limit:
-            return await problem(413, too_large)(scope, receive, send)
+            return problem(413, self.too_large)
+        if not self.traffic.has_place(owner):
+            return problem(429, "too many requests are open under this key", headers=RETRY_AFTER)
+        return None
+
+    def _within_limit(self, receive: Receive) -> Receive:
         received = 0
 
         async def receive_within_limit() -> Message:
@@ -41,19 +79,38 @@ class Gate:
             message = await receive()
             received += len(message.get("body", b""))
             if received > self.limit:
-                raise HTTPException(413, too_large)
+                raise HTTPException(413, self.too_large)
             return message
 
-        scope.setdefault("state", {})["owner"] = owner
-        return await self.app(scope, receive_within_limit, send)
+        return receive_within_limit
 
-    def _owner(self, headers: Headers) -> str | None:
-        if not self.owners:
-            return "anonymous"
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        digest = _digest(key.strip().encode("latin-1"))
-        known = any(secrets.compare_digest(digest, owner) for owner in self.owners)
-        return digest if known and scheme.lower() == "bearer" else None
+    def _counted(self, scope: Scope, receive: Receive, send: Send, claim: Claim) -> Send:
+        """A reply goes out in pieces, so that it counts for as long as its reader keeps it waiting."""
+        is_refused = False
+
+        async def send_counted(message: Message) -> None:
+            nonlocal is_refused
+            if message["type"] == "http.response.start":
+                size = int(Headers(scope=message).get("content-length", 0))
+                # A reply to anything else tells of a change, and must not be lost.
+                if (
+                    size > SMALL_BYTES
+                    and scope["method"] == "GET"
+                    and not self.traffic.has_room(claim.owner, size)
+                ):
+                    is_refused = True
+                    await problem(429, BUSY, headers=RETRY_AFTER)(scope, receive, send)
+                else:
+                    claim.resize(size)
+                    await send(message)
+            elif not is_refused:
+                body = message.get("body", b"")
+                *starts, last = range(0, len(body) or 1, PIECE_BYTES)
+                for start in starts:
+                    await send({**message, "body": body[start : start + PIECE_BYTES], "more_body": True})
+                await send({**message, "body": body[last:]})
+
+        return send_counted
 
 
 def _hanging_up(send: Send) -> Send:
@@ -65,7 +122,3 @@ def _hanging_up(send: Send) -> Send:
         await send(message)
 
     return send_and_close
-
-
-def _digest(key: bytes) -> str:
-    return hashlib.sha256(key).hexdigest()

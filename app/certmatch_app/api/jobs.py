@@ -4,25 +4,27 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.concurrency import run_in_threadpool
 
-from certmatch.result import Job, JobPage
+from certmatch.request import JobRequest
+from certmatch.result import Job, JobPage, Result
 from certmatch_app.api.context import TheCaller, Wait, no_such_job
 from certmatch_app.api.problems import documented
-from certmatch_app.overlay import draw_overlay
+from certmatch_app.sandbox.tasks import draw
 from certmatch_worker.queue.records import Unreadable
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 404, 409, 413, 422, 503))
+router = APIRouter(
+    prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 403, 404, 409, 413, 422, 429, 503)
+)
 
 
 @router.get("")
-def list_jobs(
+async def list_jobs(
     caller: TheCaller,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{20}\.[0-9a-f]{32}$")] = None,
 ) -> JobPage:
     """The caller's jobs, newest first, without their results."""
-    records = caller.service.jobs.store.page(caller.owner, cursor, limit + 1)
+    records = await caller.in_thread(caller.service.jobs.store.page, caller.owner, cursor, limit + 1)
     following = records[limit - 1].position if len(records) > limit else None
     return JobPage(jobs=[record.job for record in records[:limit]], next=following)
 
@@ -33,18 +35,22 @@ async def get_job(job_id: str, caller: TheCaller, wait: Wait) -> Job:
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, caller: TheCaller) -> Job:
+async def cancel_job(job_id: str, caller: TheCaller) -> Job:
     """Stop the job. One that has already ended stays as it is."""
-    caller.service.jobs.cancel(caller.record(job_id).job.id)
-    return caller.job(caller.record(job_id))
+
+    def cancel() -> Job:
+        caller.service.jobs.cancel(caller.record(job_id).job.id)
+        return caller.job(caller.record(job_id))
+
+    return await caller.in_thread(cancel)
 
 
 @router.delete("/{job_id}", status_code=204)
-def delete_job(job_id: str, caller: TheCaller) -> None:
+async def delete_job(job_id: str, caller: TheCaller) -> None:
     """Remove the job with its images, stopping it if it runs."""
     with suppress(Unreadable):
-        caller.record(job_id)
-    caller.service.jobs.store.delete(job_id)
+        await caller.in_thread(caller.record, job_id)
+    await caller.in_thread(caller.service.jobs.store.delete, job_id)
 
 
 @router.get(
@@ -55,13 +61,13 @@ def delete_job(job_id: str, caller: TheCaller) -> None:
 async def get_overlay(job_id: str, caller: TheCaller) -> Response:
     """Both images, with the matches and their `per_point` radii."""
 
-    def draw() -> bytes:
-        job, request = caller.job(caller.record(job_id)), caller.service.jobs.request(job_id)
-        if request is None:
-            raise no_such_job()
+    def read() -> tuple[JobRequest, Result]:
+        job = caller.job(record := caller.record(job_id))
         if job.result is None:
             raise HTTPException(409, f"the job is {job.status}, and has no result to draw")
-        return draw_overlay(request, job.result)
+        if (request := caller.service.jobs.request(record)) is None:
+            raise no_such_job()
+        return request, job.result
 
-    async with caller.service.decoding:
-        return Response(await run_in_threadpool(draw), media_type="image/png")
+    async with caller.service.drawing[caller.owner]:  # those that wait hold no images
+        return Response(await caller.in_sandbox(draw, *await caller.in_thread(read)), media_type="image/png")

@@ -23,7 +23,7 @@ class StoreCollector(Collector):
         ready = sum(worker.state == "ready" for worker in self.fleet.alive())
         yield GaugeMetricFamily("certmatch_workers_ready", "Workers with their models loaded", ready)
         yield GaugeMetricFamily(
-            "certmatch_stored_bytes", "Bytes counted against the quota", self.fleet.store.usage()[1]
+            "certmatch_stored_bytes", "Bytes counted against the quota", self.fleet.store.usage().size.total()
         )
         yield CounterMetricFamily(
             "certmatch_abstentions", "Jobs that ended without a certificate", counters["abstentions"]

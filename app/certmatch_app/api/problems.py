@@ -11,10 +11,13 @@ from starlette.requests import ClientDisconnect
 
 from certmatch.errors import InputError, TooLarge
 from certmatch.result import Problem
+from certmatch_app.sandbox.forms import Malformed
+from certmatch_app.sandbox.pool import Interrupted
+from certmatch_worker.logs import warn_now_and_then
 from certmatch_worker.queue.fleet import NoWorker
-from certmatch_worker.queue.jobs import Full
+from certmatch_worker.queue.quota import Full
 from certmatch_worker.queue.records import Unreadable
-from certmatch_worker.queue.stores.base import StoreUnavailable
+from certmatch_worker.queue.stores.base import StoreFull, StoreUnavailable
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER = {"Retry-After": "2"}
@@ -34,6 +37,8 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     match error:
+        case Malformed():
+            return problem(400, str(error), error.field)
         case InputError():
             return problem(413 if isinstance(error, TooLarge) else 422, str(error), error.field)
         case RequestValidationError():
@@ -48,9 +53,13 @@ async def _as_problem(request: Request, error: Exception) -> Response:
             return problem(409, str(error))
         case Full():
             return problem(429, str(error), headers=RETRY_AFTER)
-        case NoWorker():
+        case NoWorker() | Interrupted():
             return problem(503, str(error), headers=RETRY_AFTER)
+        case StoreFull():
+            warn_now_and_then("store full", str(error))
+            return problem(503, f"{error}; delete finished jobs, or give it more room", headers=RETRY_AFTER)
         case StoreUnavailable():
+            warn_now_and_then("store unavailable", str(error))
             return problem(503, "the job store cannot be reached", headers=RETRY_AFTER)
     return problem(500, "an unexpected error; the service's log has the cause")
 
@@ -64,6 +73,7 @@ def install_problem_handlers(app: FastAPI) -> None:
         Unreadable,
         Full,
         NoWorker,
+        Interrupted,
         StoreUnavailable,
     )
     for kind in (*known, Exception):

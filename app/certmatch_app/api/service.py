@@ -4,18 +4,17 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from certmatch.result import ModelList
-from certmatch_app.api.context import TheService
+from certmatch_app.api.context import TheCaller, TheService
 from certmatch_app.api.metrics import StoreCollector
 from certmatch_app.api.problems import documented
-from certmatch_worker.queue.records import summary
 
 router = APIRouter(tags=["service"])
 
 
-@router.get("/v1/models", responses=documented(401, 413, 503))
-def list_models(service: TheService) -> ModelList:
+@router.get("/v1/models", responses=documented(401, 403, 413, 429, 503))
+async def list_models(caller: TheCaller) -> ModelList:
     """Each model, its default noise and its limits; and why any failed to load."""
-    return service.fleet.models()
+    return await caller.in_thread(caller.service.fleet.models)
 
 
 @router.get("/healthz")
@@ -24,17 +23,19 @@ async def health() -> dict[str, str]:
     return {"status": "alive"}
 
 
-@router.get("/readyz", responses=documented(503))
+@router.get("/readyz", responses=documented(403, 503))
 def readiness(service: TheService) -> dict[str, str]:
-    """A worker has a model loaded. `detail` names any that failed to load, and says why."""
-    failed = service.fleet.require_ready()
-    return {"status": "ready"} | ({"detail": summary(failed)} if failed else {})
+    """A worker has a model loaded, and the store has space. `detail` names any fault that leaves it so."""
+    service.jobs.require_space()
+    faults = service.fleet.require_ready()
+    return {"status": "ready"} | ({"detail": "; ".join(faults)} if faults else {})
 
 
 @router.get(
     "/metrics",
     response_class=Response,
-    responses={200: {"content": {"text/plain": {}}}, **documented(401, 503)},
+    responses={200: {"content": {"text/plain": {}}}, **documented(401, 403, 429, 503)},
 )
-def metrics(service: TheService) -> Response:
-    return Response(generate_latest(StoreCollector(service.fleet)), media_type=CONTENT_TYPE_LATEST)
+async def metrics(caller: TheCaller) -> Response:
+    text = await caller.in_thread(generate_latest, StoreCollector(caller.service.fleet))
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

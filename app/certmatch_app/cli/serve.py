@@ -1,9 +1,12 @@
 import ipaddress
 import socket
 from argparse import Namespace
+from contextlib import nullcontext
+from importlib.util import find_spec
 
 from certmatch_app.api.factory import serve
 from certmatch_worker.logs import configure_logging
+from certmatch_worker.queue.embedded import sole_service
 from certmatch_worker.settings import Settings
 
 
@@ -13,8 +16,13 @@ def run(arguments: Namespace) -> None:
         raise ValueError(
             f"{arguments.host!r} is reachable from a network; set CERTMATCH_API_KEYS, or pass --allow-open"
         )
+    if not (settings.redis_url or find_spec("torch")):
+        raise ValueError(
+            "this installation has no torch, and so runs no jobs itself; set CERTMATCH_REDIS_URL"
+        )
     configure_logging()
-    serve(settings, arguments.host, arguments.port)
+    with nullcontext() if settings.redis_url else sole_service(settings.data_dir):
+        serve(settings, arguments.host, arguments.port, is_loopback(arguments.host))
 
 
 def is_loopback(host: str) -> bool:

@@ -19,7 +19,6 @@ def run(arguments: Namespace) -> int:
         return int(not is_ready_here(settings))
     if arguments.queue:
         work(settings, arguments.queue, start_worker)
-        return 0
     # A worker for each queue, so that a slow pixel job never holds up keypoint jobs.
     workers = [
         multiprocessing.get_context("fork").Process(target=work, args=(settings, lane, start_worker))

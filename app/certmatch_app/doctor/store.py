@@ -4,8 +4,9 @@ import os
 from contextlib import suppress
 
 from certmatch_app.doctor.findings import Finding, Findings, fault
+from certmatch_worker.queue.disagreements import disagreements
 from certmatch_worker.queue.records import LANES, summary
-from certmatch_worker.queue.stores.base import Store, StoreUnavailable
+from certmatch_worker.queue.stores.base import Store, StoreFull, StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.queue.stores.sqlite import FILE_NAME, SqliteStore
 from certmatch_worker.settings import MEGABYTE, Settings
@@ -37,9 +38,14 @@ def check_store(settings: Settings) -> Findings:
             yield Finding("No jobs and no workers yet: `certmatch serve` starts its own.")
             return
         store = SqliteStore(folder)
-    unfinished, size = store.usage()
+    usage = store.usage()
+    unfinished, size = usage.unfinished.total(), usage.size.total()
     used, room = size / MEGABYTE, settings.max_stored_bytes / MEGABYTE
     yield Finding(f"{unfinished} unfinished jobs; {used:.0f} of {room:.0f} MB used")
+    try:
+        store.require_space(0)
+    except StoreFull as error:
+        yield fault(f"No job can be submitted, since {error}. Delete finished jobs, or give it more room.")
     yield from _check_workers(store, is_embedded=not settings.redis_url)
 
 
@@ -64,6 +70,7 @@ def _check_workers(store: Store, is_embedded: bool) -> Findings:
         yield Finding(f"worker {worker.id}, for {worker.lane}: {worker.detail}", worker.state == "failed")
         if worker.failed and worker.state != "failed":
             yield fault(f"On worker {worker.id}, {summary(worker.failed)}")
+    yield from map(fault, disagreements(workers).values())
     keypoints, pixels = (any(one.lane == lane for one in workers) for lane in LANES)
     if is_embedded:
         if not keypoints:

@@ -8,7 +8,7 @@ let edits = 0;
 
 async function call(path, init = {}) {
   const key = $("key").value.trim();
-  const reply = await fetch(path, { ...init, headers: { ...init.headers, ...(key && { Authorization: `Bearer ${key}` }) } });
+  const reply = await fetch(path, { ...init, headers: { ...init.headers, "Certmatch-Page": "1", ...(key && { Authorization: `Bearer ${key}` }) } });
   if (reply.status === 401) throw new Error("This service needs a valid API key; enter it at the top.");
   const body = await reply.json();
   if (!reply.ok) throw new Error(body.detail);

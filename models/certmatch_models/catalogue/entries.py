@@ -24,22 +24,44 @@ BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", OBJECT_MODEL, SCENE_MO
 
 
 @dataclass(frozen=True)
+class Cost:
+    """Of one sample on one CPU core: measured at `points` a side, and growing as (n x m) ** `power`."""
+
+    seconds: float
+    points: int
+    power: float
+
+    @property
+    def seconds_a_pair(self) -> float:
+        return self.seconds / self.points ** (2 * self.power)
+
+
+@dataclass(frozen=True)
 class Abilities:
     max_points: int = MAX_POINTS
     allow_unmatched: bool = False
     pixel_noise: bool = True
     keypoints_optional: bool = False  # it carries points from a to b, and finds its own
+    cost: Cost | None = None
 
 
-# These build an n*m x n*m matrix for each sample: 67 MB at 64 points a side.
-QUADRATIC = Abilities(max_points=64)
+QUADRATIC_POINTS = 64  # for those that build an n*m x n*m matrix for each sample, which is then 67 MB
 ABILITIES = {
-    "scene": Abilities(MAX_SCENE_POINTS, allow_unmatched=True, pixel_noise=False, keypoints_optional=True),
-    "otgm": Abilities(allow_unmatched=True, keypoints_optional=True),
-    "transport": Abilities(allow_unmatched=True),
-    **dict.fromkeys((*CLASSIC_SOLVERS, "gmn", "ngmv2", "asar"), QUADRATIC),
-    **dict.fromkeys(("pca-gm", "common"), Abilities()),
-    "cie-h": Abilities(max_points=128),  # it keeps a vector for every pair of points
+    "scene": Abilities(
+        MAX_SCENE_POINTS,
+        allow_unmatched=True,
+        pixel_noise=False,
+        keypoints_optional=True,
+        cost=Cost(0.015, 10_000, 0.6),
+    ),
+    "otgm": Abilities(allow_unmatched=True, keypoints_optional=True, cost=Cost(0.1, 512, 1)),
+    "transport": Abilities(allow_unmatched=True, cost=Cost(0.18, 512, 1.1)),
+    "rrwm": Abilities(QUADRATIC_POINTS, cost=Cost(1.6, 64, 2.2)),
+    **dict.fromkeys(("ipfp", "sm"), Abilities(QUADRATIC_POINTS, cost=Cost(0.9, 64, 2.9))),
+    "gmn": Abilities(QUADRATIC_POINTS, cost=Cost(0.25, 64, 2)),
+    **dict.fromkeys(("ngmv2", "asar"), Abilities(QUADRATIC_POINTS, cost=Cost(1, 64, 1.6))),
+    **dict.fromkeys(("pca-gm", "common"), Abilities(cost=Cost(0.045, 512, 0.8))),
+    "cie-h": Abilities(128, cost=Cost(0.011, 128, 0.6)),  # it keeps a vector for every pair of points
 }
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from certmatch_models.certify.noise import PointNoise, Stage, Stream
 from certmatch_models.features.view import View
-from certmatch_models.matchers.prepared import valid_or_unmatched
+from certmatch_models.matchers.prepared import valid_and_failed
 from certmatch_models.matchers.protocol import MatchCrops, MatchPoints
 
 
@@ -20,8 +20,11 @@ class Sampler:
     n: int
     m: int
 
-    def batches(self, stage: Stage, samples: range, size: int) -> Iterator[Tensor]:
-        """Partners (batch, n), each a partial permutation. Batches halve when memory runs out.
+    def batches(
+        self, stage: Stage, samples: range, size: int, failures: list[Tensor] | None = None
+    ) -> Iterator[Tensor]:
+        """Partners (batch, n), each a partial permutation. Batches halve when memory runs out. `failures`
+        gets each batch's number of invalid answers, which match nothing.
 
         They end at multiples of `size`, wherever the range starts, since a GPU rounds by the batch's shape.
         """
@@ -35,7 +38,10 @@ class Sampler:
                     raise
                 size = (stop - start) // 2
                 continue
-            yield valid_or_unmatched(partners, stop - start, self.n, self.m)
+            partners, failed = valid_and_failed(partners, stop - start, self.n, self.m)
+            if failures is not None:
+                failures.append(failed.sum())
+            yield partners
             start = stop
 
 

@@ -107,6 +107,7 @@ class Evidence:
     core: np.ndarray  # (n,) partners
     counts: Counts
     stopped_because: str = "all_samples"
+    failed: int = 0  # samples without a valid answer, which are in the counts as sharing no pair
 
     @cached_property
     def samples(self) -> int:

@@ -12,7 +12,7 @@ from certmatch_models.catalogue.entries import CARRIER, SCENE_MODEL, Model
 from certmatch_models.features.backbone import Backbone, load_backbone
 from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_models.matchers.protocol import Matcher
+from certmatch_models.matchers.protocol import Matcher, takes_crops
 from certmatch_models.scene.matcher import SceneMatcher, SceneScorers
 from certmatch_models.transfer.carrier import Carrier
 
@@ -25,6 +25,10 @@ class LoadedModel:
     backbone: Backbone | None = None
     carrier: Carrier | None = None  # of points between two objects
     choices: "tuple[LoadedModel, LoadedModel] | None" = None  # of `auto`: for objects, and for scenes
+
+    @property
+    def takes_crops(self) -> bool:
+        return takes_crops(self.matcher)
 
     def warm_up(self) -> None:
         if isinstance(self.matcher, NetworkMatcher):

@@ -43,17 +43,17 @@ def pairwise(function: PairFunction, judge: Judge | None = None, identity: str |
 def _partners(
     function: PairFunction, a: View, points_a: np.ndarray, b: View, points_b: np.ndarray
 ) -> np.ndarray:
-    """A numerical failure or a malformed answer matches nothing, which counts against the certificate."""
+    """A numerical failure or a malformed answer is a failed sample, which counts against the certificate."""
     n, m = len(points_a), len(points_b)
-    nothing = np.full(n, UNMATCHED, dtype=float)
+    failed = np.full(n, np.nan)
     try:
         given = function(a, points_a, b, points_b)
     except (ArithmeticError, np.linalg.LinAlgError):
-        return nothing
+        return failed
     try:
         answer = np.asarray(given, dtype=float)
     except (ValueError, TypeError):
-        return nothing
+        return failed
     if answer.shape == (n, m) and np.isin(answer, (0, 1)).all() and answer.sum(axis=1).max() <= 1:
-        return np.where(answer.any(axis=1), answer.argmax(axis=1), nothing)
-    return answer if answer.shape == (n,) else nothing
+        return np.where(answer.any(axis=1), answer.argmax(axis=1), UNMATCHED).astype(float)
+    return answer if answer.shape == (n,) else failed

@@ -121,10 +121,16 @@ def fingerprint_of(values: Tensor) -> list[float]:
 
 def valid_or_unmatched(partners: Tensor, samples: int, n: int, m: int) -> Tensor:
     """A sample that is not a partial permutation matches nothing, so it counts against the certificate."""
+    return valid_and_failed(partners, samples, n, m)[0]
+
+
+def valid_and_failed(partners: Tensor, samples: int, n: int, m: int) -> tuple[Tensor, Tensor]:
+    """Partners (samples, n) as `valid_or_unmatched` gives them, and which samples (samples,) it voided."""
     if partners.shape != (samples, n):
         raise ValueError(f"the matcher answered with shape {tuple(partners.shape)}, not {(samples, n)}")
     whole = partners.long()
     ordered = whole.sort(dim=1).values
     repeated = ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] != UNMATCHED)).any(dim=1)
     malformed = ((whole < UNMATCHED) | (whole >= m) | (whole != partners)).any(dim=1)
-    return torch.where((repeated | malformed)[:, None], UNMATCHED, whole)
+    failed = repeated | malformed
+    return torch.where(failed[:, None], UNMATCHED, whole), failed

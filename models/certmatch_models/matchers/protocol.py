@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from numbers import Integral
+from typing import Protocol, TypeGuard, runtime_checkable
 
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -43,3 +44,11 @@ class PixelMatcher(Protocol):
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
         """RGB (batch, 3, crop_size, crop_size) and points (batch, n, 2) in the unit box, to partners."""
+
+
+def takes_crops(matcher: object) -> TypeGuard[PixelMatcher]:
+    return (
+        isinstance(matcher, PixelMatcher)
+        and isinstance(matcher.crop_size, Integral)
+        and matcher.crop_size > 0
+    )

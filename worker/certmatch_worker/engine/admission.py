@@ -1,16 +1,21 @@
 """Everything that can refuse a request, cheapest first, so that no job is made of bad input."""
 
+from PIL import Image
+
 from certmatch.checks import check_sides
 from certmatch.errors import InputError, TooLarge
-from certmatch.images import decode_image
-from certmatch.request import JobRequest
+from certmatch.images import PREVIEW_SIZE, decode_small
+from certmatch.request import JobRequest, Side
 from certmatch.result import ModelInfo, ModelList
 from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
 from certmatch_worker.settings import Settings
 
+Pictures = dict[str, tuple[Image.Image, tuple[int, int]]]
+"""By side: the image, shrunk to a preview, and its full size."""
 
-def check_request(request: JobRequest, offered: ModelList, settings: Settings) -> str:
-    """Gives the name of the model that takes the job."""
+
+def check_request(request: JobRequest, offered: ModelList, settings: Settings) -> tuple[str, Pictures]:
+    """Gives the name of the model that takes the job, and what was decoded to check the images."""
     name = settings.model_for(request)
     if name == AUTO and not request.model and AUTO not in [one.name for one in offered.models]:
         name = OBJECT_MODEL  # workers of release 0.1 have no other default
@@ -23,7 +28,10 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
     if request.lacks_keypoints and not model.limits.keypoints_optional:
         raise InputError("b.keypoints", f"{name} needs keypoints on both images; the model auto does not")
     if on_pixels and model.noise.pixel_sigma is None:
-        raise InputError("noise.on", f"{name} cannot be certified against pixel noise")
+        advice = (
+            "" if model.backbone else "; a plug-in needs `match_crops`, and `crop_size` as a whole number"
+        )
+        raise InputError("noise.on", f"{name} cannot be certified against pixel noise{advice}")
     if request.allow_unmatched and not model.limits.allow_unmatched:
         raise InputError("allow_unmatched", f"{name} always matches the smaller side whole")
     most = settings.max_pixel_samples if on_pixels else settings.max_keypoint_samples
@@ -42,16 +50,21 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
                     "" if request.lacks_keypoints else " on two views of a scene, with allow_unmatched"
                 )
             raise InputError(f"{key}.keypoints", cause)
-        for index, label in enumerate(side.labels or []):
-            if label and len(label) > settings.max_label_length:
-                raise InputError(
-                    f"{key}.labels.{index}", f"over the limit of {settings.max_label_length} characters"
-                )
-    pixels = settings.max_image_pixels
-    check_sides(
-        request, [decode_image(side.image, f"{key}.image", pixels).size for key, side in sides.items()]
-    )
-    return name
+        check_labels(side, key, settings)
+    pictures = {
+        key: decode_small(side.image, PREVIEW_SIZE, f"{key}.image", settings.max_image_pixels)
+        for key, side in sides.items()
+    }
+    check_sides(request, [size for _, size in pictures.values()])
+    return name, pictures
+
+
+def check_labels(side: Side, key: str, settings: Settings) -> None:
+    for index, label in enumerate(side.labels or []):
+        if label and len(label) > settings.max_label_length:
+            raise InputError(
+                f"{key}.labels.{index}", f"over the limit of {settings.max_label_length} characters"
+            )
 
 
 def _named(name: str, offered: ModelList) -> ModelInfo:

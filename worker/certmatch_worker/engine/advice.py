@@ -51,6 +51,13 @@ def abstention_reason(evidence: Evidence, unstable: list[int]) -> str:
     return " ".join(reason)
 
 
+def failure_notice(failed: int, drawn: int) -> str:
+    return (
+        f"The matcher gave no valid answer in {failed} of {drawn} samples. An answer lists, for each "
+        "point of a, a different index in b, or -1; a numerical error counts as none."
+    )
+
+
 def _samples_to_certify(count: int, samples: int, smoothing: Smoothing) -> int | None:
     factors = (2**doublings for doublings in range(1, 11))
     return next(

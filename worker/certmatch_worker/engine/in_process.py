@@ -33,7 +33,7 @@ class InProcess:
         name = self.settings.model_for(request)
         with self._lock:
             wanted = [name] if name in self.shelf.entries else list(self.shelf.entries)
-            name = check_request(request, self._offered(wanted), self.settings)
+            name, _ = check_request(request, self._offered(wanted), self.settings)
             try:
                 loaded = self.shelf.load(name)
             except ModelFailed as error:

@@ -17,7 +17,7 @@ from certmatch_models.certify.samplers import (
 from certmatch_models.certify.smoothing import Smoothing
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import Prepared, prepared_by
-from certmatch_models.matchers.protocol import Matcher, PixelMatcher
+from certmatch_models.matchers.protocol import Matcher, takes_crops
 from certmatch_worker.engine.rulers import KeypointRuler, PixelRuler, Ruler
 from certmatch_worker.seeds import seed_for
 from certmatch_worker.settings import MEGABYTE
@@ -70,7 +70,11 @@ def resolve(
     fitting = prepared.batch_size(*counts, device, budget)
     ruler: Ruler
     if on_pixels:
-        assert isinstance(matcher, PixelMatcher) and not isinstance(options.noise.sigma, tuple)
+        if not takes_crops(matcher):
+            raise ValueError(
+                "noise on pixels needs a matcher with `match_crops`, and `crop_size` as a whole number"
+            )
+        assert not isinstance(options.noise.sigma, tuple)
         ruler = PixelRuler(options.noise.sigma or default_noise.pixel_sigma, matcher.crop_size)
         # `prepared` is not used, since the clean images are what this matcher must not see.
         sampler = pixel_sampler(

@@ -7,7 +7,13 @@ from certmatch.request import JobRequest
 from certmatch.result import Certificate, Match, Provenance, Result, Subspace, Unmatched
 from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.matchers.protocol import UNMATCHED
-from certmatch_worker.engine.advice import abstention_reason, crowding_warnings, unstable_points
+from certmatch_worker.engine.advice import (
+    STEADY_SHARE,
+    abstention_reason,
+    crowding_warnings,
+    failure_notice,
+    unstable_points,
+)
 from certmatch_worker.engine.plan import Inputs, Plan
 from certmatch_worker.engine.rulers import KeypointRuler, Ruler, guaranteed
 
@@ -34,6 +40,13 @@ def add_reason(result: Result, reason: str) -> None:
     result.warnings.append(reason)
     if result.certificate and not result.matches:
         result.certificate.reason = reason
+
+
+def add_failures(result: Result, failed: int, drawn: int) -> None:
+    """Where many samples failed, it is the matcher that needs mending, and not the noise."""
+    result.warnings.append(notice := failure_notice(failed, drawn))
+    if result.certificate and result.certificate.reason and failed > (1 - STEADY_SHARE) * drawn:
+        result.certificate.reason = notice
 
 
 def rounded_down(figures: np.ndarray) -> list[float]:
@@ -124,4 +137,5 @@ def _certificate(request: JobRequest, indices: list[int], evidence: Evidence, ru
         target_radius=request.target_radius,
         radii=ruler.radii(claim.radius) if claim.radius else None,
         sampled=ruler.sampled(claim.radius) if claim.radius else [],
+        failed_samples=evidence.failed,
     )

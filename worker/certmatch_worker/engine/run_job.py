@@ -5,12 +5,12 @@ import torch
 from certmatch.request import JobRequest
 from certmatch.result import Result
 from certmatch_models.matchers.loading import LoadedModel
-from certmatch_worker.engine.advice import advised_for_scene
+from certmatch_worker.engine.advice import advised_for_scene, failure_notice
 from certmatch_worker.engine.choice import advice_on, choose
 from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.provenance import provenance_of
-from certmatch_worker.engine.report import add_exact_radii, add_reason, report
+from certmatch_worker.engine.report import add_exact_radii, add_failures, add_reason, report
 from certmatch_worker.engine.sampling import Sampling
 from certmatch_worker.engine.steps import OnBatch, Tally, evidence_of, unwatched
 from certmatch_worker.engine.trust import add_confidence, add_trust
@@ -78,8 +78,13 @@ class Run:
         assert self.sampling
         plan, loaded, inputs = self.sampling.plan, self.choice.loaded, self.inputs
         evidence = evidence_of(plan, tally)
+        failed, drawn = tally["failed_selecting"] + evidence.failed, tally["selected"] + evidence.samples
+        if failed and failed == drawn:
+            raise ValueError(failure_notice(failed, drawn))
         provenance = provenance_of(self.request, self.views, self.sides, loaded, plan.seed)
         result = report(self.request, self.sides, plan, evidence, provenance)
+        if failed:
+            add_failures(result, failed, drawn)
         if min(map(len, inputs.points)) < 2:
             add_reason(result, TOO_FEW_POINTS)
         else:

@@ -3,6 +3,7 @@
 Reading a built-in model needs no torch, so a worker can publish its models before it loads them.
 """
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -65,6 +66,8 @@ class Shelf:
                 loaded = self.loader.load(model)
                 if self.warms_up:
                     loaded.warm_up()
+                if model.plug_in and not loaded.takes_crops:  # which only an instance can tell
+                    self._read[name][1].noise.pixel_sigma = None
                 self.loaded[name] = loaded
             self._failures.pop(name, None)
         return self.loaded[name]
@@ -79,6 +82,16 @@ class Shelf:
         """Of the models read so far."""
         models = [self._read[name][1] for name in self.entries if name in self._read]
         return ModelList(models=models, failed=list(self._failures.values()))
+
+    def identities(self) -> dict[str, str]:
+        """Of the plug-ins that are loaded, a hash of where each comes from and of what it says it is."""
+        return {
+            name: hashlib.sha256(
+                repr((reference, getattr(one.matcher, "identity", None))).encode()
+            ).hexdigest()
+            for name, one in self.loaded.copy().items()
+            if (reference := self.entries[name].plug_in)
+        }
 
     @contextmanager
     def _failing_alone(self, name: str) -> Iterator[None]:

@@ -22,13 +22,15 @@ OnBatch = Callable[[int], None]
 """Gets the number of the next sample. It may raise to stop the run."""
 
 Piece = list[list[int]]
-"""Of one range. In selection: pairs, as i * m + j, and their votes. Later: `Counts`' hits and agreement."""
+"""Of one range. In selection: pairs, as i * m + j, and their votes. Later: `Counts`' hits and agreement.
+In both, a third list holds the number of samples that failed."""
 
 
 class Tally(TypedDict):
     """Of all finished ranges, as plain JSON."""
 
     selected: int
+    failed_selecting: int
     votes: Piece
     core: list[int] | None  # fixed once, so that every range counts against the same
     counts: Piece  # up to the last look that all its samples have reached
@@ -43,11 +45,15 @@ def unwatched(done: int) -> None:
 def first_tally(plan: Plan) -> Tally:
     """With no samples it holds the plain match, and is over."""
     sampler = plan.sampler
-    tally = Tally(selected=0, votes=[[], []], core=None, counts=[], ahead={}, stopped_because=None)
+    tally = Tally(
+        selected=0, failed_selecting=0, votes=[[], []], core=None, counts=[], ahead={}, stopped_because=None
+    )
     if min(sampler.n, sampler.m) < 2 or (plan.prepared and plan.prepared.matches_nothing):
         return _with_core(tally, [UNMATCHED] * sampler.n)
     if not plan.smoothing.samples:
-        plain = _with_core(tally, next(sampler.batches(Stage.SELECTION, range(1), 1))[0].tolist())
+        failures: list[Tensor] = []
+        plain = _with_core(tally, next(sampler.batches(Stage.SELECTION, range(1), 1, failures))[0].tolist())
+        plain["selected"], plain["failed_selecting"] = 1, int(failures[0])
         return {**plain, "stopped_because": plain["stopped_because"] or "all_samples"}
     return tally
 
@@ -66,19 +72,22 @@ def take(plan: Plan, tally: Tally, samples: range, on_batch: OnBatch = unwatched
     """Nothing is copied from the device until the range is over."""
     is_selection = samples.start < plan.smoothing.selection_samples
     stage, first = (Stage.SELECTION, 0) if is_selection else (Stage.COUNT, plan.smoothing.selection_samples)
+    failures: list[Tensor] = []
 
     def batches() -> Iterator[Tensor]:
         done = samples.start
         for partners in plan.sampler.batches(
-            stage, range(done - first, samples.stop - first), plan.batch_size
+            stage, range(done - first, samples.stop - first), plan.batch_size, failures
         ):
             yield partners
             on_batch(done := done + len(partners))
 
     if is_selection:
-        return [one.tolist() for one in votes_in(batches(), plan.sampler.m)]
-    counts = Counts.of(batches(), np.array(tally["core"]))
-    return [counts.hits.tolist(), counts.agreement.tolist()]
+        piece = [one.tolist() for one in votes_in(batches(), plan.sampler.m)]
+    else:
+        counts = Counts.of(batches(), np.array(tally["core"]))
+        piece = [counts.hits.tolist(), counts.agreement.tolist()]
+    return [*piece, [int(sum(failures))]]
 
 
 def add(plan: Plan, tally: Tally, samples: range, piece: Piece) -> Tally:
@@ -105,8 +114,10 @@ def add(plan: Plan, tally: Tally, samples: range, piece: Piece) -> Tally:
 
 
 def evidence_of(plan: Plan, tally: Tally) -> Evidence:
-    hits, agreement = (np.array(one, np.int64) for one in tally["counts"])
-    evidence = Evidence(plan.smoothing, np.array(tally["core"], np.int64), Counts(hits, agreement))
+    hits, agreement, (failed,) = (np.array(one, np.int64) for one in tally["counts"])
+    evidence = Evidence(
+        plan.smoothing, np.array(tally["core"], np.int64), Counts(hits, agreement), failed=int(failed)
+    )
     return replace(evidence, stopped_because=tally["stopped_because"] or evidence.stopped_because)
 
 
@@ -120,8 +131,9 @@ def _summed(first: Piece, second: Piece) -> Piece:
 
 def _with_votes(plan: Plan, tally: Tally, samples: int, piece: Piece) -> Tally:
     votes = Counter(dict(zip(*tally["votes"], strict=True)))
-    votes.update(dict(zip(*piece, strict=True)))
+    votes.update(dict(zip(*piece[:2], strict=True)))
     tally = {**tally, "selected": tally["selected"] + samples, "votes": [[*votes], [*votes.values()]]}
+    tally["failed_selecting"] += piece[2][0]
     if tally["selected"] < plan.smoothing.selection_samples:
         return tally
     (pairs, counts), n, m = np.array(tally["votes"], np.int64), plan.sampler.n, plan.sampler.m
@@ -130,6 +142,6 @@ def _with_votes(plan: Plan, tally: Tally, samples: int, piece: Piece) -> Tally:
 
 
 def _with_core(tally: Tally, core: list[int]) -> Tally:
-    is_empty, none_yet = all(one == UNMATCHED for one in core), [[0] * len(core), [0] * (len(core) + 1)]
+    is_empty, none_yet = all(one == UNMATCHED for one in core), [[0] * len(core), [0] * (len(core) + 1), [0]]
     stopped = "empty_core" if is_empty else None
     return {**tally, "votes": [[], []], "core": core, "counts": none_yet, "stopped_because": stopped}

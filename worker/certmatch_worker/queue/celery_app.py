@@ -6,33 +6,26 @@ message may be lost, repeated or late without harm, and a recovered job keeps it
 
 import ctypes
 import socket
-import threading
+import sys
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.sharedctypes import RawValue
+from typing import NoReturn
 
 from celery import Celery, signals
-from kombu.exceptions import OperationalError
-from redis import RedisError
+from kombu import Queue
 
 from certmatch_worker.logs import configure_logging
+from certmatch_worker.queue.celery_calls import TASK, CeleryWorkers, queue_name
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import Lane
+from certmatch_worker.queue.records import LANES, Lane
 from certmatch_worker.queue.runner import Runner, stop_on_sigterm
 from certmatch_worker.queue.stores.base import StoreUnavailable
-from certmatch_worker.queue.stores.redis import TIMEOUT_SECONDS, RedisStore
+from certmatch_worker.queue.stores.redis import RedisStore
+from certmatch_worker.queue.stores.redis_commit import TIMEOUT_SECONDS
 from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
-
-TASK = "certmatch.run_next"
-ENDED = "certmatch:ended"  # a channel of job ids
-MOST_MESSAGES = 256  # busy workers read none, and more would only pile up
-
-
-def queue_name(lane: Lane) -> str:
-    return f"certmatch.{lane}"
 
 
 def make_celery(settings: Settings) -> Celery:
@@ -42,7 +35,8 @@ def make_celery(settings: Settings) -> Celery:
         task_serializer="json",
         task_ignore_result=True,
         task_acks_late=True,
-        task_publish_retry=False,
+        # Declaring a queue and keeping a message until it is done are writes, which a full Redis refuses.
+        task_queues=[Queue(queue_name(lane), no_declare=True) for lane in LANES],
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
@@ -50,59 +44,14 @@ def make_celery(settings: Settings) -> Celery:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
         broker_transport_options={
+            "ack_emulation": False,
             "socket_timeout": TIMEOUT_SECONDS,
             "socket_connect_timeout": TIMEOUT_SECONDS,
         },
     )
     return celery
-
-
-class CeleryWorkers:
-    """The waking of workers, by the API or by one of them, and their word to the API."""
-
-    def __init__(self, settings: Settings, store: RedisStore) -> None:
-        self.celery, self.store = make_celery(settings), store
-        self.celery.conf.broker_transport_options["max_retries"] = 0
-        self._closed = threading.Event()
-
-    def wake(self, lane: Lane) -> None:
-        # The job is already stored, and `keep_up` replaces a message that is lost here.
-        with suppress(OperationalError, RedisError, StoreUnavailable):
-            if self.store.client.llen(queue_name(lane)) < MOST_MESSAGES:
-                self.celery.send_task(TASK, queue=queue_name(lane))
-
-    def keep_up(self, wanted: dict[Lane, int]) -> None:
-        for lane, messages in wanted.items():
-            for _ in range(min(messages, MOST_MESSAGES) - self.store.client.llen(queue_name(lane))):
-                self.wake(lane)
-
-    def wake_the_others(self, lane: Lane) -> None:
-        with suppress(StoreUnavailable):
-            self.keep_up({lane: sum(one.lane == lane and one.is_alive for one in self.store.workers()) - 1})
-
-    def announce_end(self, job_id: str) -> None:
-        with suppress(StoreUnavailable):
-            self.store.client.publish(ENDED, job_id)
-
-    def listen(self, on_end: Callable[[str], None]) -> None:
-        def listen() -> None:
-            while not self._closed.is_set():
-                with (
-                    suppress(RedisError),
-                    self.store.client.pubsub(ignore_subscribe_messages=True) as channel,
-                ):
-                    channel.subscribe(ENDED)
-                    while not self._closed.is_set():
-                        if message := channel.get_message(timeout=1):
-                            on_end(message["data"].decode())
-                self._closed.wait(1)
-
-        threading.Thread(target=listen, daemon=True).start()
-
-    def close(self) -> None:
-        self._closed.set()
-        self.celery.close()
 
 
 def is_ready_here(settings: Settings) -> bool:
@@ -114,8 +63,8 @@ def is_ready_here(settings: Settings) -> bool:
     return False
 
 
-def work(settings: Settings, lane: Lane, start: StartExecutor) -> None:
-    """A prefork worker with one child, which alone imports torch."""
+def work(settings: Settings, lane: Lane, start: StartExecutor) -> NoReturn:
+    """A prefork worker with one child, which alone imports torch. It exits with 0 only if asked to stop."""
     celery, worker_id = make_celery(settings), f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
     signals.setup_logging.connect(lambda **_: configure_logging(), weak=False)
     stopping = RawValue(ctypes.c_bool)  # only the parent is told, and it waits for the child's task
@@ -126,9 +75,9 @@ def work(settings: Settings, lane: Lane, start: StartExecutor) -> None:
         stop_on_sigterm()
         jobs = Jobs(settings)
         assert isinstance(jobs.store, RedisStore)
-        peers = CeleryWorkers(settings, jobs.store)
+        peers = CeleryWorkers(jobs.store)
         jobs.on_end, invite = peers.announce_end, partial(peers.wake_the_others, lane)
-        return Runner(jobs, lane, start(jobs, worker_id, lane), worker_id, invite)
+        return Runner(jobs, lane, start(jobs, worker_id, lane), worker_id, invite, is_replaceable=True)
 
     signals.worker_process_init.connect(lambda **_: runner(), weak=False)
 
@@ -144,6 +93,8 @@ def work(settings: Settings, lane: Lane, start: StartExecutor) -> None:
         "--without-mingle",
         "--without-heartbeat",
     ]
-    celery.worker_main(
-        ["--quiet", "worker", *options, f"--queues={queue_name(lane)}", f"--hostname={worker_id}"]
-    )
+    with suppress(SystemExit):  # Celery's code is 0 after most failures too
+        celery.worker_main(
+            ["--quiet", "worker", *options, f"--queues={queue_name(lane)}", f"--hostname={worker_id}"]
+        )
+    sys.exit(int(not stopping.value))

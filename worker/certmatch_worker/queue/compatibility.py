@@ -20,6 +20,7 @@ Tree = dict[str, Any]
 
 
 NO_KEYPOINTS = "no-keypoints"  # the need of a job that leaves out what release 0.1 requires
+IMAGES_APART = "images-apart"  # that of one whose images are stored beside its request
 
 
 def _fields(names: str, **nested: Tree) -> Tree:
@@ -77,4 +78,4 @@ def field_tree(schema: type[BaseModel]) -> Tree:
     }
 
 
-NEEDS_MET = needs_of(field_tree(JobRequest)) | {NO_KEYPOINTS}
+NEEDS_MET = needs_of(field_tree(JobRequest)) | {NO_KEYPOINTS, IMAGES_APART}

@@ -4,15 +4,17 @@ A child's standard input carries its settings, then a byte for each new job. Its
 that the API is gone. A pipe that all share carries back the id of each job that ends.
 """
 
+import fcntl
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import structlog
 
@@ -20,11 +22,30 @@ from certmatch_worker.logs import configure_logging
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import LANES, Lane
 from certmatch_worker.queue.runner import Runner, Stopping, stop_on_sigterm
-from certmatch_worker.queue.stores.base import Store
+from certmatch_worker.queue.stores.base import Store, StoreFull, StoreUnavailable
 from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
 
 log = structlog.get_logger(__name__)
+
+
+@contextmanager
+def sole_service(folder: Path) -> Iterator[None]:
+    """Two would take each other's workers for their own. The lock ends with the process."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    handle = os.open(folder, os.O_RDONLY)  # the folder itself, since a full disk has no room for a file
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(
+                f"another service is running on {folder}; stop it, or set another CERTMATCH_DATA_DIR"
+            ) from None
+        except OSError as error:  # some network file systems lock no folders
+            log.warning("data folder not locked", cause=str(error))
+        yield
+    finally:
+        os.close(handle)
 
 
 class EmbeddedWorkers:
@@ -37,8 +58,9 @@ class EmbeddedWorkers:
         ended, self._ended = os.pipe()
         self._endings = os.fdopen(ended)
         os.set_blocking(self._ended, False)
-        for worker in store.workers():
-            store.drop_worker(worker.id)
+        with suppress(StoreFull):
+            for worker in store.workers():
+                store.drop_worker(worker.id)
         self._ensure_running("keypoints")
 
     def wake(self, lane: Lane) -> None:
@@ -77,7 +99,8 @@ class EmbeddedWorkers:
                 return child
             if child:
                 log.warning("worker died", lane=lane, exit_code=child.returncode)
-                self._mark_dead(f"embedded-{lane}")
+                with suppress(StoreUnavailable):
+                    self._mark_dead(f"embedded-{lane}")
             # -P: no module in the working directory may shadow one that we import.
             command = [sys.executable, "-P", "-m", "certmatch_worker.process", lane, str(self._ended)]
             child = self.children[lane] = subprocess.Popen(
@@ -115,7 +138,7 @@ def work(lane: Lane, ended: int, start: StartExecutor) -> None:
         stop_on_sigterm()
         jobs, worker_id = Jobs(settings), f"embedded-{lane}"
         jobs.on_end = partial(_announce_end, ended)
-        runner = Runner(jobs, lane, start(jobs, worker_id, lane), worker_id)
+        runner = Runner(jobs, lane, start(jobs, worker_id, lane), worker_id, is_replaceable=True)
         while True:
             woken.clear()
             runner.run_until_idle()

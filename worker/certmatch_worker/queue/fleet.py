@@ -3,21 +3,25 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 import structlog
 
 from certmatch.result import FailedModel, ModelList, Status
-from certmatch_worker.queue.celery_app import CeleryWorkers
+from certmatch_worker.logs import warn_now_and_then
+from certmatch_worker.queue.celery_calls import CeleryWorkers
+from certmatch_worker.queue.disagreements import disagreements
 from certmatch_worker.queue.embedded import EmbeddedWorkers
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import LANES, Lane, WorkerRecord
+from certmatch_worker.queue.records import LANES, Lane, WorkerRecord, current, summary
 from certmatch_worker.queue.stores.base import StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 
 log = structlog.get_logger(__name__)
 UPKEEP_SECONDS, FIRST_CATALOGUE_SECONDS, FORGET_WORKER_SECONDS = 1, 5, 600
-GRACE_LEASES = 3  # for which a job waits in case its model loads at another try
+# How long a job waits in case its model loads at another try, if the fault is the model's or the machine's.
+GRACE_LEASES, MACHINE_GRACE_LEASES = 3, 15
 
 
 class NoWorker(Exception):
@@ -43,13 +47,15 @@ class Fleet:
     def __init__(self, jobs: Jobs) -> None:
         self.jobs, self.store, self.settings = jobs, jobs.store, jobs.settings
         self.workers: Workers = (
-            CeleryWorkers(self.settings, self.store)
+            CeleryWorkers(self.store)
             if isinstance(self.store, RedisStore)
             else EmbeddedWorkers(self.settings, self.store)
         )
         jobs.on_end = self.workers.announce_end
         self._unserved_since: dict[str, float] = {}
         self._closed = threading.Event()
+        with suppress(StoreUnavailable):
+            self.store.tidy()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
         self._upkeep.start()
 
@@ -61,14 +67,14 @@ class Fleet:
     def alive(self) -> list[WorkerRecord]:
         return [worker for worker in self.store.workers() if worker.is_alive]
 
-    def require_ready(self) -> list[FailedModel]:
-        """Raises NoWorker unless a worker has a model loaded. Returns the models that failed."""
+    def require_ready(self) -> list[str]:
+        """Raises NoWorker unless a worker has a model loaded. Returns what is wrong with any others."""
         workers = [worker for worker in self.alive() if worker.lane == "keypoints"]
         if not any(worker.state == "ready" for worker in workers):
             raise NoWorker(
                 workers[0].detail if workers else "no worker is running yet, so no model is loaded"
             )
-        return _failures(workers)
+        return [*filter(None, [summary(_failures(workers))]), *disagreements(self.alive()).values()]
 
     def models(self) -> ModelList:
         """What the workers have published. It outlives them, so jobs are accepted while one restarts."""
@@ -76,7 +82,7 @@ class Fleet:
         while True:
             workers = sorted(self.store.workers(), key=lambda worker: worker.alive_until)
             models = {model.name: model for worker in workers for model in worker.models}
-            failed = _failures([one for one in workers if one.is_alive] or workers)
+            failed = _failures(current(workers))
             if models or failed:
                 break
             if time.monotonic() > give_up:
@@ -85,7 +91,9 @@ class Fleet:
         for model in models.values():
             model.default = model.name == self.settings.default_model
             model.limits.max_points = min(model.limits.max_points, self.settings.max_points)
-        return ModelList(models=list(models.values()), failed=failed)
+        return ModelList(
+            models=list(models.values()), failed=failed, warnings=[*disagreements(workers).values()]
+        )
 
     def queued(self) -> dict[Lane, int]:
         lanes = [record.lane for record in self.store.unfinished() if record.job.status is Status.QUEUED]
@@ -101,14 +109,17 @@ class Fleet:
         recover_from = 0.0
         while not self._closed.wait(UPKEEP_SECONDS):
             try:
+                self.jobs.remove_expired()  # first, since the rest may fail for want of the room
+                self.store.tidy()
+                self.workers.keep_up(self._wanted())
                 if time.monotonic() >= recover_from:
                     self.jobs.recover()
-                self.workers.keep_up(self._wanted())
                 self._give_up_on_unserved()
-                self.jobs.remove_expired()
                 self._forget_dead_workers()
+                for cause in disagreements(self.store.workers()).values():
+                    warn_now_and_then("workers disagree", cause)
             except StoreUnavailable as error:
-                log.warning("store unavailable", cause=str(error))
+                warn_now_and_then("store unavailable", str(error))
                 # Live workers could not renew their leases either, and get a moment to do so.
                 recover_from = time.monotonic() + self.settings.lease_seconds / 4 + UPKEEP_SECONDS
             except Exception:
@@ -118,14 +129,16 @@ class Fleet:
         """A job whose model failed to load, or was taken away, would otherwise wait for ever."""
         known, now = self.store.workers(), time.monotonic()
         alive = [worker for worker in known if worker.is_alive]
-        unserved = [job for job in self.store.unfinished() if not any(one.offers(job) for one in alive)]
+        unserved = [job for job in self.store.unfinished() if not any(one.can_serve(job) for one in alive)]
         self._unserved_since = {one.job.id: self._unserved_since.get(one.job.id, now) for one in unserved}
-        failures = {failure.name: failure for failure in _failures(alive)}
         for record in unserved:
-            waited, failure = now - self._unserved_since[record.job.id], failures.get(record.model_name)
+            failures = _failures([one for one in alive if one.lane == record.lane] or alive)
+            failure = next((one for one in failures if one.name == record.model_name), None)
+            waited = now - self._unserved_since[record.job.id]
             # A worker that has the model may only be restarting.
             hopeless = not any(one.offers(record) or one.state == "loading" for one in known)
-            if failure and hopeless and waited > GRACE_LEASES * self.settings.lease_seconds:
+            grace = (GRACE_LEASES if hopeless else MACHINE_GRACE_LEASES) * self.settings.lease_seconds
+            if failure and waited > min(grace, self.settings.deadline_seconds):
                 self.jobs.give_up_on(record.job.id, str(failure))
             elif waited > self.settings.deadline_seconds:
                 cause = f"no worker offered the model {record.model} for noise on {record.lane}"

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import structlog
 
 from certmatch.request import JobRequest
+from certmatch_worker.logs import warn_now_and_then
+from certmatch_worker.queue.disagreements import disagreements
 from certmatch_worker.queue.heartbeat import BEAT_SECONDS, Heartbeat
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.ranges import LeaseLost, Ranges
@@ -33,7 +35,7 @@ class HeldJob:
         self.ranges = Ranges(jobs, held, self.footing)
         self.is_open, self._has_joined, self._done = True, False, 0
         self._work: Work
-        self._heartbeat = Heartbeat(held.job.id, self._renew)
+        self._heartbeat = Heartbeat(held.job.id, self._renew, jobs.settings.patience_seconds)
 
     def begin(self, read: Future[Read] | None, invite: Callable[[], None]) -> None:
         """To its end if it is short. `invite` wakes the other workers."""
@@ -88,6 +90,9 @@ class HeldJob:
         if self.is_helping and not self._has_joined:  # we found nothing to sample, and the others did
             raise LeaseLost
         result = self._work.result(tally)
+        with suppress(StoreUnavailable):
+            if doubt := disagreements(self.jobs.store.workers(), self.held.lane).get(result.provenance.model):
+                result.warnings.append(doubt)
         result.warnings += _changes(self.held.first_footing or self.footing, self.footing)
         patiently(partial(self.jobs.succeed, self.held, result))
         self._close()
@@ -138,7 +143,7 @@ class HeldJob:
 
 
 def read_job(jobs: Jobs, executor: Executor, record: JobRecord) -> Read:
-    if (request := patiently(partial(jobs.request, record.job.id))) is None:
+    if (request := patiently(partial(jobs.request, record))) is None:
         raise LeaseLost
     request = request.model_copy(update={"model": record.model_name})
     return request, executor.decode(request)
@@ -147,8 +152,10 @@ def read_job(jobs: Jobs, executor: Executor, record: JobRecord) -> Read:
 def patiently(action: Callable[[], T]) -> T:
     """Wait out an outage of the store rather than lose the work."""
     while True:
-        with suppress(StoreUnavailable):
+        try:
             return action()
+        except StoreUnavailable as error:
+            warn_now_and_then("store unavailable", str(error))
         time.sleep(BEAT_SECONDS)
 
 

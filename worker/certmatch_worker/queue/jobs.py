@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from functools import partial
 
 import structlog
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from certmatch.request import JobRequest
 from certmatch.result import Job, Result, Status
 from certmatch_models.catalogue.entries import DETECTED_POINTS
-from certmatch_worker.queue.compatibility import NEEDS_MET, NO_KEYPOINTS, needs_of
+from certmatch_worker.queue.compatibility import IMAGES_APART, NEEDS_MET, needs_of
+from certmatch_worker.queue.forecast import hopeless_pace
+from certmatch_worker.queue.quota import Quota
 from certmatch_worker.queue.records import (
     Footing,
     JobRecord,
@@ -21,9 +23,17 @@ from certmatch_worker.queue.records import (
     StoredJob,
     StoredProgress,
     Unreadable,
+    current,
     read,
 )
-from certmatch_worker.queue.stores.base import Blobs, Change, Store, StoreUnavailable
+from certmatch_worker.queue.stored_request import (
+    INPUTS,
+    StoredRequest,
+    for_the_overlay,
+    preview_of,
+    with_images,
+)
+from certmatch_worker.queue.stores.base import Blobs, Change, Store, StoreFull, StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.queue.stores.sqlite import SqliteStore
 from certmatch_worker.seeds import seed_for
@@ -33,16 +43,13 @@ log = structlog.get_logger(__name__)
 DURATION_BUCKETS = (0.25, 0.5, 1, 2, 5, 15, 60, 300, 1800, float("inf"))
 
 
-class Full(Exception):
-    """The queue or the store has no room for another job."""
-
-
 class Jobs:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.store: Store = (
             RedisStore(settings.redis_url) if settings.redis_url else SqliteStore(settings.data_dir)
         )
+        self.quota, self._refused_bytes = Quota(settings), 0
         self.on_end: Callable[[str], None] = lambda job_id: None
 
     def submit(
@@ -52,11 +59,17 @@ class Jobs:
         idempotency_key: str | None = None,
         fingerprint: str | None = None,
         model: str | None = None,
+        previews: Mapping[str, bytes] | None = None,
     ) -> JobRecord:
-        """Fixes the seed and the model, so that a run after a crash repeats the first one."""
+        """Fixes the seed and the model, so that a run after a crash repeats the first one. `previews`, by
+        side, take the images' place once the job has succeeded."""
         request = request.model_copy(update={"seed": seed_for(request)})
-        document = request.model_dump(mode="json", exclude_defaults=True)
-        payload = to_json(document)
+        is_understood = all(IMAGES_APART in one.meets for one in current(self.store.workers()))
+        stored = (
+            StoredRequest.apart(request, owner, previews or {})
+            if is_understood
+            else StoredRequest.whole(request)
+        )
         progress = StoredProgress(done=0, total=request.selection + request.samples)
         record = JobRecord(
             job=StoredJob(
@@ -65,25 +78,40 @@ class Jobs:
             owner=owner,
             lane=lane_of(request),
             model=model or self.settings.model_for(request),
-            size=len(payload) + _room_for_result(request),
+            size=len(stored.payload) + _room_for_result(request),
             idempotency_key=idempotency_key,
             fingerprint=fingerprint,
+            images=stored.names,
+            draws_every_sample=request.target_radius is None,
         )
-        record.add_needs(needs_of(document) | ({NO_KEYPOINTS} if request.lacks_keypoints else set()))
-        stored = self.store.insert(record, payload, partial(self.require_room, size=record.size))
-        if stored is record:
-            log.info("job queued", job_id=record.job.id, model=record.model, lane=record.lane)
-        return stored
+        record.add_needs(stored.needs)
+        self._refused_bytes = 0
+        try:
+            found = self.store.insert(
+                record, stored.payload, stored.images, partial(self.quota.require, owner)
+            )
+        except StoreFull:
+            self._refused_bytes = record.size + sum(map(len, stored.images.values()))
+            raise
+        if found is record:
+            log.info("job queued", job_id=record.job.id, model=record.model_name, lane=record.lane)
+        return found
 
-    def require_room(self, unfinished: int, stored_bytes: int, size: int = 0) -> None:
-        if unfinished >= self.settings.max_queued_jobs:
-            raise Full(f"the queue is full, with {unfinished} jobs")
-        if stored_bytes + size > self.settings.max_stored_bytes:
-            raise Full("the job store is full; delete finished jobs, or wait for them to expire")
+    def require_space(self) -> None:
+        """Raises StoreFull until the disk or the memory has room, also for a job that it just refused."""
+        self.store.require_space(self._refused_bytes)
 
-    def request(self, job_id: str) -> JobRequest | None:
-        payload = self.store.blob(job_id, "request")
-        return read(JobRequest, payload, job_id) if payload else None
+    def request(self, record: JobRecord) -> JobRequest | None:
+        """As it stands for that record: with previews for images once it has succeeded. None if the job has
+        since been deleted, or has ended and let go of its images."""
+        if not (payload := self.store.blob(record.job.id, "request")):
+            return None
+        request = read(JobRequest, payload, record.job.id)
+        if IMAGES_APART not in record.needs:
+            return request
+        names = {key: record.images.get(key) or record.images.get(preview_of(key), "") for key in INPUTS}
+        images = {key: image for key in INPUTS if (image := self.store.image(names[key])) is not None}
+        return with_images(request, images) if len(images) == len(INPUTS) else None
 
     def unmet_needs(self, job_id: str) -> set[str]:
         """The fields of a stored request that this release does not know."""
@@ -138,8 +166,10 @@ class Jobs:
     def succeed(self, claimed: JobRecord, result: Result) -> None:
         certificate, payload = result.certificate, result.model_dump_json().encode()
         done = certificate.selection_samples + certificate.samples if certificate else 0
+        size = len(payload) + len(self.store.blob(claimed.job.id, "request") or b"")
 
         def end(record: JobRecord) -> JobRecord:
+            record.size = size
             record.job.progress.done = record.job.progress.total = done
             return self.ended(record, Status.SUCCEEDED)
 
@@ -164,7 +194,7 @@ class Jobs:
         self._update(claimed.job.id, if_held(claimed, requeue))
 
     def recover(self) -> None:
-        """Requeue or fail jobs whose worker went silent, and fail those past their deadline."""
+        """Requeue or fail jobs whose worker went silent, and fail those that miss their deadline."""
         for record in self.store.unfinished():
             if self._recovered(record):
                 self._update(record.job.id, self._recovered)
@@ -187,7 +217,8 @@ class Jobs:
         if record.seconds_run(min(time.time(), record.lease_until)) > deadline:
             return self.ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
         if time.time() < record.lease_until:
-            return None
+            cause = hopeless_pace(record, deadline)
+            return self.ended(record, Status.FAILED, cause) if cause else None
         if record.attempts >= self.settings.max_attempts:
             return self.ended(record, Status.FAILED, death_notice(record.attempts))
         return _requeued(record, record.attempts)
@@ -195,7 +226,10 @@ class Jobs:
     def ended(self, record: JobRecord, status: Status, error: str | None = None) -> JobRecord:
         record.job.status, record.job.error, record.job.finished_at = status, error, _now()
         record.lease, record.expires_at = None, time.time() + self.settings.retention_seconds
-        record.sharing = None
+        record.sharing, record.images = (
+            None,
+            for_the_overlay(record.images) if status is Status.SUCCEEDED else {},
+        )
         return record
 
     def _update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
@@ -229,7 +263,7 @@ def can_run(record: JobRecord, lane: Lane, models: Mapping[str, Footing]) -> boo
 
 
 def death_notice(tries: int) -> str:
-    return f"the worker died in each of {tries} tries at this job, perhaps for lack of memory"
+    return f"the worker died or hung in each of {tries} tries at this job, perhaps for lack of memory"
 
 
 def if_held(claimed: JobRecord, change: Change) -> Change:

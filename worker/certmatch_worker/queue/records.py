@@ -77,7 +77,7 @@ class JobRecord(BaseModel):
     owner: str
     lane: str  # one that we do not know is left to the workers that do
     model: str  # its name, and any needs
-    size: int  # bytes counted against the quota, with room for the result
+    size: int  # bytes counted against the quota, with room for the result, and without `images`
     idempotency_key: str | None = None
     fingerprint: str | None = None
     attempts: int = 0
@@ -86,6 +86,12 @@ class JobRecord(BaseModel):
     expires_at: float | None = None
     first_footing: Footing | None = None
     sharing: Sharing | None = None
+    images: dict[str, str] = {}  # the names of the stored images that it holds, by role
+    draws_every_sample: bool = False  # it has no target at which it might stop
+
+    @property
+    def held_images(self) -> set[str]:
+        return set(self.images.values())
 
     @property
     def is_shared(self) -> bool:
@@ -118,6 +124,13 @@ class JobRecord(BaseModel):
             self.model = f"{self.model_name}{NEEDS}{' '.join(sorted(self.needs | fields))}]"
 
 
+class Pace(BaseModel):
+    """About how long a worker takes for a sample of n and m points: `seconds` x (n x m) ** `power`."""
+
+    seconds: float
+    power: float
+
+
 class WorkerRecord(BaseModel):
     id: str
     lane: str
@@ -128,6 +141,8 @@ class WorkerRecord(BaseModel):
     failed: list[FailedModel] = []
     meets: set[str] = set()  # of jobs' needs
     loads_begun: dict[str, int] = {}  # for each model, those that its process did not live to end
+    paces: dict[str, Pace] = {}  # of the models for which one is known
+    identities: dict[str, str] = {}  # of each loaded model: equal where its answers are
 
     @property
     def is_alive(self) -> bool:
@@ -136,6 +151,16 @@ class WorkerRecord(BaseModel):
     def offers(self, job: JobRecord) -> bool:
         names = {model.name for model in self.models}
         return job.lane == self.lane and job.model_name in names and job.needs <= self.meets
+
+    def can_serve(self, job: JobRecord) -> bool:
+        """Now: the model is not only on offer, but loaded."""
+        is_loaded = self.state == "ready" and all(one.name != job.model_name for one in self.failed)
+        return self.is_alive and is_loaded and self.offers(job)
+
+
+def current(workers: list[WorkerRecord]) -> list[WorkerRecord]:
+    """Those that are alive or, while none is, those that were."""
+    return [one for one in workers if one.is_alive] or workers
 
 
 def summary(failures: list[FailedModel]) -> str:

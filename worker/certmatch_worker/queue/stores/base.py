@@ -1,6 +1,8 @@
 """The few operations that each store provides. The rules of a job's life are in jobs.py."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from certmatch_worker.queue.records import JobRecord, WorkerRecord
@@ -10,8 +12,20 @@ class StoreUnavailable(Exception):
     pass
 
 
-Admit = Callable[[int, int], None]
-"""Gets the number of unfinished jobs and the stored bytes, and raises to refuse one more job."""
+class StoreFull(StoreUnavailable):
+    """Its disk or its memory is. The message is fit for a caller to read."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """By owner. What release 0.1 stored in Redis counts under no one's name."""
+
+    unfinished: Counter[str]
+    size: Counter[str]  # in bytes
+
+
+Admit = Callable[[Usage, int], None]
+"""Gets the bytes that one more job would add, and raises to refuse it."""
 
 Change = Callable[[JobRecord], JobRecord | None]
 """Returns the changed record, or None to leave it. It may be called more than once."""
@@ -21,13 +35,16 @@ Blobs = dict[BlobKind, bytes]
 
 
 class Store(Protocol):
-    """Each method is atomic, and raises StoreUnavailable when the store cannot be reached.
+    """Each method is atomic, and raises StoreUnavailable when the store cannot be reached. When it is full,
+    it refuses new jobs first. An image is kept, and counted once, for as long as any record holds it.
 
     A record that cannot be read harms only itself: `get` and `by_idempotency_key` raise Unreadable, `update`
     leaves it alone, lists pass over it, and `delete` removes it.
     """
 
-    def insert(self, record: JobRecord, request: bytes, admit: Admit) -> JobRecord:
+    def insert(
+        self, record: JobRecord, request: bytes, images: Mapping[str, bytes], admit: Admit
+    ) -> JobRecord:
         """Returns the earlier record instead if the owner has used this idempotency key."""
 
     def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
@@ -45,16 +62,25 @@ class Store(Protocol):
 
     def blob(self, job_id: str, kind: BlobKind) -> bytes | None: ...
 
+    def image(self, name: str) -> bytes | None: ...
+
     def page(self, owner: str, before: str | None, limit: int) -> list[JobRecord]:
         """Newest first, from below the position `before`."""
 
     def unfinished(self) -> list[JobRecord]:
         """Oldest first."""
 
+    def unfinished_ids(self) -> set[str]: ...
+
     def expired(self, now: float) -> list[str]: ...
 
-    def usage(self) -> tuple[int, int]:
-        """Unfinished jobs, and stored bytes."""
+    def usage(self) -> Usage: ...
+
+    def require_space(self, size: int) -> None:
+        """Raises StoreFull unless the disk or the memory has room for so many more bytes."""
+
+    def tidy(self) -> None:
+        """Give back space that is no longer used."""
 
     def put_worker(self, worker: WorkerRecord) -> None: ...
 

@@ -1,25 +1,25 @@
-"""The distributed store. Changes are optimistic transactions: WATCH, read, MULTI, and retry on a clash."""
+"""The distributed store. Changes are optimistic: read, commit if nothing has changed, or else retry."""
 
 import json
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
-import redis
 from pydantic import AliasPath, BaseModel, Field, ValidationError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from certmatch_worker.queue.compatibility import FIRST_RECORD, beyond, merged
 from certmatch_worker.queue.records import JobRecord, Unreadable, WorkerRecord, position, read, readable
-from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreUnavailable
+from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreFull, StoreUnavailable, Usage
+from certmatch_worker.queue.stores.redis_commit import AT_MAXMEMORY, Commit, connect
 
-TIMEOUT_SECONDS = 2
 # These and tallies expire on their own, since a process of release 0.1 deletes a job without them.
 ADDITIONS_SECONDS = 30 * 24 * 3600
 UNFINISHED, EXPIRY, BYTES, WORKERS, COUNTERS = (
     f"certmatch:{name}" for name in ("unfinished", "expiry", "bytes", "workers", "counters")
 )
+INSERTS, LEDGER, SHARES = (f"certmatch:{name}" for name in ("inserts", "ledger", "shares"))
+SWEPT_AT_ONCE = 100
 
 
 def _key(*parts: str) -> str:
@@ -35,83 +35,72 @@ class _Indexed(BaseModel):
     created_at: datetime = Field(validation_alias=AliasPath("job", "created_at"))
 
 
-class _Client(redis.Redis):
-    def execute_command(self, *args: Any, **options: Any) -> Any:
-        try:
-            return super().execute_command(*args, **options)
-        except redis.RedisError as error:
-            raise StoreUnavailable(str(error)) from error
-
-    def transaction(self, *args: Any, **options: Any) -> Any:
-        try:
-            return super().transaction(*args, value_from_callable=True, **options)
-        except redis.RedisError as error:
-            raise StoreUnavailable(str(error)) from error
-
-
 class RedisStore:
     def __init__(self, url: str) -> None:
-        self.client: Any = _Client.from_url(
-            url,
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-        )
+        self.client, self._swept_to = connect(url), 0
 
-    def insert(self, record: JobRecord, request: bytes, admit: Admit) -> JobRecord:
-        def attempt(pipe: Any) -> JobRecord:
-            # A clash may be a lost connection, after which this very insert can have landed.
-            if earlier := self.get(record.job.id):
+    def insert(
+        self, record: JobRecord, request: bytes, images: Mapping[str, bytes], admit: Admit
+    ) -> JobRecord:
+        job_id, key = record.job.id, record.idempotency_key
+        claims = [_key("idempotency", record.owner, key)] if key else []
+        while True:
+            commit = Commit(self.client, is_new_job=True)
+            commit.read(INSERTS, *claims)  # every insert changes the first, which puts them in a line
+            if key and (earlier := self.by_idempotency_key(record.owner, key)):
                 return earlier
-            if record.idempotency_key and (
-                earlier := self.by_idempotency_key(record.owner, record.idempotency_key)
-            ):
-                return earlier
-            admit(*self.usage())
-            pipe.multi()
-            pipe.set(_key("request", record.job.id), request)
-            pipe.zadd(_key("owner", record.owner), {record.position: 0})
-            if record.idempotency_key:
-                pipe.set(_key("idempotency", record.owner, record.idempotency_key), record.job.id)
-            self._write(pipe, record, record.size)
-            return record
-
-        # Every insert changes BYTES, so watching it puts inserts in a line.
-        return self.client.transaction(attempt, BYTES)
+            lacking = [name for name in images if not self.client.exists(_key("image", name))]
+            size = record.size + sum(len(images[name]) for name in lacking)
+            admit(self.usage(), size)
+            self.require_space(size)
+            commit.add("SET", _key("request", job_id), request).add("INCR", INSERTS)
+            commit.add("ZADD", _key("owner", record.owner), 0, record.position)
+            for claim in claims:
+                commit.add("SET", claim, job_id)
+            _write(commit, record, record.size)
+            commit.charge(job_id, record, images)
+            try:
+                if commit.run():
+                    return record
+            except StoreUnavailable:
+                if self.get(job_id):  # it landed, and only the answer was lost
+                    return record
+                raise
 
     def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
-        def attempt(pipe: Any) -> JobRecord | None:
-            old = next(iter(self._records([job_id])), None)
+        while True:
+            commit = Commit(self.client)
+            old = _if_readable(job_id, *commit.read(_key("job", job_id), _key("additions", job_id)))
             if old is None or (record := change(old.model_copy(deep=True))) is None:
                 return None
-            pipe.multi()
-            self._write(pipe, record, record.size - old.size)
+            _write(commit, record, record.size - old.size)
             for kind, content in (blobs or {}).items():
-                pipe.set(_key(kind, job_id), content, ex=ADDITIONS_SECONDS if kind == "tally" else None)
+                commit.add(
+                    "SET", _key(kind, job_id), content, *(("EX", ADDITIONS_SECONDS) * (kind == "tally"))
+                )
             if record.expires_at is not None:
-                pipe.delete(_key("tally", job_id))
-            return record
-
-        return self.client.transaction(attempt, _key("job", job_id))
+                commit.add("DEL", _key("tally", job_id)).charge(job_id, record)
+            if commit.run():
+                return record
 
     def delete(self, job_id: str) -> None:
-        def attempt(pipe: Any) -> None:
+        while True:
+            commit = Commit(self.client)
             try:
-                entry = _Indexed.model_validate_json(self.client.get(_key("job", job_id)) or b"")
+                entry = _Indexed.model_validate_json(commit.read(_key("job", job_id))[0] or b"")
             except ValidationError:
                 entry = None  # gone, or so damaged that its entries elsewhere stay, and lead nowhere
-            size = entry.size if entry else self.client.strlen(_key("request", job_id))
-            pipe.multi()
-            pipe.delete(*(_key(kind, job_id) for kind in ("job", "additions", "request", "result", "tally")))
-            pipe.zrem(UNFINISHED, job_id)
-            pipe.zrem(EXPIRY, job_id)
-            pipe.decrby(BYTES, size)
+            commit.add(
+                "DEL", *(_key(kind, job_id) for kind in ("job", "additions", "request", "result", "tally"))
+            )
+            commit.add("ZREM", UNFINISHED, job_id).add("ZREM", EXPIRY, job_id).charge(job_id, None)
+            commit.add("DECRBY", BYTES, entry.size if entry else self.client.strlen(_key("request", job_id)))
             if entry:
-                pipe.zrem(_key("owner", entry.owner), position(entry.created_at, job_id))
+                commit.add("ZREM", _key("owner", entry.owner), position(entry.created_at, job_id))
                 if entry.idempotency_key:
-                    pipe.delete(_key("idempotency", entry.owner, entry.idempotency_key))
-
-        self.client.transaction(attempt, _key("job", job_id))
+                    commit.add("DEL", _key("idempotency", entry.owner, entry.idempotency_key))
+            if commit.run():
+                return
 
     def get(self, job_id: str) -> JobRecord | None:
         text, additions = self.client.mget(_key("job", job_id), _key("additions", job_id))
@@ -127,6 +116,9 @@ class RedisStore:
     def blob(self, job_id: str, kind: str) -> bytes | None:
         return self.client.get(_key(kind, job_id))
 
+    def image(self, name: str) -> bytes | None:
+        return self.client.get(_key("image", name))
+
     def page(self, owner: str, before: str | None, limit: int) -> list[JobRecord]:
         records: list[JobRecord] = []
         while len(records) < limit:
@@ -141,14 +133,41 @@ class RedisStore:
         records = self._records([job_id.decode() for job_id in self.client.zrange(UNFINISHED, 0, -1)])
         return [record for record in records if record.expires_at is None]
 
+    def unfinished_ids(self) -> set[str]:
+        return {job_id.decode() for job_id in self.client.zrange(UNFINISHED, 0, -1)}
+
     def expired(self, now: float) -> list[str]:
         return [job_id.decode() for job_id in self.client.zrangebyscore(EXPIRY, 0, now, 0, 500)]
 
-    def usage(self) -> tuple[int, int]:
-        return self.client.zcard(UNFINISHED), int(self.client.get(BYTES) or 0)
+    def usage(self) -> Usage:
+        job_ids = [*self.unfinished_ids()]
+        entries = self.client.hmget(LEDGER, job_ids) if job_ids else []
+        size = Counter({owner.decode(): int(one) for owner, one in self.client.hgetall(SHARES).items()})
+        size[""] = int(self.client.get(BYTES) or 0) - size.total()
+        return Usage(Counter(json.loads(one)["owner"] if one else "" for one in entries), +size)
+
+    def require_space(self, size: int) -> None:
+        """Redis holds a command while it stores what that brings, so twice the size must fit."""
+        try:
+            memory = self.client.info("memory")
+        except StoreUnavailable:
+            self.client.exists(BYTES)  # a hosted Redis may forbid INFO, and then refuses the job itself
+            return
+        used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
+        if 0 < memory.get("maxmemory", 0) < used + 2 * size:
+            raise StoreFull(AT_MAXMEMORY)
+
+    def tidy(self) -> None:
+        """A process of release 0.1 deletes a job without its entry in the ledger, and so its images."""
+        self._swept_to, entries = self.client.hscan(LEDGER, self._swept_to, count=SWEPT_AT_ONCE)
+        job_ids = [job_id.decode() for job_id in entries]
+        if job_ids and self.client.exists(*(_key("job", one) for one in job_ids)) < len(job_ids):
+            for job_id in job_ids:
+                if not self.client.exists(_key("job", job_id)):
+                    self.delete(job_id)
 
     def put_worker(self, worker: WorkerRecord) -> None:
-        self.client.hset(WORKERS, worker.id, worker.model_dump_json())
+        Commit(self.client).add("HSET", WORKERS, worker.id, worker.model_dump_json().encode()).run()
 
     def drop_worker(self, worker_id: str) -> None:
         self.client.hdel(WORKERS, worker_id)
@@ -159,39 +178,40 @@ class RedisStore:
         )
 
     def add_to_counters(self, amounts: dict[str, float]) -> None:
-        def add(pipe: Any) -> None:
-            pipe.multi()
-            for name, amount in amounts.items():
-                pipe.hincrbyfloat(COUNTERS, name, amount)
-
-        self.client.transaction(add)
+        commit = Commit(self.client)
+        for name, amount in amounts.items():
+            commit.add("HINCRBYFLOAT", COUNTERS, name, amount)
+        commit.run()
 
     def counters(self) -> dict[str, float]:
         return {name.decode(): float(value) for name, value in self.client.hgetall(COUNTERS).items()}
 
-    def _write(self, pipe: Any, record: JobRecord, growth: int) -> None:
-        pipe.set(_key("job", record.job.id), record.model_dump_json())
-        additions = beyond(FIRST_RECORD, record.model_dump(mode="json", exclude_defaults=True))
-        if additions and record.expires_at is None:
-            pipe.set(_key("additions", record.job.id), json.dumps(additions), ex=ADDITIONS_SECONDS)
-        else:
-            pipe.delete(_key("additions", record.job.id))  # nobody rewrites a job that has ended
-        if growth:
-            pipe.incrby(BYTES, growth)
-        if record.expires_at is None:
-            pipe.zadd(UNFINISHED, {record.job.id: record.job.created_at.timestamp()})
-        else:
-            pipe.zrem(UNFINISHED, record.job.id)
-            pipe.zadd(EXPIRY, {record.job.id: record.expires_at})
-
     def _records(self, job_ids: list[str]) -> list[JobRecord]:
         keys = [_key(kind, job_id) for job_id in job_ids for kind in ("job", "additions")]
-        texts, records = self.client.mget(keys) if keys else [], []
-        for job_id, text, additions in zip(job_ids, texts[::2], texts[1::2], strict=True):
-            with suppress(Unreadable):
-                if text is not None:
-                    records.append(_record(job_id, text, additions))
-        return records
+        texts = self.client.mget(keys) if keys else []
+        return list(filter(None, map(_if_readable, job_ids, texts[::2], texts[1::2])))
+
+
+def _write(commit: Commit, record: JobRecord, growth: int) -> None:
+    job_id = record.job.id
+    commit.add("SET", _key("job", job_id), record.model_dump_json().encode())
+    additions = beyond(FIRST_RECORD, record.model_dump(mode="json", exclude_defaults=True))
+    if additions and record.expires_at is None:
+        commit.add("SET", _key("additions", job_id), json.dumps(additions).encode(), "EX", ADDITIONS_SECONDS)
+    else:
+        commit.add("DEL", _key("additions", job_id))  # nobody rewrites a job that has ended
+    if growth:
+        commit.add("INCRBY", BYTES, growth)
+    if record.expires_at is None:
+        commit.add("ZADD", UNFINISHED, record.job.created_at.timestamp(), job_id)
+    else:
+        commit.add("ZREM", UNFINISHED, job_id).add("ZADD", EXPIRY, record.expires_at, job_id)
+
+
+def _if_readable(job_id: str, text: bytes | None, additions: bytes | None) -> JobRecord | None:
+    with suppress(Unreadable):
+        return None if text is None else _record(job_id, text, additions)
+    return None
 
 
 def _record(job_id: str, text: bytes, additions: bytes | None) -> JobRecord:

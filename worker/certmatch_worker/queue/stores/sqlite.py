@@ -1,25 +1,28 @@
 """The embedded store: one SQLite file, shared by the API and its worker processes."""
 
-import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from certmatch_worker.queue.records import JobRecord, WorkerRecord, read, readable
-from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreUnavailable
+from certmatch_worker.queue.stores.base import Admit, Blobs, Change, Usage
+from certmatch_worker.queue.stores.sqlite_file import FREEING, NEW, SqliteFile
 
 FILE_NAME = "jobs.sqlite3"
 SCHEMA = """
-PRAGMA auto_vacuum = FULL;
-PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS jobs (
     id TEXT PRIMARY KEY, owner TEXT, position TEXT, idempotency_key TEXT, size INTEGER, expires_at REAL,
     record TEXT, UNIQUE (owner, idempotency_key));
 CREATE INDEX IF NOT EXISTS jobs_by_owner ON jobs (owner, position);
 CREATE INDEX IF NOT EXISTS jobs_by_expiry ON jobs (expires_at, size);
 CREATE TABLE IF NOT EXISTS blobs (id TEXT, kind TEXT, data BLOB, PRIMARY KEY (id, kind));
+CREATE INDEX IF NOT EXISTS jobs_by_share ON jobs (owner, expires_at, size);
+CREATE TABLE IF NOT EXISTS images (name TEXT PRIMARY KEY, owner TEXT, size INTEGER, data BLOB);
+CREATE INDEX IF NOT EXISTS images_by_share ON images (owner, size);
+CREATE TABLE IF NOT EXISTS holds (id TEXT, name TEXT, PRIMARY KEY (id, name));
+CREATE INDEX IF NOT EXISTS holds_by_image ON holds (name);
 CREATE TABLE IF NOT EXISTS workers (id TEXT PRIMARY KEY, record TEXT);
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value REAL);
 """
@@ -30,38 +33,52 @@ class SqliteStore:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.path = folder / FILE_NAME
-        self._local = threading.local()
-        self._connection().executescript(SCHEMA)
+        self.file = SqliteFile(self.path, SCHEMA)
+        self._run = self.file.run
 
-    def insert(self, record: JobRecord, request: bytes, admit: Admit) -> JobRecord:
-        with self._transaction():
+    def insert(
+        self, record: JobRecord, request: bytes, images: Mapping[str, bytes], admit: Admit
+    ) -> JobRecord:
+        def insert() -> JobRecord:
             if record.idempotency_key and (
                 earlier := self.by_idempotency_key(record.owner, record.idempotency_key)
             ):
                 return earlier
-            admit(*self.usage())
+            admit(self.usage(), record.size + sum(len(images[name]) for name in self._lacking(images)))
             self._write(record)
             self._run("INSERT INTO blobs VALUES (?, 'request', ?)", record.job.id, request)
+            for name in self._lacking(images):
+                row = name, record.owner, len(images[name]), images[name]
+                self._run("INSERT INTO images VALUES (?, ?, ?, ?)", *row)
+            self._hold(record.job.id, record.held_images)
             return record
 
+        self.require_space(record.size + sum(len(images[name]) for name in self._lacking(images)))
+        return self.file.write(insert, NEW)
+
     def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
-        with self._transaction():
+        def update() -> JobRecord | None:
             record = next(iter(self._records("id = ?", job_id)), None)
             if record is None or (record := change(record)) is None:
                 return None
             self._write(record)
-            for kind, content in (blobs or {}).items():
-                self._run("REPLACE INTO blobs VALUES (?, ?, ?)", job_id, kind, content)
             if record.expires_at is not None:
                 self._run("DELETE FROM blobs WHERE id = ? AND kind = 'tally'", job_id)
+                self._hold(job_id, record.held_images)  # first, so that the result can take their pages
+            for kind, content in (blobs or {}).items():
+                self._run("REPLACE INTO blobs VALUES (?, ?, ?)", job_id, kind, content)
             return record
 
+        return self.file.write(update)
+
     def delete(self, job_id: str) -> None:
-        with self._transaction():
+        def delete() -> None:
             self._run("DELETE FROM jobs WHERE id = ?", job_id)
             self._run("DELETE FROM blobs WHERE id = ?", job_id)
-        # The file only shrinks at a checkpoint.
-        self._run("PRAGMA wal_checkpoint(PASSIVE)")
+            self._hold(job_id, set())
+
+        self.file.write(delete, FREEING)
+        self.file.shrink()
 
     def get(self, job_id: str) -> JobRecord | None:
         return self._one("id = ?", job_id)
@@ -74,6 +91,10 @@ class SqliteStore:
 
     def blob(self, job_id: str, kind: str) -> bytes | None:
         rows = self._run("SELECT data FROM blobs WHERE id = ? AND kind = ?", job_id, kind)
+        return rows[0][0] if rows else None
+
+    def image(self, name: str) -> bytes | None:
+        rows = self._run("SELECT data FROM images WHERE name = ?", name)
         return rows[0][0] if rows else None
 
     def page(self, owner: str, before: str | None, limit: int) -> list[JobRecord]:
@@ -89,27 +110,41 @@ class SqliteStore:
     def unfinished(self) -> list[JobRecord]:
         return self._records("expires_at IS NULL ORDER BY position")
 
+    def unfinished_ids(self) -> set[str]:
+        return {job_id for (job_id,) in self._run("SELECT id FROM jobs WHERE expires_at IS NULL")}
+
     def expired(self, now: float) -> list[str]:
         return [job_id for (job_id,) in self._run("SELECT id FROM jobs WHERE expires_at <= ? LIMIT 500", now)]
 
-    def usage(self) -> tuple[int, int]:
-        unfinished, size = self._run("SELECT count(*) - count(expires_at), total(size) FROM jobs")[0]
-        return unfinished, int(size)
+    def usage(self) -> Usage:
+        jobs = self._run("SELECT owner, count(*) - count(expires_at), sum(size) FROM jobs GROUP BY owner")
+        images = Counter(dict(self._run("SELECT owner, sum(size) FROM images GROUP BY owner")))
+        return Usage(
+            +Counter({owner: unfinished for owner, unfinished, _ in jobs}),
+            Counter({owner: size for owner, _, size in jobs}) + images,
+        )
+
+    def require_space(self, size: int) -> None:
+        self.file.require_space(size)
+
+    def tidy(self) -> None:
+        self.file.shrink()
+        self.file.reserve.refill()
 
     def put_worker(self, worker: WorkerRecord) -> None:
-        self._run("REPLACE INTO workers VALUES (?, ?)", worker.id, worker.model_dump_json())
+        self.file.write(
+            partial(self._run, "REPLACE INTO workers VALUES (?, ?)", worker.id, worker.model_dump_json())
+        )
 
     def drop_worker(self, worker_id: str) -> None:
-        self._run("DELETE FROM workers WHERE id = ?", worker_id)
+        self.file.write(partial(self._run, "DELETE FROM workers WHERE id = ?", worker_id), FREEING)
 
     def workers(self) -> list[WorkerRecord]:
         return readable(WorkerRecord, self._run(f"SELECT id, {TEXT} FROM workers"))
 
     def add_to_counters(self, amounts: dict[str, float]) -> None:
-        with self._transaction():
-            for name, amount in amounts.items():
-                add = "INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?"
-                self._run(add, name, amount, amount)
+        add = "INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?"
+        self.file.write(lambda: [self._run(add, name, amount, amount) for name, amount in amounts.items()])
 
     def counters(self) -> dict[str, float]:
         return dict(self._run("SELECT name, value FROM counters"))
@@ -125,30 +160,21 @@ class SqliteStore:
         )
         self._run("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *columns, record.model_dump_json())
 
+    def _lacking(self, images: Iterable[str]) -> list[str]:
+        return [name for name in images if not self._run("SELECT 1 FROM images WHERE name = ?", name)]
+
+    def _hold(self, job_id: str, names: set[str]) -> None:
+        held = {name for (name,) in self._run("SELECT name FROM holds WHERE id = ?", job_id)}
+        for name in names - held:
+            self._run("INSERT INTO holds VALUES (?, ?)", job_id, name)
+        for name in held - names:
+            self._run("DELETE FROM holds WHERE id = ? AND name = ?", job_id, name)
+            if not self._run("SELECT 1 FROM holds WHERE name = ? LIMIT 1", name):
+                self._run("DELETE FROM images WHERE name = ?", name)
+
     def _one(self, where: str, *values: Any) -> JobRecord | None:
         rows = self._run(f"SELECT {TEXT}, id FROM jobs WHERE {where}", *values)
         return read(JobRecord, *rows[0]) if rows else None
 
     def _records(self, where: str, *values: Any) -> list[JobRecord]:
         return readable(JobRecord, self._run(f"SELECT id, {TEXT} FROM jobs WHERE {where}", *values))
-
-    def _run(self, statement: str, *values: Any) -> list[Any]:
-        try:
-            return self._connection().execute(statement, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise StoreUnavailable(str(error)) from error
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._run("BEGIN IMMEDIATE")
-        try:
-            yield
-            self._run("COMMIT")
-        finally:
-            self._connection().rollback()
-
-    def _connection(self) -> sqlite3.Connection:
-        if not hasattr(self._local, "connection"):
-            self._local.connection = sqlite3.connect(self.path, timeout=10, isolation_level=None)
-            self._local.connection.execute("PRAGMA journal_size_limit = 4194304")
-        return self._local.connection

@@ -1,0 +1,67 @@
+"""A multipart body's fields."""
+
+import asyncio
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from starlette.formparsers import MultiPartParser
+from starlette.requests import Request
+from starlette.types import Message
+
+from certmatch.errors import InputError, TooLarge
+
+
+class Malformed(InputError):
+    """The body is not what its Content-Type says."""
+
+
+@dataclass(frozen=True)
+class Body:
+    content: bytes
+    content_type: str
+
+
+class Form:
+    def __init__(self, body: Body, known: Collection[str], advice: str = "") -> None:
+        try:
+            parts = asyncio.run(_parts(body))
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise Malformed("body", f"not a form that can be read: {str(error)[:200]}") from error
+        self._parts: dict[str, bytes | str] = {}
+        for name, part in parts:
+            if name not in known:
+                raise InputError(name[:100], f"unknown form field{advice}")
+            if name in self._parts:
+                raise InputError(name, "sent more than once")
+            self._parts[name] = part
+
+    def text(self, name: str) -> bytes:
+        """Empty if it was left out."""
+        part = self._parts.get(name, b"")
+        return part.encode(errors="replace") if isinstance(part, str) else part
+
+    def has(self, name: str) -> bool:
+        return self._parts.get(name, "") != ""
+
+    def file(self, name: str, limit: int) -> bytes:
+        if not self.has(name):
+            raise InputError(name, "Field required")
+        if isinstance(part := self._parts[name], str):
+            raise InputError(name, "text came where a file should; with curl, put @ before the file's name")
+        if len(part) > limit:
+            raise TooLarge(name, f"the file is over the limit of {limit} bytes")
+        return part
+
+
+async def _parts(body: Body) -> list[tuple[str, bytes | str]]:
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body.content}
+
+    # Starlette would spool files to a disk, which may be full. The setting has had two names.
+    MultiPartParser.spool_max_size = MultiPartParser.max_file_size = sys.maxsize  # type: ignore[attr-defined]
+    scope = {"type": "http", "headers": [(b"content-type", body.content_type.encode("latin-1"))]}
+    async with Request(scope, receive).form() as form:
+        return [(name, one if isinstance(one, str) else await one.read()) for name, one in form.multi_items()]
