@@ -105,6 +105,19 @@ class Cluster:
     def children(self, name: str) -> list[psutil.Process]:
         return psutil.Process(self.processes[name].pid).children(recursive=True)
 
+    def running(self, name: str, module: str) -> list[psutil.Process]:
+        """Those of its children whose command holds that word."""
+        found = []
+        for child in self.children(name):
+            with suppress(psutil.Error):
+                found += [child] * (module in " ".join(child.cmdline()))
+        return found
+
+    def workers(self) -> list[psutil.Process]:
+        """The processes that run jobs: each is the parent of a watchdog."""
+        watchdogs = [one for name in self.processes for one in self.running(name, "queue.watchdog")]
+        return [parent for one in watchdogs if (parent := one.parent())]
+
     def wait_ready(self) -> None:
         wait_until(lambda: self.http.get("/readyz").is_success, 600)
 
@@ -112,4 +125,4 @@ class Cluster:
         wait_until(lambda: f"certmatch_workers_ready {count}" in self.http.get("/metrics").text)
 
     def log(self) -> str:
-        return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
+        return "".join(path.read_text(errors="replace") for path in sorted(self.folder.glob("*.log")))

@@ -20,6 +20,11 @@ PLUG_INS = {
     "slow": "tests.plug_ins:Slow",
     "tallying": "tests.plug_ins:Tallying",
     "fatal": "tests.plug_ins:Fatal",
+    "locking": "tests.plug_ins:Locking",
+    "leaking": "tests.plug_ins:Leaking",
+    "sizeless": "tests.plug_ins:Sizeless",
+    "nonsense": "tests.plug_ins:nonsense",
+    "fitful": "tests.plug_ins:fitful",
     "exiting": "tests.plug_ins:exiting",
     "raising": "tests.plug_ins:raising",
 }

@@ -1,5 +1,6 @@
 """Matchers that misbehave in known ways."""
 
+import ctypes
 import os
 import signal
 import time
@@ -48,6 +49,37 @@ class Fatal(Slow):
 class Identity(Slow):
     def prepare(self, a, b, allow_unmatched=False):
         return lambda points_a, points_b: torch.arange(points_a.shape[1]).expand(len(points_a), -1)
+
+
+class Locking(Slow):
+    """It never returns, and never lets another thread run."""
+
+    def prepare(self, a, b, allow_unmatched=False):
+        ctypes.PyDLL(None).sleep(10**6)
+
+
+class Leaking(Slow):
+    kept = []
+
+    def prepare(self, a, b, allow_unmatched=False):
+        self.kept.append(b"x" * 100 * 2**20)
+        return super().prepare(a, b)
+
+
+class Sizeless(Slow):
+    def match_crops(self, *arguments):
+        raise NotImplementedError
+
+
+@pairwise
+def nonsense(a, points_a, b, points_b):
+    return "no idea"
+
+
+@pairwise
+def fitful(a, points_a, b, points_b):
+    """It fails wherever the noise has moved the example's first point to the right."""
+    return [0] * len(points_a) if points_a[0, 0] > 240.2 else range(len(points_a))
 
 
 def raising_at_load(device):

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.cluster import EXAMPLE_FILES, wait_until
+from benchmarks.cluster import wait_until
+from benchmarks.soak.service import FILES, WAIT
 from certmatch_app.api.endings import Endings
 from certmatch_worker.queue.fleet import Fleet
 from tests.helpers import (
@@ -20,10 +21,6 @@ from tests.helpers import (
     submit,
     under_way,
 )
-
-WAIT = {"Prefer": "wait=100"}
-FIELDS = ("image_a", "keypoints_a", "image_b", "keypoints_b")
-FILES = {name: path.read_bytes() for name, path in zip(FIELDS, EXAMPLE_FILES, strict=True)}
 
 
 def job_ids(cluster):
@@ -115,6 +112,10 @@ def test_a_matcher_that_raises_fails_its_job_and_shows_in_metrics_and_logs(servi
     assert {"job queued", "job running", "job failed"} <= {line["event"] for line in lines}
 
 
+def many_points(count):
+    return {key: body()[key] | {"keypoints": [[5 + i / 2, 9] for i in range(count)]} for key in "ab"}
+
+
 def side(**changes):
     return {"a": body()["a"] | changes}
 
@@ -144,6 +145,9 @@ def side(**changes):
         ({"allow_unmatched": True, "model": "sm"}, "allow_unmatched", "smaller side whole"),
         ({"model": "models/weights/otgm.safetensors"}, "model", "no model is named"),
         ({"model": "tests.plug_ins:Identity"}, "model", "no model is named"),
+        ({"noise": {"on": "pixels"}, "model": "sizeless"}, "noise.on", "`crop_size`"),
+        (many_points(64) | {"model": "rrwm", "samples": 10**6}, "samples", "days on the present workers"),
+        (many_points(512) | {"samples": 10**6, "selection_samples": 10**6}, "samples", "samples would fit"),
         ({"sigma": 3}, "sigma", "not permitted"),
     ],
 )
@@ -156,9 +160,28 @@ def test_bad_input_names_its_field_and_cause_and_makes_no_job(embedded, change, 
     assert job_ids(embedded) == before
 
 
-def test_an_upload_with_a_stray_field_is_refused(embedded):
-    reply = embedded.http.post("/v1/jobs/upload", files=FILES, data={"samples": "50"})
-    assert (reply.status_code, reply.json()["field"]) == (422, "samples")
+@pytest.mark.parametrize(
+    ("sent", "status", "field"),
+    [
+        ({"files": FILES, "data": {"samples": "50"}}, 422, "samples"),
+        ({"files": [*FILES.items(), ("image_a", b"")]}, 422, "image_a"),
+        ({"files": {"image_a": FILES["image_a"]}}, 422, "image_b"),
+        ({"files": {"image_a": FILES["image_a"]}, "data": {"image_b": "right.jpg"}}, 422, "image_b"),
+        ({"json": {}}, 422, "image_a"),
+        ({"content": b"text", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}, 400, "body"),
+    ],
+)
+def test_a_faulty_upload_is_refused_by_its_field(embedded, sent, status, field):
+    reply = embedded.http.post("/v1/jobs/upload", **sent)
+    assert (reply.status_code, reply.json()["field"]) == (status, field)
+
+
+def test_without_keys_another_site_can_neither_read_nor_submit(embedded):
+    before, port = job_ids(embedded), embedded.url.rpartition(":")[2]
+    assert embedded.http.get("/v1/jobs", headers={"Host": f"site.example:{port}"}).status_code == 403
+    reply = embedded.http.post("/v1/jobs/upload", files=FILES, headers={"Origin": "https://site.example"})
+    assert (reply.status_code, "CERTMATCH_ALLOWED_HOSTS" in reply.json()["detail"]) == (403, True)
+    assert job_ids(embedded) == before
 
 
 def test_word_of_an_end_wakes_those_who_wait(jobs):

@@ -10,11 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from PIL import Image
 
 from benchmarks.cluster import Cluster, wait_until
+from benchmarks.soak.costly_files import REFUSED, black_png
+from benchmarks.soak.service import FILES, api_processes
 from certmatch_app.cli import main
-from tests.helpers import body, encoded
+from tests.helpers import body
 
 ALICE, BOB = ({"Authorization": f"Bearer {key}"} for key in ("alice-key", "bob-key"))
 
@@ -60,8 +61,7 @@ def test_a_key_sees_only_its_own_jobs_and_a_full_queue_says_when_to_retry(guarde
     [
         (lambda: b"[" * 10**7, "nested"),
         (lambda: b'{"a": {"keypoints": [' + b"[1,2]," * 10**7, "too many values"),
-        (lambda: with_image(encoded(Image.new("1", (9000, 9000)))), "megapixels"),
-        (lambda: with_image(encoded(Image.new("1", (30_000, 30_000)))), "too many pixels"),
+        (lambda: with_image(black_png(9000, 9000, 1)), "megapixels"),
         (lambda: with_image(bytes(26 * 2**20)), "over the limit"),
     ],
 )
@@ -69,6 +69,22 @@ def test_bombs_are_refused_under_a_memory_cap(guarded, content, cause):
     reply = guarded.http.post("/v1/jobs", content=content(), headers=ALICE)
     assert reply.status_code in (413, 422)
     assert cause in reply.json()["detail"]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_small_file_that_would_cost_a_great_deal_is_refused_by_its_cause(guarded, name):
+    field, content = REFUSED[name].field, REFUSED[name].content()
+    replies = [guarded.http.post("/v1/jobs/upload", files=FILES | {field: content}, headers=ALICE)]
+    if field == "keypoints_a":
+        replies.append(guarded.http.post("/v1/page/points", files={"file": content}, headers=ALICE))
+    for reply in replies:
+        assert (reply.status_code, REFUSED[name].cause in reply.json()["detail"]) == (422, True)
+        assert len(reply.content) < 10_000
+
+
+def test_a_page_with_a_key_may_come_from_anywhere(guarded):
+    foreign = {"Host": "match.example", "Origin": "https://tools.example"}
+    assert guarded.http.delete("/v1/jobs/none", headers=ALICE | foreign).status_code == 404
 
 
 def with_image(data):
@@ -117,7 +133,7 @@ def test_the_api_process_never_loads_torch(service):
         service.http.post("/v1/jobs", json=body(), headers={"Prefer": "wait=60"}).headers["Location"]
         + "/overlay.png"
     )
-    libraries = psutil.Process(service.processes["api"].pid).memory_maps()
+    libraries = [library for process in api_processes(service) for library in process.memory_maps()]
     assert not [library.path for library in libraries if "libtorch" in library.path]
 
 

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
+from benchmarks.soak.costly_files import black_png, tiled_tiff
+from certmatch import images
 from certmatch.checks import check_side
-from certmatch.images import decode_image, displayed_size
+from certmatch.images import decode_image, decode_small, displayed_size
 from certmatch.request import Side
 from tests.helpers import LEFT, encoded
 
@@ -66,3 +68,35 @@ def test_an_overhanging_box_is_clipped_and_odd_points_warn():
 def test_a_box_that_hugs_the_points_warns():
     side = Side(image=b"", keypoints=[(10, 20), (30, 40)], box=(10, 20, 30, 40))
     assert "outside the guarantee" in check_side(side, (100, 100), "a").warnings[0]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_a_small_decoding_shows_the_same_picture_and_knows_its_size(kind, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    data = encoded(Image.open(LEFT), kind, exif=exif.tobytes())
+    (small, size), whole = decode_small(data, (40, 30)), decode_image(data)
+    assert (size, small.width <= 40, small.height <= 30) == (whole.size, True, True)
+    assert np.abs(np.asarray(small, float) - np.asarray(whole.resize(small.size))).mean() < 12
+
+
+@pytest.mark.parametrize("mode", ["I;16", "F", "RGBA", "P"])
+def test_strips_give_the_picture_that_one_piece_gives(mode, monkeypatch):
+    ramp = np.arange(60 * 50).reshape(60, 50)
+    image = {
+        "I;16": Image.fromarray(ramp.astype(np.uint16)),
+        "F": Image.fromarray(ramp.astype(np.float32) / 3000),
+        "RGBA": Image.fromarray(np.stack([ramp] * 4, axis=-1).astype(np.uint8)),
+        "P": Image.open(LEFT).quantize(),
+    }[mode]
+    whole = decode_image(data := encoded(image, "TIFF"))
+    monkeypatch.setattr(images, "STRIP_PIXELS", 350)
+    assert decode_image(data).tobytes() == whole.tobytes()
+
+
+def test_what_only_looks_costly_is_decoded():
+    photo, scans = encoded(Image.open(LEFT), "JPEG", progressive=True), b"\xff\xda\x00\x02" * 500
+    with_a_video, commented = photo + scans, encoded(Image.open(LEFT), "JPEG", comment=scans)
+    for data in (with_a_video, commented, tiled_tiff(tile=1024), black_png(100_000, 20)):
+        assert decode_image(data, max_pixels=10**7).width >= 370

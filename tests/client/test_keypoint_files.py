@@ -123,3 +123,26 @@ def test_several_objects_need_a_choice_and_labelme_agrees_with_coco(data):
         objects.append(np.array(sorted(sorted(read(content, choice).points) for choice in choices)))
     assert objects[0].shape == (2, 3, 2)
     assert objects[0] == pytest.approx(objects[1], abs=1)
+
+
+def test_a_mat_files_points_are_read_beside_a_large_variable():
+    savemat(
+        buffer := io.BytesIO(),
+        {"image": np.zeros((900, 900)), "pts_coord": [[1, 2], [3, 4]]},
+        do_compression=True,
+    )
+    assert read_keypoints(buffer.getvalue()).points == [(1, 3), (2, 4)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda: (b"1," * 50 + b"1\n") * 20_000, "cells"),
+        (lambda: b"[" + b"[]," * 10**6 + b"[]]", "lists and objects"),
+        (lambda: b"[" + b"null," * 30_000 + b"null]", "30001 points"),
+        (lambda: b'{"keypoints": [' + b"1," * 89_999 + b"1]}", "30000 points"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_before_it_is_read(content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_keypoints(content())

@@ -112,7 +112,7 @@ def test_a_job_that_is_retried_on_other_weights_says_so(cluster):
     location = submit(cluster, model="mine", samples=20_000)
     job_when(cluster, location, lambda job: job["status"] == "running")
     copy_with_header(cluster.folder / "mine", lambda header: header["noise"].update(correlation=0.1))
-    for child in cluster.children("worker0" if cluster.redis_url else "api"):
+    for child in cluster.workers():
         child.kill()
     result = ended(cluster, location)["result"]
     assert result["noise"]["correlation"] == 0.1

@@ -13,6 +13,7 @@ from certmatch_models.matchers import prepared
 from certmatch_worker.engine import sampling, steps
 from certmatch_worker.engine.run_job import Run
 from certmatch_worker.queue import held_job
+from certmatch_worker.queue import runner as runner_rules
 from certmatch_worker.queue.ranges import Ranges
 from certmatch_worker.queue.runner import MOST_LONG_JOBS, Runner
 from tests.helpers import (
@@ -66,8 +67,8 @@ def worker(jobs, engine):
         one.run_until_idle(lambda: True)
 
 
-def queue(jobs, **options):
-    return jobs.submit(request_for(**options), "me").job.id
+def queue(jobs, owner="me", **options):
+    return jobs.submit(request_for(**options), owner).job.id
 
 
 def job_of(jobs, job_id):
@@ -219,6 +220,43 @@ def test_more_long_jobs_than_a_worker_holds_all_finish_and_let_a_short_one_by(jo
     assert job_of(jobs, short_id).status == "succeeded"
     runner.run_until_idle()
     assert [result_of(jobs, one) for one in long_ids] == [in_process(engine, **options)] * len(long_ids)
+
+
+@pytest.fixture
+def _by_samples(monkeypatch, taken):
+    """A key is charged a millisecond for each sample, and the queue is read at every step."""
+    monkeypatch.setattr(runner_rules, "time", SimpleNamespace(monotonic=lambda: len(taken) / 1000))
+    monkeypatch.setattr(runner_rules, "STALE_SECONDS", 0)
+
+
+@pytest.mark.usefixtures("_by_samples")
+def test_a_keys_job_passes_another_keys_whole_queue(jobs, worker):
+    options, runner = LONG | {"samples": 20, "selection_samples": 5}, worker()
+    flood = [queue(jobs, "flood", **options) for _ in range(8)]
+    step(runner, 2)
+    ours = queue(jobs, **options)
+    step(runner, 1)
+    assert [job_of(jobs, one).status for one in (ours, flood[2])] == ["succeeded", "queued"]
+
+
+@pytest.mark.usefixtures("_by_samples")
+def test_keys_get_equal_time_however_many_long_jobs_each_has(jobs, worker):
+    options, runner = LONG | {"samples": 100_000}, worker()
+    flood = [queue(jobs, "flood", **options) for _ in range(MOST_LONG_JOBS + 1)]
+    step(runner, len(flood) + 1)
+    ours = queue(jobs, **options)
+    step(runner, 30)
+    theirs = sum(job_of(jobs, one).progress.done for one in flood)
+    assert job_of(jobs, ours).progress.done == pytest.approx(theirs, abs=45)
+
+
+@pytest.mark.usefixtures("_by_samples")
+def test_more_keys_than_places_for_long_jobs_all_get_on(jobs, worker, monkeypatch):
+    monkeypatch.setattr(runner_rules, "MOST_LONG_JOBS", 1)
+    monkeypatch.setattr(runner_rules, "SWAP_SECONDS", 0.05)
+    job_ids = [queue(jobs, owner, **LONG | {"samples": 100_000}) for owner in "ab"]
+    step(worker(), 25)
+    assert min(job_of(jobs, one).progress.done for one in job_ids) > 120
 
 
 def test_a_worker_with_other_weights_adds_nothing(jobs, worker, taken):

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from benchmarks.cluster import Cluster, wait_until
+from benchmarks.cluster import Cluster, free_port, wait_until
+from certmatch_app.cli import main
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
@@ -26,7 +27,7 @@ def undisturbed(engine):
 def cluster(request, tmp_path_factory):
     if request.param:
         request.getfixturevalue("redis_server")
-    settings = PLUG_INS_ONLY | {"lease_seconds": 2, "batch_size": 50}
+    settings = PLUG_INS_ONLY | {"lease_seconds": 2, "batch_size": 50, "max_worker_growth_bytes": 250 * 2**20}
     with Cluster(tmp_path_factory.mktemp("recovery"), request.param, **settings) as cluster:
         yield cluster
 
@@ -75,7 +76,7 @@ def test_sigterm_hands_a_long_job_back_with_its_ranges(cluster, undisturbed):
 @pytest.mark.slow
 def test_a_child_that_gets_sigterm_hands_its_job_back_and_leaves(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
-    (child,) = cluster.children(parent_of_the_runner(cluster))
+    (child,) = cluster.workers()
     child.terminate()
     assert ended(cluster, location)["result"] == undisturbed
     assert (record(cluster, location).attempts, child.is_running()) == (1, False)
@@ -91,6 +92,37 @@ def test_cancel_stops_a_running_job_within_a_batch(cluster):
 
 def test_a_matcher_that_exits_fails_its_job(cluster):
     assert ended(cluster, submit(cluster, model="exiting"))["error"] == "SystemExit: 2"
+
+
+def test_a_second_service_on_one_folder_is_refused(embedded, monkeypatch, capsys):
+    monkeypatch.setenv("CERTMATCH_DATA_DIR", str(embedded.folder))
+    monkeypatch.setattr("certmatch_app.cli.serve.configure_logging", lambda: None)
+    assert main(["serve", "--port", str(free_port())]) == 1
+    assert "another service is running" in capsys.readouterr().err
+    assert embedded.http.get("/readyz").is_success
+
+
+@pytest.mark.slow
+def test_a_worker_that_hangs_with_the_lock_is_replaced_and_outlives_nothing(cluster):
+    for ending in ("replaced", "orphaned"):
+        job_when(cluster, location := submit(cluster, model="locking"), lambda job: job["status"] != "queued")
+        (worker,), name = cluster.workers(), parent_of_the_runner(cluster)
+        cluster.http.post(f"{location}/cancel")
+        if ending == "orphaned":
+            cluster.processes[name].kill()
+        wait_until(lambda: not worker.is_running() or worker.status() == "zombie", 30)  # noqa: B023
+        if ending == "orphaned":
+            cluster.start(name)
+        assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_a_worker_that_keeps_growing_is_replaced_between_jobs(cluster):
+    ended(cluster, submit(cluster, **QUICK))
+    before, locations = cluster.workers(), [submit(cluster, model="leaking", samples=0) for _ in range(6)]
+    assert [ended(cluster, one)["status"] for one in locations] == ["succeeded"] * 6
+    assert cluster.workers() != before
+    assert [record(cluster, one).attempts for one in locations] == [1] * 6
 
 
 def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):

@@ -1,0 +1,115 @@
+"""One key's default jobs, alone and while another key floods the service from a process of its own."""
+
+import multiprocessing
+import resource
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from itertools import count, cycle
+from multiprocessing.connection import Connection
+
+import httpx
+import numpy as np
+
+from benchmarks.cluster import Cluster
+from benchmarks.report import row
+from benchmarks.soak.costly_files import REFUSED
+from benchmarks.soak.inputs import kilobytes
+from benchmarks.soak.service import api_processes, bearer, head, opened, service, unseen_pair, upload
+
+JOBS, STALLED_UPLOADS, UNFINISHED_REQUESTS, LONG_POLLS = 200, 20, 1000, 1000
+BODY_BYTES = 80 * 2**20
+RETRY_SECONDS = 0.1  # after a 429
+KEY = "flooding"
+
+
+def flood(url: str, pipe: Connection) -> None:
+    """Until it is asked for its counts."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    http, sent, numbers = (
+        httpx.Client(base_url=url, headers=bearer(KEY), timeout=120),
+        Counter[str](),
+        count(),
+    )
+    bad_files = cycle([{one.field: one.content()} for one in REFUSED.values()])
+    long_job, almost_all = upload(http, {}, samples=10**6).headers["Location"], bytes(BODY_BYTES - 1)
+
+    def submit_long_job() -> None:
+        reply = upload(http, unseen_pair(10_000 + next(numbers)), samples=10**6)
+        sent["long jobs"] += reply.is_success
+        time.sleep(0 if reply.is_success else RETRY_SECONDS)
+
+    def send_bad_file() -> None:
+        # The page's route too, since a key whose queue is full is refused before its files are read.
+        ((field, content),) = next(bad_files).items()
+        upload(http, {field: content})
+        http.post("/v1/page/points", files={"file": content})
+        sent["bad files"] += 2
+
+    def stall_upload() -> None:
+        sent["stalled uploads"] += 1
+        with opened(url, head("POST", "/v1/jobs", Content_Length=BODY_BYTES, **bearer(KEY))) as connection:
+            connection.sendall(almost_all)
+            connection.recv(1)
+
+    def hold(name: str, number: int, start: bytes) -> None:
+        with ExitStack() as held:
+            for _ in range(number):
+                held.enter_context(opened(url, start))
+            sent[name] += number
+            time.sleep(20)
+
+    def for_ever(action: Callable[[], None]) -> None:
+        while True:
+            with suppress(OSError, httpx.TransportError):
+                action()
+
+    for action in (
+        submit_long_job,
+        *[send_bad_file] * 2,
+        *[stall_upload] * STALLED_UPLOADS,
+        lambda: hold("unfinished requests", UNFINISHED_REQUESTS, b"GET /healthz HT"),
+        lambda: hold("long polls", LONG_POLLS, head("GET", long_job, Prefer="wait=300", **bearer(KEY))),
+    ):
+        threading.Thread(target=for_ever, args=(action,), daemon=True).start()
+    pipe.send(None)
+    pipe.recv()
+    pipe.send(dict(sent))
+
+
+def timed_jobs(cluster: Cluster, first: int) -> tuple[int, list[float]]:
+    """How many succeeded, with no retry, and the seconds of each. They come one by one, with new images."""
+    replies = [upload(cluster.http, unseen_pair(first + number), wait=True) for number in range(JOBS)]
+    succeeded = sum(one.is_success and one.json()["status"] == "succeeded" for one in replies)
+    return succeeded, [one.elapsed.total_seconds() for one in replies]
+
+
+def run(way: str, workers: int) -> None:
+    with service(workers, api_keys=f"quiet,{KEY}") as cluster:
+        upload(cluster.http, {}, wait=True)
+        _, quiet = timed_jobs(cluster, 0)
+        ours, theirs = multiprocessing.Pipe()
+        flooder = multiprocessing.get_context("fork").Process(
+            target=flood, args=(cluster.url, theirs), daemon=True
+        )
+        flooder.start()
+        ours.recv()
+        succeeded, flooded = timed_jobs(cluster, JOBS)
+        ours.send(None)
+        row(way, "the first key's flood", ours.recv())
+        flooder.join()
+        row(way, "the second key's jobs that were accepted and succeeded", f"{succeeded} of {JOBS}")
+        for name, share in (("median", 0.5), ("99th percentile", 0.99)):
+            before, during = (float(np.quantile(seconds, share)) for seconds in (quiet, flooded))
+            row(
+                way,
+                f"their {name}, quiet and flooded",
+                f"{before:.2f} s, {during:.2f} s: {during / before:.1f} x",
+            )
+        row(
+            way,
+            "the peak of the API with its sandbox, MB",
+            kilobytes(api_processes(cluster), "VmHWM") // 1024,
+        )
