@@ -52,7 +52,7 @@ def unseen_pair(number: int) -> dict[str, bytes]:
     """The example's images, changed so that no cache has them."""
     images = {name: Image.open(io.BytesIO(FILES[name])) for name in ("image_a", "image_b")}
     for image in images.values():
-        image.paste((number % 256, number // 256 % 256, 0), (0, 0, 16, 16))
+        image.paste(Image.fromarray(np.random.default_rng(number).integers(0, 256, (8, 8), np.uint8)))
     return {name: saved(image, "JPEG", quality=95) for name, image in images.items()}
 
 

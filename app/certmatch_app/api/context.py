@@ -60,7 +60,9 @@ class Caller:
         return await to_thread.run_sync(task, *arguments, limiter=self.service.threads[self.owner])
 
     async def in_sandbox(self, task: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        return await self._unless_gone(self.service.sandbox.run(self.owner, task, *arguments), GRACE_SECONDS)
+        has_company = self.request.app.state.traffic.pacing.has_company(self.owner)
+        work = self.service.sandbox.run(self.owner, task, *arguments, has_company=has_company)
+        return await self._unless_gone(work, GRACE_SECONDS)
 
     def record(self, job_id: str) -> JobRecord:
         """Another caller's job looks exactly like one that does not exist."""

@@ -25,6 +25,7 @@ from certmatch_app.api.origins import Origins
 from certmatch_app.api.page import WEB
 from certmatch_app.api.problems import install_problem_handlers
 from certmatch_app.api.traffic import Traffic
+from certmatch_app.sandbox.pool import FOR_ONE_KEY
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
@@ -48,7 +49,8 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
         store = Jobs(settings)
         service = app.state.service = Service(settings, store, Fleet(store))
         service.fleet.workers.listen(service.endings.note)
-        service.sandbox.warm_up()
+        for _ in range(1 if len(settings.owners) == 1 else FOR_ONE_KEY + 1):
+            service.sandbox.warm_up()
         watching = asyncio.create_task(service.endings.watch(store.store))
         yield
         watching.cancel()

@@ -49,6 +49,8 @@ class Gate:
         assert owner
         scope.setdefault("state", {})["owner"] = owner
         with self.traffic.request(owner), self.traffic.claim(owner) as claim:
+            if path != "/metrics":  # a scrape is no company
+                await self.traffic.pacing.request(owner)
             return await self.app(
                 scope, self._within_limit(receive), self._counted(scope, receive, send, claim)
             )

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from certmatch_app.api.pacing import Pacing
 from certmatch_app.sandbox.forms import Body
 from certmatch_worker.queue.quota import Full
 from certmatch_worker.settings import MEGABYTE, Settings
@@ -28,6 +29,7 @@ class Traffic:
         self.settings, self.owners, self.most_requests = settings, settings.owners, most_requests
         self.most_bytes = max(BODIES_IN_FLIGHT * settings.max_body_bytes, LEAST_IN_FLIGHT)
         self._requests, self._bytes = Counter[str](), Counter[str]()
+        self.pacing = Pacing()
 
     def has_place(self, owner: str) -> bool:
         return room_for(owner, self._requests, self.most_requests, self.owners) > 0
@@ -70,17 +72,18 @@ class Traffic:
                     content += chunk
                     # Bytes buy time, so a trickle runs out as silence does.
                     due = (timer.when() or 0) + len(chunk) / SLOWEST_BYTES_A_SECOND
+                    timer.reschedule(None)  # while it is we who keep the sender waiting
+                    paused = loop.time()
                     if len(content) > claim.size:
-                        timer.reschedule(None)
-                        due += await self._grow(claim, len(content), expected)
-                    timer.reschedule(min(due, loop.time() + silence))
+                        await self._grow(claim, len(content), expected)
+                    await self.pacing.bytes(claim.owner, len(chunk))
+                    timer.reschedule(loop.time() + min(due - paused, silence))
         except TimeoutError:
             detail = f"the body stopped for {silence:g} s, or came at under {SLOWEST_BYTES_A_SECOND} B/s"
             raise HTTPException(408, detail, {"Connection": "close"}) from None
         return bytes(content)
 
-    async def _grow(self, claim: "Claim", size: int, expected: int) -> float:
-        """Returns the seconds that it waited."""
+    async def _grow(self, claim: "Claim", size: int, expected: int) -> None:
         started = time.monotonic()
         if not self.has_room(claim.owner, size - claim.size):
             raise Full(BUSY)
@@ -91,7 +94,6 @@ class Traffic:
                     raise Full(BUSY)
                 await asyncio.sleep(LOOK_SECONDS)
             claim.resize(expected)
-        return time.monotonic() - started
 
 
 class Claim:

@@ -6,11 +6,17 @@ import resource
 import signal
 import sys
 import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, BinaryIO
 
 from certmatch.errors import InputError
 from certmatch_app.sandbox import tasks  # noqa: F401  (so that no call waits for the import)
+
+NICENESS = 12
+Call = tuple[Callable[..., Any], tuple[Any, ...], bool]
+"""A function, its arguments, and whether to run it at a low priority."""
 
 
 def answer_calls(most_bytes: int, most_seconds: float) -> None:
@@ -25,12 +31,17 @@ def answer_calls(most_bytes: int, most_seconds: float) -> None:
             _answer(pickle.load(sys.stdin.buffer), answers, most_seconds)
 
 
-def _answer(call: tuple[Any, tuple[Any, ...]], answers: BinaryIO, most_seconds: float) -> None:
-    task, arguments = call
+def _answer(call: Call, answers: BinaryIO, most_seconds: float) -> None:
+    task, arguments, is_humble = call
     # Processor time, so that a busy machine refuses no good file. Unhandled, its signal ends any C call.
     signal.setitimer(signal.ITIMER_PROF, most_seconds)
     try:
-        answer = task(*arguments)
+        if is_humble and sys.platform == "linux":
+            # There a priority is a thread's own. A process could never raise its own again.
+            with ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICENESS,)) as thread:
+                answer = thread.submit(task, *arguments).result()
+        else:
+            answer = task(*arguments)
     except InputError as error:
         answer = type(error)(error.field, error.cause)
     except MemoryError:

@@ -39,11 +39,8 @@ class Engine:
     def decode(self, request: JobRequest) -> Decoded:
         return decode(request, self.shelf.loaded[request.model or ""])
 
-    def is_plainly_long(self, request: JobRequest) -> bool:
-        is_many = request.samples > SAMPLES_A_THREAD_SECOND * torch.get_num_threads()
-        return (
-            is_many and self.device.type == "cpu" and not (request.target_radius or request.lacks_keypoints)
-        )
+    def is_plainly_long(self, samples: int) -> bool:
+        return self.device.type == "cpu" and samples > SAMPLES_A_THREAD_SECOND * torch.get_num_threads()
 
     def start(self, decoded: Decoded) -> Run:
         return Run(decoded, self.shelf.loaded[decoded.request.model or ""], self.settings)

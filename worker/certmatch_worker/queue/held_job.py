@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import structlog
 
-from certmatch.request import JobRequest
 from certmatch_worker.logs import warn_now_and_then
 from certmatch_worker.queue.disagreements import disagreements
 from certmatch_worker.queue.heartbeat import BEAT_SECONDS, Heartbeat
@@ -22,8 +21,8 @@ from certmatch_worker.queue.work import Executor, Tally, Work
 
 log = structlog.get_logger(__name__)
 T = TypeVar("T")
-Read = tuple[JobRequest, Any]
-"""A request, and what the executor decoded of it."""
+Read = Any
+"""What the executor decoded of a request."""
 
 
 class HeldJob:
@@ -40,9 +39,9 @@ class HeldJob:
     def begin(self, read: Future[Read] | None, invite: Callable[[], None]) -> None:
         """To its end if it is short. `invite` wakes the other workers."""
         with self._guarded():
-            request, decoded = read.result() if read else read_job(self.jobs, self.executor, self.held)
+            decoded = read.result() if read else read_job(self.jobs, self.executor, self.held)
             is_known = self.held.sharing is not None  # to be long
-            if is_announced := not is_known and self.executor.is_plainly_long(request):
+            if is_announced := not is_known and self.executor.is_plainly_long(self.held.sure_samples):
                 patiently(self.ranges.announce)
                 invite()
             self._work = self.executor.start(decoded)
@@ -145,8 +144,7 @@ class HeldJob:
 def read_job(jobs: Jobs, executor: Executor, record: JobRecord) -> Read:
     if (request := patiently(partial(jobs.request, record))) is None:
         raise LeaseLost
-    request = request.model_copy(update={"model": record.model_name})
-    return request, executor.decode(request)
+    return executor.decode(request.model_copy(update={"model": record.model_name}))
 
 
 def patiently(action: Callable[[], T]) -> T:

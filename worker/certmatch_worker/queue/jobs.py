@@ -82,7 +82,7 @@ class Jobs:
             idempotency_key=idempotency_key,
             fingerprint=fingerprint,
             images=stored.names,
-            draws_every_sample=request.target_radius is None,
+            draws_every_sample=request.target_radius is None and not request.lacks_keypoints,
         )
         record.add_needs(stored.needs)
         self._refused_bytes = 0

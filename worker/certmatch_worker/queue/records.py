@@ -87,7 +87,11 @@ class JobRecord(BaseModel):
     first_footing: Footing | None = None
     sharing: Sharing | None = None
     images: dict[str, str] = {}  # the names of the stored images that it holds, by role
-    draws_every_sample: bool = False  # it has no target at which it might stop
+    draws_every_sample: bool = False  # it has keypoints on both images, and no target at which it might stop
+
+    @property
+    def sure_samples(self) -> int:
+        return self.job.progress.total * self.draws_every_sample
 
     @property
     def held_images(self) -> set[str]:

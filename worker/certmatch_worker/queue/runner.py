@@ -62,7 +62,7 @@ class Runner:
             worker_id,
             invite,
         )
-        self._waiting: list[JobRecord] = []
+        self._waiting: dict[str, JobRecord] = {}
         self._round: dict[str, set[str]] = defaultdict(set)  # a key's jobs that go before its next range
         self._owed: set[str] = set()  # the keys whose range is due when their round is over
         self._long: list[HeldJob] = []  # the one that has waited longest comes first
@@ -97,7 +97,7 @@ class Runner:
     def _look(self) -> None:
         footings, unfinished = self.executor.footings(), self.jobs.store.unfinished()
         ours = [one for one in unfinished if can_run(one, self.lane, footings)]
-        self._waiting = [one for one in ours if one.job.status is Status.QUEUED]
+        self._waiting = {one.job.id: one for one in ours if one.job.status is Status.QUEUED}
         self._tried &= {one.lease for one in ours}
         self._to_help = [
             one
@@ -106,7 +106,7 @@ class Runner:
         ]
         self._looked = time.monotonic()
         if self._ahead.most:
-            self._ours = self._share_of(self._waiting)
+            self._ours = self._share_of([*self._waiting.values()])
 
     def _share_of(self, queued: list[JobRecord]) -> set[str]:
         """Workers that read ahead deal the queue out among them, so that they read different jobs."""
@@ -119,7 +119,7 @@ class Runner:
         }
 
     def _serve_next(self) -> bool:
-        records = *self._waiting, *(job.held for job in self._long), *self._to_help
+        records = *self._waiting.values(), *(job.held for job in self._long), *self._to_help
         for owner in self._turns.order(one.owner for one in records):
             started = time.monotonic()
             if job := self._serve(owner):
@@ -131,17 +131,18 @@ class Runner:
     def _serve(self, owner: str) -> HeldJob | None:
         if job := self._begin_next(owner) or (self._take_turn(owner) if owner in self._owed else None):
             return job
-        self._round[owner] = {one.job.id for one in self._waiting if one.owner == owner}
+        self._round[owner] = {one.job.id for one in self._waiting.values() if one.owner == owner}
         self._owed.add(owner)
         return self._begin_next(owner) or self._take_turn(owner) or self._help(owner)
 
     def _begin_next(self, owner: str) -> HeldJob | None:
-        due = [one for one in self._waiting if one.job.id in self._round[owner]]
+        due = [one for one in self._waiting.values() if one.job.id in self._round[owner]]
         for record in sorted(due, key=lambda one: one.job.id not in self._ahead.begun):
             self._round[owner].remove(record.job.id)
-            self._waiting = [one for one in self._waiting if one is not record]
+            del self._waiting[record.job.id]
             read = self._ahead.take(record.job.id)
-            if record.sharing and not self._has_place_for(owner):
+            is_long = record.sharing or self.executor.is_plainly_long(record.sure_samples)
+            if is_long and not self._has_place_for(owner):
                 continue
             if claimed := self.jobs.claim(record.job.id, self.lane, self.executor.footings()):
                 self._read_ahead()
@@ -153,7 +154,7 @@ class Runner:
             if not (self._waiting or self._long):
                 with suppress(StoreUnavailable):
                     self._look()
-            coming = [one for one in self._waiting if one.job.id in self._ours and not one.sharing]
+            coming = [one for one in self._waiting.values() if one.job.id in self._ours and not one.sharing]
             self._ahead.cover(sorted(coming, key=lambda one: self._turns.spent(one.owner)))
 
     def _help(self, owner: str) -> HeldJob | None:

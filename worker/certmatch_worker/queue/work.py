@@ -50,8 +50,8 @@ class Executor(Protocol):
     def decode(self, request: JobRequest) -> Any:
         """On any thread."""
 
-    def is_plainly_long(self, request: JobRequest) -> bool:
-        """So that other workers can get ready at the same time as the first."""
+    def is_plainly_long(self, samples: int) -> bool:
+        """So that workers get ready for it at the same time, and only once they have a place for it."""
 
     def start(self, decoded: Any) -> Work: ...
 
