@@ -7,8 +7,9 @@ from benchmarks.soak import flood, full_store, inputs, kills
 
 PARTS = {"inputs": inputs.run, "flood": flood.run, "full": full_store.run, "kills": kills.run}
 
-print_hardware()
-for name in sys.argv[1:] or PARTS:
-    header("way", name, "measured")
-    for way, workers in (("embedded", 0), ("Celery", 2)):
-        PARTS[name](way, workers)
+if __name__ == "__main__":
+    print_hardware()
+    for name in sys.argv[1:] or PARTS:
+        header("way", name, "measured")
+        for way, workers in (("embedded", 0), ("Celery", 2)):
+            PARTS[name](way, workers)

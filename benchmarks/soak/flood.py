@@ -23,9 +23,11 @@ JOBS, STALLED_UPLOADS, UNFINISHED_REQUESTS, LONG_POLLS = 200, 20, 1000, 1000
 BODY_BYTES = 80 * 2**20
 RETRY_SECONDS = 0.1  # after a 429
 KEY = "flooding"
+# Apart, since a key's bad files would only wait behind its own thousand polls.
+OF_WORK, OF_CONNECTIONS = "long jobs, bad files and stalled uploads", "long polls and unfinished requests"
 
 
-def flood(url: str, pipe: Connection) -> None:
+def flood(url: str, kind: str, pipe: Connection) -> None:
     """Until it is asked for its counts."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     http, sent, numbers = (
@@ -34,7 +36,8 @@ def flood(url: str, pipe: Connection) -> None:
         count(),
     )
     bad_files = cycle([{one.field: one.content()} for one in REFUSED.values()])
-    long_job, almost_all = upload(http, {}, samples=10**6).headers["Location"], bytes(BODY_BYTES - 1)
+    (first := upload(http, {}, samples=10**6)).raise_for_status()
+    long_job, almost_all = first.headers["Location"], bytes(BODY_BYTES - 1)
 
     def submit_long_job() -> None:
         reply = upload(http, unseen_pair(10_000 + next(numbers)), samples=10**6)
@@ -66,48 +69,51 @@ def flood(url: str, pipe: Connection) -> None:
             with suppress(OSError, httpx.TransportError):
                 action()
 
-    for action in (
-        submit_long_job,
-        *[send_bad_file] * 2,
-        *[stall_upload] * STALLED_UPLOADS,
-        lambda: hold("unfinished requests", UNFINISHED_REQUESTS, b"GET /healthz HT"),
-        lambda: hold("long polls", LONG_POLLS, head("GET", long_job, Prefer="wait=300", **bearer(KEY))),
-    ):
+    actions: dict[str, list[Callable[[], None]]] = {
+        OF_WORK: [submit_long_job, *[send_bad_file] * 2, *[stall_upload] * STALLED_UPLOADS],
+        OF_CONNECTIONS: [
+            lambda: hold("unfinished requests", UNFINISHED_REQUESTS, b"GET /healthz HT"),
+            lambda: hold("long polls", LONG_POLLS, head("GET", long_job, Prefer="wait=300", **bearer(KEY))),
+        ],
+    }
+    for action in actions[kind]:
         threading.Thread(target=for_ever, args=(action,), daemon=True).start()
     pipe.send(None)
     pipe.recv()
     pipe.send(dict(sent))
 
 
-def timed_jobs(cluster: Cluster, first: int) -> tuple[int, list[float]]:
+def timed_jobs(cluster: Cluster, numbers: range) -> tuple[int, list[float]]:
     """How many succeeded, with no retry, and the seconds of each. They come one by one, with new images."""
-    replies = [upload(cluster.http, unseen_pair(first + number), wait=True) for number in range(JOBS)]
+    replies = [upload(cluster.http, unseen_pair(number), wait=True) for number in numbers]
     succeeded = sum(one.is_success and one.json()["status"] == "succeeded" for one in replies)
     return succeeded, [one.elapsed.total_seconds() for one in replies]
+
+
+def under_flood(way: str, cluster: Cluster, kind: str, numbers: range, quiet: list[float]) -> None:
+    ours, theirs = multiprocessing.Pipe()
+    (flooder := multiprocessing.Process(target=flood, args=(cluster.url, kind, theirs), daemon=True)).start()
+    ours.recv()
+    succeeded, flooded = timed_jobs(cluster, numbers)
+    ours.send(None)
+    row(way, f"one key's {kind}", ours.recv())
+    flooder.join()
+    row(way, "another key's jobs that were accepted and succeeded", f"{succeeded} of {len(numbers)}")
+    for name, share in (("median", 0.5), ("99th percentile", 0.99)):
+        before, during = (float(np.quantile(seconds, share)) for seconds in (quiet, flooded))
+        row(
+            way,
+            f"their {name}, quiet and flooded",
+            f"{before:.2f} s, {during:.2f} s: {during / before:.1f} x",
+        )
 
 
 def run(way: str, workers: int) -> None:
     with service(workers, api_keys=f"quiet,{KEY}") as cluster:
         upload(cluster.http, {}, wait=True)
-        _, quiet = timed_jobs(cluster, 0)
-        ours, theirs = multiprocessing.Pipe()
-        flooder = multiprocessing.get_context("fork").Process(
-            target=flood, args=(cluster.url, theirs), daemon=True
-        )
-        flooder.start()
-        ours.recv()
-        succeeded, flooded = timed_jobs(cluster, JOBS)
-        ours.send(None)
-        row(way, "the first key's flood", ours.recv())
-        flooder.join()
-        row(way, "the second key's jobs that were accepted and succeeded", f"{succeeded} of {JOBS}")
-        for name, share in (("median", 0.5), ("99th percentile", 0.99)):
-            before, during = (float(np.quantile(seconds, share)) for seconds in (quiet, flooded))
-            row(
-                way,
-                f"their {name}, quiet and flooded",
-                f"{before:.2f} s, {during:.2f} s: {during / before:.1f} x",
-            )
+        _, quiet = timed_jobs(cluster, range(JOBS))
+        under_flood(way, cluster, OF_CONNECTIONS, range(JOBS, JOBS * 3 // 2), quiet)
+        under_flood(way, cluster, OF_WORK, range(2 * JOBS, 3 * JOBS), quiet)
         row(
             way,
             "the peak of the API with its sandbox, MB",

@@ -15,7 +15,7 @@ from certmatch_worker.queue.forecast import require_time
 from certmatch_worker.queue.growth import Growth
 from certmatch_worker.queue.records import Pace, Sharing, WorkerRecord
 from certmatch_worker.queue.runner import Runner
-from certmatch_worker.queue.turns import CREDIT_SECONDS, Turns
+from certmatch_worker.queue.turns import Turns
 from tests.helpers import executor_for, request_for
 
 WATCHED = """
@@ -70,7 +70,20 @@ def test_a_key_that_stayed_away_goes_first_but_not_for_long():
     for owners in [["busy"]] * 100 + [["busy", "back"]] * 20:
         served.append(turns.order(owners)[0])
         turns.charge(served[-1], 1)
-    assert (served[100], served.count("back") <= 10 + CREDIT_SECONDS) == ("back", True)
+    assert (served[100], served.count("back") <= 11) == ("back", True)
+
+
+@pytest.mark.parametrize(("seconds", "most_ranges"), [(0.5, 1), (5, 17)])
+def test_a_caller_who_waits_for_each_job_is_forgiven_a_short_one_but_not_a_slow_one(seconds, most_ranges):
+    turns, waits = Turns(), []
+    for _ in range(20):
+        ranges = 0
+        while turns.order(["long", "short"][: 1 + bool(ranges)])[0] == "long":
+            turns.charge("long", 0.25)
+            ranges += 1
+        turns.charge("short", seconds)
+        waits.append(ranges)
+    assert most_ranges - 1 <= waits[-1] <= max(waits) <= most_ranges
 
 
 @pytest.mark.parametrize("options", [{"samples": 0}, {"samples": 20}, {"samples": 20, "target_radius": 1}])

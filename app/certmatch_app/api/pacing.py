@@ -2,9 +2,11 @@
 is held to a pace."""
 
 import asyncio
+import os
 import time
 
-SECONDS_A_REQUEST, SECONDS_A_BYTE = 1 / 100, 1 / (50 * 2**20)
+CORES = min(max(os.cpu_count() or 1, 2), 8)
+SECONDS_A_REQUEST, SECONDS_A_BYTE = 1 / (20 * CORES), 1 / (10 * 2**20 * CORES)
 BURST_SECONDS, ACTIVE_SECONDS = 0.5, 10
 
 

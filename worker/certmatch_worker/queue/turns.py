@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-CREDIT_SECONDS = 2  # the most that a key gains by staying away, so that a light user goes first
+CREDIT_SECONDS = 0.2  # the most that a key gets ahead by staying away, so that a light user goes first
+FORGIVEN_SECONDS = 1  # each time that it had nothing waiting, so one short job after another waits one turn
 MOST_OWED_SECONDS = 20  # to a key that had work all along, but none that this worker could take
 
 
@@ -16,7 +17,7 @@ class Turns:
         """Of the keys that have work. Among equals it keeps their order."""
         present = dict.fromkeys(owners)
         for owner in present.keys() - self._present:
-            self._spent[owner] = max(self.spent(owner), self._level - CREDIT_SECONDS)
+            self._spent[owner] = max(self.spent(owner) - FORGIVEN_SECONDS, self._level - CREDIT_SECONDS)
         self._present = set(present)
         return sorted(present, key=self.spent)
 
