@@ -15,9 +15,9 @@ from benchmarks.bench import Bench, each_in_turn, with_new_images
 from benchmarks.cluster import EXAMPLE_FILES, Cluster
 from benchmarks.release import Release
 from benchmarks.report import header, median_seconds, row, seconds
+from benchmarks.soak.service import api_processes
 from certmatch import Client
 from certmatch.request import JobRequest
-from certmatch.sides import build_request
 from certmatch_worker.engine.run_job import run_job
 
 ROUNDS, CALLERS = 31, 8
@@ -102,23 +102,23 @@ def jobs_a_second(device: str, count: int) -> float:
         return count / _seconds_for(client, [with_new_images() for _ in range(count)])
 
 
-def cost_of_a_job(count: int = 200) -> None:
-    """Of the example's two JPEG files, which a caller posts and waits for."""
+def cost_of_a_job(count: int = 100) -> None:
+    """Of two new images like the example's, which a caller posts and waits for."""
     with service(1) as cluster:
         client, store = Client(cluster.url), redis.Redis.from_url(cluster.redis_url)
-        processes = [psutil.Process(cluster.processes[name].pid) for name in ("api", "redis")]
+        parts = api_processes(cluster), [psutil.Process(cluster.processes["redis"].pid)]
 
         def spent() -> list[float]:
             memory: Any = store.info("memory")
-            return [*(sum(one.cpu_times()[:2]) for one in processes), memory["used_memory"]]
+            return [*(sum(sum(one.cpu_times()[:2]) for one in part) for part in parts), memory["used_memory"]]
 
-        client.run(request := build_request(*EXAMPLE_FILES))
+        client.run(with_new_images())
         before = spent()
         for _ in range(count):
-            client.run(request)
+            client.run(with_new_images())
         api, server, size = ((now - then) / count for now, then in zip(spent(), before, strict=True))
     header("a job with the example's files costs", "")
-    row("the API, in processor time", f"{api * 1000:.1f} ms")
+    row("the API with its sandbox, in processor time", f"{api * 1000:.1f} ms")
     row("Redis, in processor time", f"{server * 1000:.1f} ms")
     row("Redis, in memory", f"{size / 2**20:.2f} MB")
 

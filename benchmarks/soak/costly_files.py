@@ -70,6 +70,13 @@ def jpeg_with_extra_scans(side: int = 8000, scans: int = 300) -> bytes:
     return picture + picture[picture.rindex(b"\xff\xda") :] * scans + end
 
 
+def run_length_bmp(side: int = 8000) -> bytes:
+    """Each row has one pixel, and the rest is filled in."""
+    rows, palette = b"\x01\x01\x00\x00" * side + b"\x00\x01", bytes(range(8))
+    header = struct.pack("<IiiHHIIiiII", 40, side, side, 1, 8, 1, len(rows), 0, 0, 2, 0)
+    return b"BM" + struct.pack("<III", 62 + len(rows), 0, 62) + header + palette + rows
+
+
 REFUSED = {
     "a table with one row of 16,000 commas": Costly("keypoints_a", wide_table, "20000 points is over"),
     "8,000 objects with one long name": Costly("keypoints_a", long_named_objects, "8000 objects"),
@@ -78,5 +85,6 @@ REFUSED = {
     "a 1 x 64,000,000 PNG": Costly("image_a", lambda: black_png(1, 64_000_000), "on a side"),
     "a TIFF with one 32,768² tile": Costly("image_a", tiled_tiff, "tiles of 32768 x 32768"),
     "a JPEG with 300 extra scans": Costly("image_a", cache(jpeg_with_extra_scans), "50 scans"),
+    "an 8000² RLE BMP of 32 KB": Costly("image_a", run_length_bmp, "RLE BMP"),
     "a 900-megapixel PNG": Costly("image_a", lambda: black_png(30_000, 30_000, 1), "too many pixels"),
 }

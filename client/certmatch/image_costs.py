@@ -9,6 +9,7 @@ from PIL.TiffImagePlugin import TILELENGTH, TILEWIDTH, TiffImageFile
 
 LONGEST_SIDE = 200_000  # every row and column costs memory, however thin it is
 MOST_SCANS = 50  # each is a pass over the whole picture, and encoders write about ten
+MOST_RLE_PIXELS = 8_000_000  # Pillow unpacks these in Python, pixel by pixel
 SPARE_TILE_PIXELS = 4096**2
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # of a JPEG, less those that have no length
 START_OF_SCAN, END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
@@ -26,6 +27,14 @@ def excessive_cost(image: Image.Image, data: bytes, max_pixels: int) -> str | No
         covered = prod(-(-side // step) * step for side, step in zip(image.size, tile, strict=True))
         if covered > 4 * prod(image.size) + SPARE_TILE_PIXELS:
             return f"tiles of {tile[0]} x {tile[1]} are far larger than its {size}; save it with smaller ones"
+    if (
+        image.format == "BMP"
+        and image.info.get("compression") in (1, 2)
+        and prod(image.size) > MOST_RLE_PIXELS
+    ):
+        return (
+            f"{size} is over the limit of {MOST_RLE_PIXELS / 1e6:g} megapixels for an RLE BMP; save it as PNG"
+        )
     if isinstance(image, JpegImageFile) and _has_too_many_scans(data):
         return f"the JPEG is over the limit of {MOST_SCANS} scans; save it again"
     return None

@@ -1,10 +1,12 @@
 """Callers who stall or leave, on an API with few files to spare and no worker."""
 
+import asyncio
 import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,7 @@ from benchmarks.cluster import Cluster, wait_until
 from benchmarks.soak.inputs import kilobytes
 from benchmarks.soak.service import api_processes, bearer, head, opened
 from certmatch import Result
+from certmatch_app.api import traffic
 from certmatch_worker.engine.shelf import Shelf
 from certmatch_worker.queue.compatibility import NEEDS_MET
 from certmatch_worker.queue.jobs import Jobs
@@ -91,6 +94,34 @@ def test_uploads_that_stop_short_hold_bounded_memory_and_let_others_by(api):
             assert api.http.post("/v1/jobs", json=body(), headers=bearer(key)).status_code == 202
         assert {status for status, _ in stalled} == {b"408", b"429"}
     assert kilobytes(api_processes(api)[:1], "VmHWM") < before + 400_000
+
+
+def test_more_large_bodies_than_fit_at_once_all_arrive_in_turn(monkeypatch):
+    monkeypatch.setattr(traffic, "LEAST_IN_FLIGHT", 0)
+    settings = Settings(max_body_bytes=4 * MEGABYTE, max_silence_seconds=30, api_keys=list("abcdefgh"))
+    shared, held, (ours, theirs, *_) = traffic.Traffic(settings, 100), [], settings.owners
+    shared.pacing.has_company = lambda _: False
+
+    async def send(owner, pieces, then):
+        async def stream():
+            for _ in range(pieces):
+                yield bytes(MEGABYTE // 2)
+                held.append(shared._bytes.total())
+                await asyncio.sleep(0)
+            await asyncio.sleep(then)
+
+        async with shared.body(SimpleNamespace(stream=stream, headers={}), owner) as received:
+            return len(received.content)
+
+    async def beside_a_key_that_stalls():
+        stalled = [asyncio.create_task(send(theirs, 8, 1000)) for _ in range(10)]
+        await asyncio.sleep(0.05)
+        sizes = await asyncio.gather(*(send(ours, 8, 0) for _ in range(3)), return_exceptions=True)
+        return sizes, [one.cancel() for one in stalled]
+
+    assert asyncio.run(beside_a_key_that_stalls())[0] == [4 * MEGABYTE] * 3
+    assert max(held) <= 12 * MEGABYTE
+    assert (shared._bytes.total(), shared._passes) == (0, {})
 
 
 def test_long_polls_fill_only_their_keys_share_and_end_with_their_callers(api):

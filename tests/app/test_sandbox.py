@@ -1,6 +1,7 @@
 import asyncio
 import os
 import re
+import sys
 import time
 
 import psutil
@@ -8,7 +9,8 @@ import pytest
 
 from benchmarks.cluster import wait_until
 from certmatch.errors import InputError
-from certmatch_app.sandbox.pool import FOR_ONE_KEY, Sandbox
+from certmatch_app.sandbox import places
+from certmatch_app.sandbox.pool import Sandbox
 from certmatch_worker.settings import Settings
 
 
@@ -31,11 +33,11 @@ def test_a_call_that_passes_a_cap_is_refused_by_it(sandbox, call, cause):
         asyncio.run(sandbox.run("key", *call))
 
 
-def test_one_key_cannot_hold_up_another_and_a_call_that_is_dropped_ends(sandbox):
+def test_two_keys_cannot_hold_up_a_third_and_a_call_that_is_dropped_ends(sandbox):
     async def calls():
         first = await sandbox.run("flood", os.getpid)
         assert await sandbox.run("flood", os.getpid) == first
-        stuck = [asyncio.create_task(sandbox.run("flood", time.sleep, 600)) for _ in range(4 * FOR_ONE_KEY)]
+        stuck = [asyncio.create_task(sandbox.run(key, time.sleep, 600)) for key in ["flood", "more"] * 4]
         await asyncio.sleep(0.05)
         assert await asyncio.wait_for(sandbox.run("other", abs, -1), 60) == 1
         for one in stuck:
@@ -45,3 +47,13 @@ def test_one_key_cannot_hold_up_another_and_a_call_that_is_dropped_ends(sandbox)
 
     first = asyncio.run(calls())
     wait_until(lambda: not psutil.pid_exists(first), 20)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there has a thread a priority of its own")
+def test_a_heavy_key_in_company_lowers_its_own_calls_alone(sandbox, monkeypatch):
+    async def niceness():
+        monkeypatch.setattr(places, "HEAVY_SECONDS", 0)
+        calls = [("heavy", True), ("heavy", True), ("heavy", False), ("light", True)]
+        return [await sandbox.run(key, os.nice, 0, has_company=has_company) for key, has_company in calls]
+
+    assert [one > os.nice(0) for one in asyncio.run(niceness())] == [False, True, False, False]

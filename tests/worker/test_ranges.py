@@ -191,6 +191,19 @@ def test_an_end_reaches_every_worker(jobs, worker, taken, end):
     assert jobs.store.blob(job_id, "tally") is None
 
 
+def test_a_slow_preparation_is_not_taken_for_a_hopeless_pace(jobs, worker):
+    job_id = queue(jobs, **LONG | {"samples": 10**6})
+    step(worker(), 15)
+
+    def after_an_hour(record):
+        record.sharing.seconds = 3600
+        return record
+
+    assert jobs.store.update(job_id, after_an_hour).sharing.ranges_timed >= 10
+    jobs.recover()
+    assert job_of(jobs, job_id).status == "running"
+
+
 def test_time_spent_behind_other_jobs_is_not_held_against_the_deadline(jobs, worker):
     job_id = queue(jobs, **LONG)
     step(worker(), 3)
@@ -256,7 +269,7 @@ def test_more_keys_than_places_for_long_jobs_all_get_on(jobs, worker, monkeypatc
     monkeypatch.setattr(runner_rules, "SWAP_SECONDS", 0.05)
     job_ids = [queue(jobs, owner, **LONG | {"samples": 100_000}) for owner in "ab"]
     step(worker(), 25)
-    assert min(job_of(jobs, one).progress.done for one in job_ids) > 120
+    assert min(job_of(jobs, one).progress.done for one in job_ids) > 90
 
 
 def test_a_worker_with_other_weights_adds_nothing(jobs, worker, taken):

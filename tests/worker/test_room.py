@@ -2,7 +2,9 @@
 
 import os
 import random
+import time
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -92,6 +94,17 @@ def test_a_database_that_cannot_grow_says_so_and_can_be_cleared(tmp_path):
         queue(jobs, size=MEGABYTE)
     jobs.store.delete(first)
     assert {queue(jobs, size=MEGABYTE)} == jobs.store.unfinished_ids()
+
+
+@pytest.mark.parametrize("jobs", ["redis"], indirect=True)
+def test_a_large_job_that_did_not_fit_marks_the_store_as_full_only_for_a_while(jobs, monkeypatch):
+    jobs.store.client.config_set("maxmemory", 8 * MEGABYTE)
+    with pytest.raises(StoreFull):
+        queue(jobs, size=5 * MEGABYTE)
+    with pytest.raises(StoreFull):
+        jobs.require_space()
+    monkeypatch.setattr("certmatch_worker.queue.jobs.time", SimpleNamespace(time=lambda: time.time() + 60))
+    jobs.require_space()
 
 
 def while_full(cluster, cause, running, waiting, doomed):

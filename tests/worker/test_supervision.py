@@ -158,7 +158,11 @@ def test_only_what_plainly_cannot_finish_is_refused_and_the_advice_fits(engine):
 def test_a_job_that_proves_hopeless_is_ended_early(jobs, options, done, status):
     job_id = jobs.submit(request_for(samples=10**6, **options), "me").job.id
     sharing = Sharing(
-        lease=jobs.claim(job_id, "keypoints", {"otgm": {}}).lease, footing={}, done=done, seconds=100
+        lease=jobs.claim(job_id, "keypoints", {"otgm": {}}).lease,
+        footing={},
+        seconds=1000,
+        ranges_timed=10,
+        best_rate=done / 100,
     )
     jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": sharing}))
     jobs.recover()

@@ -25,7 +25,7 @@ from certmatch_app.api.origins import Origins
 from certmatch_app.api.page import WEB
 from certmatch_app.api.problems import install_problem_handlers
 from certmatch_app.api.traffic import Traffic
-from certmatch_app.sandbox.pool import FOR_ONE_KEY
+from certmatch_app.sandbox.places import FOR_ONE_KEY
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings

@@ -95,11 +95,7 @@ class Gate:
             if message["type"] == "http.response.start":
                 size = int(Headers(scope=message).get("content-length", 0))
                 # A reply to anything else tells of a change, and must not be lost.
-                if (
-                    size > SMALL_BYTES
-                    and scope["method"] == "GET"
-                    and not self.traffic.has_room(claim.owner, size)
-                ):
+                if size > SMALL_BYTES and scope["method"] == "GET" and not self.traffic.has_room(claim, size):
                     is_refused = True
                     await problem(429, BUSY, headers=RETRY_AFTER)(scope, receive, send)
                 else:

@@ -15,8 +15,9 @@ from certmatch_worker.queue.quota import Full
 from certmatch_worker.settings import MEGABYTE, Settings
 from certmatch_worker.shares import kept_for, room_for
 
-BODIES_IN_FLIGHT, LEAST_IN_FLIGHT = 4, 256 * MEGABYTE
-SMALL_BYTES = 256 * 1024  # so much of a body is read without waiting, since the server holds it anyway
+BODIES_IN_FLIGHT, LEAST_IN_FLIGHT = 3, 240 * MEGABYTE
+MOST_PASSES = 3
+SMALL_BYTES = 256 * 1024  # so much of a body never waits, since the server holds it anyway
 SLOWEST_BYTES_A_SECOND = 4096
 LOOK_SECONDS = 0.05
 BUSY = "too many bytes are on their way to or from this service; try again"
@@ -29,15 +30,17 @@ class Traffic:
         self.settings, self.owners, self.most_requests = settings, settings.owners, most_requests
         self.most_bytes = max(BODIES_IN_FLIGHT * settings.max_body_bytes, LEAST_IN_FLIGHT)
         self._requests, self._bytes = Counter[str](), Counter[str]()
+        self._passes: dict[str, Claim] = {}  # a key's one body that may come whole, beyond the limit
+        self._last_received: dict[str, float] = {}
         self.pacing = Pacing()
 
     def has_place(self, owner: str) -> bool:
         return room_for(owner, self._requests, self.most_requests, self.owners) > 0
 
-    def has_room(self, owner: str, size: int) -> bool:
-        """Beyond its own part, it must leave as much as it takes, so large bodies never stop small ones."""
-        shares = owner, self._bytes, self.most_bytes, self.owners
-        return size <= kept_for(*shares) or 2 * size <= room_for(*shares)
+    def has_room(self, claim: "Claim", size: int) -> bool:
+        """Beyond its key's own part, it must leave as much as it has, so large ones never stop small ones."""
+        shares, more = (claim.owner, self._bytes, self.most_bytes, self.owners), size - claim.size
+        return more <= kept_for(*shares) or more + size <= room_for(*shares)
 
     @contextmanager
     def request(self, owner: str) -> Iterator[None]:
@@ -54,17 +57,16 @@ class Traffic:
             yield claim
         finally:
             claim.resize(0)
+            if self._passes.get(owner) is claim:
+                del self._passes[owner]
 
     @asynccontextmanager
     async def body(self, request: Request, owner: str) -> AsyncIterator[Body]:
-        """It counts until the block ends. The rest of a large one waits, unread, for room for all of it."""
-        expected = int(request.headers.get("content-length") or self.settings.max_body_bytes)
+        """It counts until the block ends. While there is no room for more of it, the rest waits unread."""
         with self.claim(owner) as claim:
-            content = await self._read(request, claim, expected)
-            claim.resize(len(content))
-            yield Body(content, request.headers.get("content-type", ""))
+            yield Body(await self._read(request, claim), request.headers.get("content-type", ""))
 
-    async def _read(self, request: Request, claim: "Claim", expected: int) -> bytes:
+    async def _read(self, request: Request, claim: "Claim") -> bytes:
         content, silence, loop = bytearray(), self.settings.max_silence_seconds, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(silence) as timer:
@@ -74,8 +76,7 @@ class Traffic:
                     due = (timer.when() or 0) + len(chunk) / SLOWEST_BYTES_A_SECOND
                     timer.reschedule(None)  # while it is we who keep the sender waiting
                     paused = loop.time()
-                    if len(content) > claim.size:
-                        await self._grow(claim, len(content), expected)
+                    await self._grow(claim, len(content))
                     await self.pacing.bytes(claim.owner, len(chunk))
                     timer.reschedule(loop.time() + min(due - paused, silence))
         except TimeoutError:
@@ -83,17 +84,25 @@ class Traffic:
             raise HTTPException(408, detail, {"Connection": "close"}) from None
         return bytes(content)
 
-    async def _grow(self, claim: "Claim", size: int, expected: int) -> None:
-        started = time.monotonic()
-        if not self.has_room(claim.owner, size - claim.size):
-            raise Full(BUSY)
-        claim.resize(size)
-        if SMALL_BYTES < size < expected:
-            while not self.has_room(claim.owner, expected - size):
-                if time.monotonic() - started > 2 * self.settings.max_silence_seconds:
-                    raise Full(BUSY)
-                await asyncio.sleep(LOOK_SECONDS)
-            claim.resize(expected)
+    async def _grow(self, claim: "Claim", size: int) -> None:
+        """Bodies that each hold a part could wait for one another for ever, so one gets a pass."""
+        started = self._last_received[claim.owner] = time.monotonic()
+        while self._passes.get(claim.owner) is not claim:
+            if self.has_room(claim, size):
+                return claim.resize(size)
+            if claim.owner not in self._passes and len(self._passes) < MOST_PASSES:
+                self._passes[claim.owner] = claim
+                return claim.resize(0)
+            if size <= SMALL_BYTES or self._waits_in_vain(claim.owner, time.monotonic() - started):
+                raise Full(BUSY)
+            await asyncio.sleep(LOOK_SECONDS)
+        return None
+
+    def _waits_in_vain(self, owner: str, waited: float) -> bool:
+        """It may wait far longer behind bodies of its own key's that are still coming."""
+        silence = self.settings.max_silence_seconds
+        is_moving = time.monotonic() - self._last_received[owner] < silence / 3
+        return waited > (40 if is_moving else 2) * silence
 
 
 class Claim:

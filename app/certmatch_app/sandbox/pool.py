@@ -6,24 +6,21 @@ import pickle
 import signal
 import subprocess
 import sys
-import time
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any, TypeVar, TypeVarTuple
 
 import structlog
 
 from certmatch.errors import InputError
+from certmatch_app.sandbox.places import FOR_ALL_KEYS, Places
 from certmatch_app.sandbox.process import Call
 from certmatch_worker.settings import MEGABYTE, Settings
 
 log = structlog.get_logger(__name__)
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
-FOR_ONE_KEY, FOR_ALL_KEYS = 2, 4
-HEAVY_SECONDS, HALF_LIFE_SECONDS = 1.5, 3  # a key is heavy when it keeps a third of a process busy
 
 
 class Interrupted(Exception):
@@ -35,10 +32,7 @@ class Sandbox:
         self.seconds = settings.max_reading_seconds
         # Twice what the costliest legal input takes, with some for the libraries.
         self.memory = 384 * MEGABYTE + 14 * settings.max_image_pixels + 4 * settings.max_body_bytes
-        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(FOR_ONE_KEY))
-        self._places, self._threads = asyncio.Semaphore(FOR_ALL_KEYS), ThreadPoolExecutor(2 * FOR_ALL_KEYS)
-        self._humble_places = asyncio.Semaphore(FOR_ALL_KEYS // 2)
-        self._used: dict[str, tuple[float, float]] = {}  # seconds, and when they stood at that
+        self._places, self._threads = Places(), ThreadPoolExecutor(2 * FOR_ALL_KEYS)
         self._idle: list[subprocess.Popen[bytes]] = []
 
     def warm_up(self) -> None:
@@ -51,25 +45,9 @@ class Sandbox:
     async def run(
         self, owner: str, task: Callable[[*Arguments], T], *arguments: *Arguments, has_company: bool = False
     ) -> T:
-        """Cancelling it ends the process. Raises the task's InputError, or one for a cap that it passed.
-
-        In company, a key that has lately used much is served in a line of its own, at a low priority.
-        """
-        async with self._turns[owner]:
-            is_humble = has_company and self._used_lately(owner) > HEAVY_SECONDS
-            async with self._humble_places if is_humble else nullcontext(), self._places:
-                started = time.monotonic()
-                try:
-                    return await self._run((task, arguments, is_humble))
-                finally:
-                    self._used[owner] = (
-                        self._used_lately(owner) + time.monotonic() - started,
-                        time.monotonic(),
-                    )
-
-    def _used_lately(self, owner: str) -> float:
-        seconds, when = self._used.get(owner, (0, 0))
-        return seconds * 0.5 ** ((time.monotonic() - when) / HALF_LIFE_SECONDS)
+        """Cancelling it ends the process. Raises the task's InputError, or one for a cap that it passed."""
+        async with self._places.taken(owner, has_company) as is_humble:
+            return await self._run((task, arguments, is_humble))
 
     async def _run(self, call: Call) -> Any:
         process, is_sound = self._take(), False

@@ -7,7 +7,7 @@ from certmatch.request import JobRequest
 from certmatch_worker.queue.records import JobRecord, Lane, WorkerRecord, current
 
 PLAINLY = 2  # times the deadline
-WATCHED_SECONDS = 60
+WATCHED_SECONDS, WATCHED_RANGES = 60, 10
 SAFE_SHARE = 0.5  # of the deadline, for the number of samples that we suggest
 UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 
@@ -27,15 +27,14 @@ def require_time(
         raise InputError(field, _cause(seconds, rate, deadline))
 
 
-def hopeless_pace(record: JobRecord, deadline: float) -> str | None:
-    """Of a long job at work."""
+def hopeless_pace(record: JobRecord, workers: list[WorkerRecord], deadline: float) -> str | None:
+    """Of a long job at work, if every worker were on it at the pace of its quickest range."""
     sharing = record.sharing
-    if not (sharing and record.draws_every_sample and sharing.done and sharing.seconds > WATCHED_SECONDS):
+    if not (sharing and sharing.seconds > WATCHED_SECONDS and sharing.ranges_timed >= WATCHED_RANGES):
         return None
-    rate = sharing.done / sharing.seconds
-    seconds = record.job.progress.total / rate
-    # Twice as plainly: the time holds its preparation, and more workers may yet join.
-    return _cause(seconds, rate, deadline) if seconds > 2 * PLAINLY * deadline else None
+    rate = sharing.best_rate * max(sum(one.is_alive and one.offers(record) for one in workers), 1)
+    seconds = record.sure_samples / rate
+    return _cause(seconds, rate, deadline) if seconds > 2 * PLAINLY * deadline else None  # its work is lost
 
 
 def _cause(seconds: float, rate: float, deadline: float) -> str:

@@ -72,8 +72,8 @@ class HeldJob:
                 return False
             tally, samples = borrowed
             if samples:
-                piece = sampling.take(tally, samples, self._on_batch)
-                patiently(partial(self.ranges.deliver, sampling, samples, piece))
+                started, piece = time.monotonic(), sampling.take(tally, samples, self._on_batch)
+                patiently(partial(self.ranges.deliver, sampling, samples, piece, time.monotonic() - started))
             else:
                 self._finish(tally)
         return True

@@ -23,6 +23,7 @@ from certmatch_worker.queue.records import (
     StoredJob,
     StoredProgress,
     Unreadable,
+    WorkerRecord,
     current,
     read,
 )
@@ -40,6 +41,7 @@ from certmatch_worker.seeds import seed_for
 from certmatch_worker.settings import Settings
 
 log = structlog.get_logger(__name__)
+REFUSAL_SECONDS = 10
 DURATION_BUCKETS = (0.25, 0.5, 1, 2, 5, 15, 60, 300, 1800, float("inf"))
 
 
@@ -49,7 +51,11 @@ class Jobs:
         self.store: Store = (
             RedisStore(settings.redis_url) if settings.redis_url else SqliteStore(settings.data_dir)
         )
-        self.quota, self._refused_bytes = Quota(settings), 0
+        self.quota = Quota(settings)
+        self._refused = (
+            0,
+            0.0,
+        )  # the bytes of the last job for which there was no space, and until when it counts
         self.on_end: Callable[[str], None] = lambda job_id: None
 
     def submit(
@@ -85,13 +91,13 @@ class Jobs:
             draws_every_sample=request.target_radius is None and not request.lacks_keypoints,
         )
         record.add_needs(stored.needs)
-        self._refused_bytes = 0
+        self._refused = 0, 0
         try:
             found = self.store.insert(
                 record, stored.payload, stored.images, partial(self.quota.require, owner)
             )
         except StoreFull:
-            self._refused_bytes = record.size + sum(map(len, stored.images.values()))
+            self._refused = record.size + sum(map(len, stored.images.values())), time.time() + REFUSAL_SECONDS
             raise
         if found is record:
             log.info("job queued", job_id=record.job.id, model=record.model_name, lane=record.lane)
@@ -99,7 +105,8 @@ class Jobs:
 
     def require_space(self) -> None:
         """Raises StoreFull until the disk or the memory has room, also for a job that it just refused."""
-        self.store.require_space(self._refused_bytes)
+        size, until = self._refused
+        self.store.require_space(size if time.time() < until else 0)
 
     def request(self, record: JobRecord) -> JobRequest | None:
         """As it stands for that record: with previews for images once it has succeeded. None if the job has
@@ -195,9 +202,10 @@ class Jobs:
 
     def recover(self) -> None:
         """Requeue or fail jobs whose worker went silent, and fail those that miss their deadline."""
+        recovered = partial(self._recovered, self.store.workers())
         for record in self.store.unfinished():
-            if self._recovered(record):
-                self._update(record.job.id, self._recovered)
+            if recovered(record):
+                self._update(record.job.id, recovered)
 
     def give_up_on(self, job_id: str, cause: str) -> None:
         """Fail a queued job that no worker will take."""
@@ -209,7 +217,7 @@ class Jobs:
         for job_id in self.store.expired(time.time()):
             self.store.delete(job_id)
 
-    def _recovered(self, record: JobRecord) -> JobRecord | None:
+    def _recovered(self, workers: list[WorkerRecord], record: JobRecord) -> JobRecord | None:
         if record.job.status is not Status.RUNNING or record.job.started_at is None:
             return None
         deadline = self.settings.deadline_seconds
@@ -217,7 +225,7 @@ class Jobs:
         if record.seconds_run(min(time.time(), record.lease_until)) > deadline:
             return self.ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
         if time.time() < record.lease_until:
-            cause = hopeless_pace(record, deadline)
+            cause = hopeless_pace(record, workers, deadline)
             return self.ended(record, Status.FAILED, cause) if cause else None
         if record.attempts >= self.settings.max_attempts:
             return self.ended(record, Status.FAILED, death_notice(record.attempts))

@@ -110,7 +110,7 @@ class Ranges:
             raise LeaseLost
         return None
 
-    def deliver(self, sampling: Sampling, samples: range, piece: Any) -> None:
+    def deliver(self, sampling: Sampling, samples: range, piece: Any, seconds: float = 0) -> None:
         """The first delivery of a range ends its loan, so that any other finds none, and adds nothing."""
         blobs: Blobs = {}
 
@@ -128,6 +128,9 @@ class Ranges:
             blobs["tally"] = added(self._tally())
             sharing.loans, sharing.done = others, sharing.done + len(samples)
             sharing.keep_time(time.time())
+            if seconds:
+                sharing.ranges_timed += 1
+                sharing.best_rate = max(sharing.best_rate, len(samples) / seconds)
             record.job.progress.done, record.attempts = sharing.done, sharing.attempt
             return record
 

@@ -61,6 +61,8 @@ class Sharing(BaseModel):
     loans: list[Loan] = []
     seconds: float = 0  # for which any range was out, up to `since`
     since: float | None = None  # None while none is
+    ranges_timed: int = 0
+    best_rate: float = 0  # samples a second, in the quickest range
 
     def keep_time(self, now: float) -> None:
         self.seconds += max(now - (self.since or now), 0)
