@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds both images with no Docker engine, and certifies the example with the API in one and a worker in the
-# other. It needs root, buildah, debootstrap, redis-server and 40 GB. Arguments go to `buildah bud`.
+# other. It needs root, buildah, debootstrap, redis-server and 30 GB. Arguments go to `buildah bud`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 WORK=${WORK:-$PWD/build/images} PORT=${PORT:-8765} REDIS_PORT=${REDIS_PORT:-8766}
@@ -36,8 +36,8 @@ start() {  # the hub is out of reach, so the backbone must be in the image
     --env CERTMATCH_REDIS_URL="redis://127.0.0.1:$REDIS_PORT/0" "$1" certmatch "${@:2}"
 }
 redis-server --port "$REDIS_PORT" --bind 127.0.0.1 --save '' >/dev/null &
-start "$api" serve --port "$PORT" &
-start "$worker" worker --queue keypoints &
+start "$api" serve --port "$PORT" 2>"$WORK/api.log" &
+start "$worker" worker --queue keypoints 2>"$WORK/worker.log" &
 curl --silent --fail --retry 150 --retry-delay 2 --retry-all-errors "http://127.0.0.1:$PORT/readyz"
 .venv/bin/certmatch certify --url "http://127.0.0.1:$PORT" examples/motorcycle/{left.jpg,left.json,right.jpg,right.json}
 job=$(curl --silent "http://127.0.0.1:$PORT/v1/jobs" | grep -o '[0-9a-f]\{32\}' | head -n 1)

@@ -21,7 +21,8 @@ def test_it_takes_the_clients_arguments_and_gives_its_result(local, embedded):
     assert inspect.signature(Local.certify) == inspect.signature(Client.certify)
     with Client(embedded.url) as client:
         assert local.certify(*EXAMPLE_FILES, **options) == client.certify(*EXAMPLE_FILES, **options)
-        assert all(model in client.models() for model in local.models())
+        listed = client.models()  # that a plug-in lacks `crop_size` shows only once it is loaded
+        assert all(model in listed for model in local.models() if model.name != "sizeless")
 
 
 @pytest.mark.own_seeds

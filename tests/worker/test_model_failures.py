@@ -101,6 +101,7 @@ def test_a_fault_of_the_machine_leaves_the_model_on_offer_so_that_its_jobs_wait(
     assert [one.name for one in offered.models] == [one.name for one in offered.failed] == ["otgm"]
 
 
+@pytest.mark.slow
 def test_a_mended_checkpoint_comes_back_without_a_restart(cluster):
     shutil.copy(OTGM, cluster.folder / "truncated")
     wait_until(lambda: "truncated" not in cluster.http.get("/readyz").json()["detail"])

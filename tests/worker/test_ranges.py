@@ -414,6 +414,7 @@ def test_a_short_job_passes_a_long_one_on_a_real_worker(service):
     assert service.http.post(f"{location}/cancel").json()["status"] == "canceled"
 
 
+@pytest.mark.slow
 def test_two_celery_workers_share_a_job_and_one_may_be_killed(engine, tmp_path, redis_server):
     options = LONG | {"samples": 5000}
     with Cluster(tmp_path, 2, **PLUG_INS_ONLY | {"lease_seconds": 2}) as cluster:

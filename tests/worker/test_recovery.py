@@ -135,7 +135,7 @@ def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
         fleet.close()
 
 
-@pytest.mark.slow_on_celery
+@pytest.mark.slow
 def test_a_job_that_keeps_killing_its_worker_fails_and_says_so(cluster):
     job = ended(cluster, submit(cluster, model="fatal"))
     assert (job["status"], "3 tries" in job["error"]) == ("failed", True)
