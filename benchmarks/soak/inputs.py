@@ -68,7 +68,7 @@ def kilobytes(processes: list[psutil.Process], figure: str) -> int:
 
 
 def cost(cluster: Cluster, send: Callable[[], httpx.Response]) -> tuple[httpx.Response, float, int]:
-    """The reply, its seconds, and the peak in MB of the API with its sandbox."""
+    """The reply, its seconds, and the peak in MB of the API with its sandbox, libraries included."""
     for process in api_processes(cluster):
         process.rlimit(resource.RLIMIT_AS, (CAP, CAP))
         Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # the peak starts anew

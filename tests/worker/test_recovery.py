@@ -113,6 +113,7 @@ def test_a_worker_that_hangs_with_the_lock_is_replaced_and_outlives_nothing(clus
         wait_until(lambda: not worker.is_running() or worker.status() == "zombie", 30)  # noqa: B023
         if ending == "orphaned":
             cluster.start(name)
+            cluster.wait_ready()
         assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
 
 
