@@ -55,6 +55,7 @@ class Locking(Slow):
     """It never returns, and never lets another thread run."""
 
     def prepare(self, a, b, allow_unmatched=False):
+        Path(os.environ["CERTMATCH_DATA_DIR"], "locked").touch()
         ctypes.PyDLL(None).sleep(10**6)
 
 

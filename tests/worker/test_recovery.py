@@ -105,7 +105,9 @@ def test_a_second_service_on_one_folder_is_refused(embedded, monkeypatch, capsys
 @pytest.mark.slow
 def test_a_worker_that_hangs_with_the_lock_is_replaced_and_outlives_nothing(cluster):
     for ending in ("replaced", "orphaned"):
-        job_when(cluster, location := submit(cluster, model="locking"), lambda job: job["status"] != "queued")
+        (locked := cluster.folder / "locked").unlink(missing_ok=True)
+        location = submit(cluster, model="locking")
+        wait_until(locked.exists)
         (worker,), name = cluster.workers(), parent_of_the_runner(cluster)
         cluster.http.post(f"{location}/cancel")
         if ending == "orphaned":
