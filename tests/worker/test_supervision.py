@@ -21,8 +21,10 @@ from tests.helpers import executor_for, request_for
 WATCHED = """
 import ctypes, sys, time
 from certmatch_worker.queue.watchdog import Watched
-Watched(patience=1).is_loading = False
-time.sleep(2.5)
+watched = Watched(patience=1)
+time.sleep(0.1)  # its first pulse says that it is loading
+watched.end_loading()
+time.sleep(float(sys.argv[1]))
 print("it may sleep", flush=True)
 ctypes.PyDLL(None).sleep(600)
 """
@@ -45,8 +47,9 @@ def upkeep(jobs, monkeypatch):
     running.close()
 
 
-def test_the_watchdog_kills_a_process_that_keeps_the_interpreters_lock():
-    done = subprocess.run([sys.executable, "-c", WATCHED], capture_output=True, text=True, timeout=100)
+@pytest.mark.parametrize("after", ["0", "2.5"])
+def test_the_watchdog_kills_a_process_that_keeps_the_interpreters_lock(after):
+    done = subprocess.run([sys.executable, "-c", WATCHED, after], capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stdout, "has not answered" in done.stderr) == (-9, "it may sleep\n", True)
 
 

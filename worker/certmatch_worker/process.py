@@ -28,7 +28,8 @@ def start_worker(jobs: Jobs, worker_id: str, lane: Lane) -> Executor:
     shelf = Loading(jobs, worker_id, lane).shelf
     from certmatch_worker.engine.executor import Engine
 
-    executor, watched.is_loading = Engine(shelf), False
+    executor = Engine(shelf)
+    watched.end_loading()
     return executor
 
 

@@ -22,19 +22,28 @@ LOADING, WORKING = b"l", b"w"
 
 
 class Watched:
-    """Made in the worker. Until `is_loading` is cleared it may be silent for much longer."""
+    """Made in the worker. Until it calls `end_loading` it may be silent for much longer."""
 
     def __init__(self, patience: float) -> None:
-        self.is_loading = True
+        self._state, self._is_due, self._was_told = LOADING, threading.Event(), threading.Event()
         threading.Thread(target=self._pulse, args=(patience, os.getppid()), daemon=True).start()
+
+    def end_loading(self) -> None:
+        """The watchdog must know before the first job starts, since that one may hang."""
+        self._state = WORKING
+        self._is_due.set()
+        self._was_told.wait(ORPHAN_SECONDS)
 
     def _pulse(self, patience: float, supervisor: int) -> None:
         command = [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(supervisor), str(patience)]
         while True:  # the watchdog too may be killed
             with suppress(OSError), subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as watchdog:
                 assert watchdog.stdin
-                while watchdog.stdin.write(LOADING if self.is_loading else WORKING):
-                    time.sleep(PULSE_SECONDS)
+                while watchdog.stdin.write(state := self._state):
+                    if state == WORKING:
+                        self._was_told.set()
+                    if self._is_due.wait(PULSE_SECONDS):
+                        self._is_due.clear()
             time.sleep(PULSE_SECONDS)
 
 
