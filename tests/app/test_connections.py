@@ -78,6 +78,14 @@ def test_a_body_that_trickles_is_cut_off(api, key):
             time.sleep(0.1)
 
 
+def test_a_refused_body_is_dropped_at_a_bounded_pace_and_a_small_one_keeps_its_connection(api):
+    start = head("POST", "/v1/jobs", Content_Length=80 * MEGABYTE, **bearer("wrong"))
+    with opened(api.url, start) as connection, pytest.raises(ConnectionError):
+        connection.sendall(bytes(80 * MEGABYTE))  # which would outlast a silence
+    assert api.http.post("/v1/jobs", content=bytes(MEGABYTE), headers=bearer("wrong")).status_code == 401
+    assert api.http.get("/v1/jobs").is_success
+
+
 def test_uploads_that_stop_short_hold_bounded_memory_and_let_others_by(api):
     content, before = bytes(80 * MEGABYTE - 1), kilobytes(api_processes(api)[:1], "VmRSS")
 

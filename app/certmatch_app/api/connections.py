@@ -8,11 +8,12 @@ from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from certmatch_worker.settings import Settings
+from certmatch_worker.settings import MEGABYTE, Settings
 
 OTHER_FILES = 256  # the store's, the pipes, and those that are being served
 LARGEST_BACKLOG = 2048
 BACKLOGS_UNSEEN = 4  # asyncio accepts so many before we hear of the first, and can close any
+DISCARDED_BYTES_A_SECOND = 16 * MEGABYTE  # of all bodies that go on after they were refused
 
 
 def connection_limits(settings: Settings) -> tuple[int, int]:
@@ -33,6 +34,7 @@ def connection_limits(settings: Settings) -> tuple[int, int]:
 def watched_connections(most: int, silence: float) -> type[asyncio.Protocol]:
     """Past `most`, a new connection takes the place of the one that has kept us waiting longest."""
     oldest_first: dict[Any, None] = {}
+    discarding_until = 0.0
 
     class Connection(H11Protocol):
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -47,6 +49,16 @@ def watched_connections(most: int, silence: float) -> type[asyncio.Protocol]:
             oldest_first.pop(self, None)
             self._timer.cancel()
             super().connection_lost(error)
+
+        def data_received(self, data: bytes) -> None:
+            """The rest of a refused body is read, so that its sender gets to read the refusal."""
+            nonlocal discarding_until
+            super().data_received(data)
+            if self.cycle and self.cycle.response_complete:
+                now = time.monotonic()
+                discarding_until = max(discarding_until, now) + len(data) / DISCARDED_BYTES_A_SECOND
+                self.flow.pause_reading()
+                self.loop.call_later(discarding_until - now, self.flow.resume_reading)
 
         def on_response_complete(self) -> None:
             self.cycle.body = self.cycle.body[:0]  # what was never read

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 FOR_ONE_KEY, FOR_ALL_KEYS, FOR_HEAVY_KEYS = 2, 4, 2
-HEAVY_SECONDS, HALF_LIFE_SECONDS = 1.5, 3  # a key is heavy when it keeps a third of a process busy
+HEAVY_SECONDS, HALF_LIFE_SECONDS = 0.6, 1.2  # a key is heavy when it keeps a third of a process busy
 
 
 class Places:
