@@ -16,9 +16,9 @@ STRIP_PIXELS = 2**18
 PREVIEW_SIZE = (700, 520)  # as much as the overlay shows of an image
 
 
-def decode_image(data: bytes, field: str = "image", max_pixels: int | None = None) -> Image.Image:
-    """Decode to upright RGB. With `max_pixels`, its cost is checked before any pixel is decoded."""
-    image = _opened(data, field, max_pixels)
+def decode_image(data: bytes, field: str = "image") -> Image.Image:
+    """Decode to upright RGB."""
+    image = _opened(data, field, None)
     with _decoding(field):
         return _to_rgb(_upright(image))
 
@@ -27,7 +27,7 @@ def decode_small(
     data: bytes, within: tuple[int, int], field: str = "image", max_pixels: int | None = None
 ) -> tuple[Image.Image, tuple[int, int]]:
     """The picture, shrunk to fit `within`, and its full size as displayed. It refuses what `decode_image`
-    does, at less cost."""
+    does, at less cost. With `max_pixels`, its cost is checked before any pixel is decoded."""
     image = _opened(data, field, max_pixels)
     with _decoding(field):
         width, height = image.size

@@ -99,4 +99,4 @@ def test_what_only_looks_costly_is_decoded():
     photo, scans = encoded(Image.open(LEFT), "JPEG", progressive=True), b"\xff\xda\x00\x02" * 500
     with_a_video, commented = photo + scans, encoded(Image.open(LEFT), "JPEG", comment=scans)
     for data in (with_a_video, commented, tiled_tiff(tile=1024), black_png(100_000, 20)):
-        assert decode_image(data, max_pixels=10**7).width >= 370
+        assert decode_small(data, (700, 520), max_pixels=10**7)[1][0] >= 370
