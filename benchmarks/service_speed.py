@@ -87,7 +87,7 @@ def two_workers() -> None:
         f"different results among those {len(results)} runs",
         "",
         "",
-        len({one.model_dump_json() for one in results}),
+        len({one.model_dump_json(exclude={"job_id"}) for one in results}),
     )
     limit = f"{apart:.2f} s", f"{2 * alone / apart:.2f} × faster"
     row("the machine's limit: two separate services, with such a job each", "", *limit)

@@ -2,13 +2,16 @@ import json
 import os
 import random
 import shutil
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
 from benchmarks.data import DATA
+from benchmarks.receiver import SECRET, receiver
 from benchmarks.release import Release
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
@@ -94,15 +97,36 @@ def example():
 
 
 @pytest.fixture(scope="session")
-def embedded(tmp_path_factory):
+def hooks():
+    """Gets the services' webhooks. A test can set what answers them, by path."""
+    hooks = SimpleNamespace(events=[], answers={})
+
+    def answer(event):
+        hooks.events.append(event)
+        return hooks.answers.get(event["path"], lambda: 204)()
+
+    with receiver(0, answer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hooks.url = f"http://127.0.0.1:{server.server_port}/hooks"
+        hooks.settings = {"webhook_urls": f"{hooks.url},{hooks.url}/slow", "webhook_secret": SECRET}
+        yield hooks
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory, hooks):
     models = json.dumps({name: CHECKPOINTS[name] for name in SOLVERS}, default=str)
-    with Cluster(tmp_path_factory.mktemp("embedded"), models=models, **SERVICE_SETTINGS) as cluster:
+    with Cluster(
+        tmp_path_factory.mktemp("embedded"), models=models, **SERVICE_SETTINGS, **hooks.settings
+    ) as cluster:
         yield cluster
 
 
 @pytest.fixture(scope="session")
-def distributed(tmp_path_factory, redis_server):
-    with Cluster(tmp_path_factory.mktemp("celery"), workers=1, queue=None, **SERVICE_SETTINGS) as cluster:
+def distributed(tmp_path_factory, redis_server, hooks):
+    with Cluster(
+        tmp_path_factory.mktemp("celery"), workers=1, queue=None, **SERVICE_SETTINGS, **hooks.settings
+    ) as cluster:
         yield cluster
 
 

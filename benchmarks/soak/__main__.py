@@ -3,9 +3,15 @@
 import sys
 
 from benchmarks.report import header, print_hardware
-from benchmarks.soak import flood, full_store, inputs, kills
+from benchmarks.soak import flood, full_store, inputs, kills, webhooks
 
-PARTS = {"inputs": inputs.run, "flood": flood.run, "full": full_store.run, "kills": kills.run}
+PARTS = {
+    "inputs": inputs.run,
+    "flood": flood.run,
+    "full": full_store.run,
+    "kills": kills.run,
+    "webhooks": webhooks.run,
+}
 
 if __name__ == "__main__":
     print_hardware()

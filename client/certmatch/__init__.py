@@ -1,8 +1,9 @@
 """The client of the certmatch service."""
 
+from certmatch.async_client import AsyncClient
 from certmatch.client import Client
 from certmatch.errors import InputError, ServiceError
 from certmatch.local import Local
 from certmatch.result import Job, Result
 
-__all__ = ["Client", "InputError", "Job", "Local", "Result", "ServiceError"]
+__all__ = ["AsyncClient", "Client", "InputError", "Job", "Local", "Result", "ServiceError"]

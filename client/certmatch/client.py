@@ -1,44 +1,46 @@
 """The HTTP client."""
 
-import os
-import random
+import threading
 import time
-import uuid
-from typing import Any
-from urllib.parse import quote
+from collections.abc import Iterator
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import httpx
 
-from certmatch.door import Door
-from certmatch.errors import InputError, ServiceError
+from certmatch.door import Door, Outcomes
+from certmatch.http.batch import Batch
+from certmatch.http.calls import Call, Exchange, Send, abandon
+from certmatch.http.connection import DEFAULT_URL, Connection, Verify
+from certmatch.pairs import Outcome
 from certmatch.request import JobRequest
-from certmatch.result import Job, ModelInfo, ModelList, Problem, Result
+from certmatch.result import Job, ModelInfo, Result
 from certmatch.sides import ImageSource, KeypointSource, build_request
 
-HOLD_SECONDS = 20
-RETRIED = (429, 502, 503, 504)
+T = TypeVar("T")
 
 
 class Client(Door):
     """Bad input raises InputError; a refusal, an outage or a failed job raises ServiceError.
 
     A busy or unreachable service is retried for `retry_seconds`. Each submit carries an idempotency key,
-    so a retry never makes a second job. The key defaults to the variable CERTMATCH_API_KEY.
+    so a retry never makes a second job. The key defaults to the variable CERTMATCH_API_KEY. `verify` may
+    be the path of a CA's certificates.
     """
 
     def __init__(
-        self, url: str = "http://127.0.0.1:8000", api_key: str | None = None, retry_seconds: float = 30
+        self,
+        url: str = DEFAULT_URL,
+        api_key: str | None = None,
+        retry_seconds: float = 30,
+        *,
+        proxy: str | None = None,
+        verify: Verify = True,
+        transport: httpx.BaseTransport | None = None,
     ) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise InputError("url", f"{url!r} must start with http:// or https://")
-        key = api_key or os.environ.get("CERTMATCH_API_KEY")
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        timeout = httpx.Timeout(HOLD_SECONDS + 40, connect=5)
-        try:
-            self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
-        except httpx.InvalidURL as error:
-            raise InputError("url", str(error)) from error
-        self._retry_seconds = retry_seconds
+        self._connection = Connection(url, api_key, retry_seconds)
+        self._http = self._connection.open(httpx.Client, proxy, verify, transport)
 
     def close(self) -> None:
         self._http.close()
@@ -49,89 +51,77 @@ class Client(Door):
         keypoints_a: KeypointSource | ImageSource | None = None,
         image_b: ImageSource | None = None,
         keypoints_b: KeypointSource | None = None,
+        *,
+        timeout: float | None = None,
         **options: Any,
     ) -> Job:
-        return self._submit(build_request(image_a, keypoints_a, image_b, keypoints_b, **options), hold=0)
+        request = build_request(image_a, keypoints_a, image_b, keypoints_b, **options)
+        return self._drive(Call(self._connection, timeout).submit(request))
 
-    def run(self, request: JobRequest) -> Result:
-        job = self._submit(request, HOLD_SECONDS)
-        return job.result or self.wait(job.id)
+    def run(self, request: JobRequest, timeout: float | None = None) -> Result:
+        call = Call(self._connection, timeout)
+        try:
+            return self._drive(call.certify(request))
+        except KeyboardInterrupt:
+            self._drive(abandon(self._connection, [call], seconds=0))
+            raise
 
     def wait(self, job_id: str, timeout: float | None = None) -> Result:
-        """Raises TimeoutError after `timeout` seconds; the job then goes on."""
-        give_up = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while True:
-            job = self._job("GET", _path(job_id), max(min(HOLD_SECONDS, give_up - time.monotonic()), 0))
-            if job.result:
-                return job.result
-            if job.status.is_final:
-                raise ServiceError(f"job {job.id} {job.status}" + (f": {job.error}" if job.error else ""))
-            if time.monotonic() >= give_up:
-                raise TimeoutError(f"job {job.id} is still {job.status}")
+        """Raises TimeoutError after `timeout` seconds, retries included; the job then goes on."""
+        return self._drive(Call(self._connection, timeout).wait(job_id))
 
     def get(self, job_id: str) -> Job:
-        return self._job("GET", _path(job_id))
+        return self._drive(Call(self._connection).get(job_id))
 
     def cancel(self, job_id: str) -> Job:
-        return self._job("POST", f"{_path(job_id)}/cancel")
+        return self._drive(Call(self._connection).cancel(job_id))
 
     def delete(self, job_id: str) -> None:
-        self._send("DELETE", _path(job_id))
+        self._drive(Call(self._connection).delete(job_id))
 
     def overlay(self, job_id: str) -> bytes:
         """PNG."""
-        return self._send("GET", f"{_path(job_id)}/overlay.png").content
+        return self._drive(Call(self._connection).overlay(job_id))
 
     def models(self) -> list[ModelInfo]:
-        return ModelList.model_validate_json(self._send("GET", "/v1/models").content).models
+        return self._drive(Call(self._connection).models())
 
-    def _submit(self, request: JobRequest, hold: float) -> Job:
-        headers = {"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"}
-        return self._job("POST", "/v1/jobs", hold, headers, request.model_dump_json(exclude_defaults=True))
+    def _run_each(
+        self, requests: Iterator[JobRequest | Exception], concurrency: int, timeout: float | None
+    ) -> Outcomes:
+        batch, ended = Batch(self._connection, concurrency, timeout), SimpleQueue[tuple[int, Outcome]]()
 
-    def _job(
-        self,
-        method: str,
-        path: str,
-        hold: float = 0,
-        headers: dict[str, str] | None = None,
-        body: str | None = None,
-    ) -> Job:
-        reply = self._send(
-            method, path, headers={"Prefer": f"wait={hold:.2f}", **(headers or {})}, content=body
-        )
-        return Job.model_validate_json(reply.content)
+        def run(exchange: Exchange[tuple[int, Outcome]]) -> None:
+            ended.put(self._drive(exchange))
 
-    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
-        give_up, pause = None, 0.1
+        try:
+            while True:
+                for exchange in [*map(batch.add, islice(requests, batch.places))]:
+                    # Not a pool's thread, for whose long poll the interpreter would wait at its exit.
+                    threading.Thread(target=run, args=(exchange,), daemon=True).start()
+                if not batch.calls:
+                    break
+                if batch.is_news(*(news := ended.get())):
+                    yield news
+        finally:
+            self._drive(batch.close())
+        if batch.outage:
+            raise batch.outage
+
+    def _drive(self, exchange: Exchange[T]) -> T:
+        answer = None
         while True:
             try:
-                reply = self._http.request(method, path, **request)
-            except httpx.TransportError as error:
-                failure: Exception = ServiceError(f"cannot reach {self._http.base_url}: {error}")
-            else:
-                if reply.is_success:
-                    return reply
-                failure = _refusal(reply)
-                if reply.status_code not in RETRIED:
-                    raise failure
-                if (asked := reply.headers.get("Retry-After", "")).isdigit():
-                    pause = max(pause, int(asked))
-            give_up = give_up or time.monotonic() + self._retry_seconds
-            if time.monotonic() + pause > give_up:
-                raise failure
-            time.sleep(pause * random.uniform(1, 1.3))
-            pause = min(2 * pause, 4)
+                step = exchange.send(answer)
+            except StopIteration as end:
+                return end.value
+            answer = self._take(step)
 
-
-def _path(job_id: str) -> str:
-    return f"/v1/jobs/{quote(job_id, safe='')}"
-
-
-def _refusal(reply: httpx.Response) -> Exception:
-    if reply.headers.get("Content-Type") != "application/problem+json":
-        return ServiceError(f"HTTP {reply.status_code}: {reply.text[:200]}", reply.status_code)
-    problem = Problem.model_validate_json(reply.content)
-    if reply.status_code in (413, 422):
-        return InputError(problem.field or "body", problem.detail.removeprefix(f"{problem.field}: "))
-    return ServiceError(problem.detail, reply.status_code)
+    def _take(self, step: Send | float) -> httpx.Response | Exception | None:
+        if not isinstance(step, dict):
+            time.sleep(step)
+            return None
+        try:
+            return self._http.request(**step)
+        except Exception as error:  # a caller's own transport may raise anything
+            return error

@@ -1,27 +1,27 @@
 """What `Client` and `Local` share: the calls that turn a caller's inputs into results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, Self, TypeVar
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from typing import Any, Self
 
-from tqdm import tqdm
-
+from certmatch.errors import Outage
+from certmatch.pairs import Counted, Outcome, PairReader, PairSource, lightened, progress_bar
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, Result
 from certmatch.sides import ImageSource, KeypointSource, build_request
 
-Item = TypeVar("Item")
-PairSource = (
-    tuple[ImageSource, KeypointSource | None, ImageSource, KeypointSource | None]
-    | tuple[ImageSource, KeypointSource, ImageSource]
-    | tuple[ImageSource, ImageSource]
-)
+Outcomes = Generator[tuple[int, Outcome], None, None]
 
 
 class Door(ABC):
     @abstractmethod
-    def run(self, request: JobRequest) -> Result: ...
+    def run(self, request: JobRequest, timeout: float | None = None) -> Result: ...
+
+    @abstractmethod
+    def _run_each(
+        self, requests: Iterator[JobRequest | Exception], concurrency: int, timeout: float | None
+    ) -> Outcomes: ...
 
     @abstractmethod
     def models(self) -> list[ModelInfo]: ...
@@ -41,35 +41,57 @@ class Door(ABC):
         keypoints_a: KeypointSource | ImageSource | None = None,
         image_b: ImageSource | None = None,
         keypoints_b: KeypointSource | None = None,
+        *,
+        timeout: float | None = None,
         **options: Any,
     ) -> Result:
         """Match and certify. `options` are the request's fields; `a` and `b` take box, labels and object.
 
         Without `keypoints_b`, a's points are carried over. `certify(image_a, image_b)` finds its own points.
+        After `timeout` seconds the job is canceled, and TimeoutError raised.
         """
-        return self.run(build_request(image_a, keypoints_a, image_b, keypoints_b, **options))
+        return self.run(build_request(image_a, keypoints_a, image_b, keypoints_b, **options), timeout)
 
     def certify_many(
-        self, pairs: Iterable[PairSource], concurrency: int = 4, progress: bool = True, **options: Any
-    ) -> list[Result | Exception]:
-        """In the order given. A pair that fails gives its exception, and does not stop the others."""
-        outcomes = dict(
-            run_concurrently(lambda pair: self.certify(*pair, **options), list(pairs), concurrency, progress)
-        )
+        self,
+        pairs: Iterable[PairSource],
+        concurrency: int = 4,
+        progress: bool = True,
+        *,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> list[Outcome]:
+        """In the order given. A pair that fails gives its exception, and does not stop the others. An outage
+        does, and stands in the place of every pair that it kept from ending."""
+        counted, outcomes = Counted(pairs), {}
+        try:
+            for index, outcome in self.certify_each(
+                counted, concurrency, progress, timeout=timeout, **options
+            ):
+                outcomes[index] = outcome
+        except Outage as outage:
+            outcomes = dict.fromkeys(range(counted.total()), lightened(outage)) | outcomes
         return [outcomes[index] for index in range(len(outcomes))]
 
+    def certify_each(
+        self,
+        pairs: Iterable[PairSource],
+        concurrency: int = 4,
+        progress: bool = True,
+        *,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Outcomes:
+        """Each pair's index with its result or its exception, as they end. `timeout` is for each pair.
 
-def run_concurrently(
-    work: Callable[[Item], Result], items: Sequence[Item], concurrency: int, progress: bool = True
-) -> Iterator[tuple[int, Result | Exception]]:
-    """Each item's index with its result or its exception, as they finish."""
-    pool = ThreadPoolExecutor(concurrency)
-    try:
-        futures = {pool.submit(work, item): index for index, item in enumerate(items)}
-        for future in tqdm(
-            as_completed(futures), total=len(items), unit="pair", disable=None if progress else True
+        Only `concurrency` pairs are read ahead. An outage is raised, and closing it cancels the open jobs.
+        """
+        with (
+            progress_bar(pairs, concurrency, progress) as bar,
+            closing(
+                self._run_each(map(PairReader(options).request, pairs), concurrency, timeout)
+            ) as outcomes,
         ):
-            error = future.exception()
-            yield futures.pop(future), error if isinstance(error, Exception) else future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+            for ended in outcomes:
+                bar.update()
+                yield ended

@@ -21,3 +21,11 @@ class ServiceError(Exception):
     def __init__(self, detail: str, status: int | None = None) -> None:
         super().__init__(detail)
         self.status = status
+
+
+class Outage(ServiceError):
+    """No call would have fared better, so a batch stops."""
+
+
+class TimeoutInOutage(Outage, TimeoutError):
+    """The caller's time ran out while the service was away."""

@@ -1,6 +1,7 @@
 """From an image file to the 8-bit RGB picture that a person sees."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from certmatch.errors import InputError
 from certmatch.image_costs import excessive_cost
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+PICTURE_NAME = re.compile(r"\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[pgbn]m)$", re.IGNORECASE)
 QUARTER_TURNS = (5, 6, 7, 8)  # among EXIF's orientations
 STRIP_PIXELS = 2**18
 PREVIEW_SIZE = (700, 520)  # as much as the overlay shows of an image

@@ -1,10 +1,12 @@
 """The service's engine, in the caller's own process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from os import PathLike
 
-from certmatch.door import Door
+from certmatch.door import Door, Outcomes
+from certmatch.errors import Outage
+from certmatch.pairs import lightened
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, Result
 
@@ -36,8 +38,20 @@ class Local(Door):
         chosen = {"device": device, "models": models, "matchers": matchers}
         self._engine = InProcess({name: value for name, value in chosen.items() if value is not None})
 
-    def run(self, request: JobRequest, progress: bool = False) -> Result:
-        return self._engine.run(request, progress)
+    def run(self, request: JobRequest, timeout: float | None = None) -> Result:
+        return self._engine.run(request, timeout)
+
+    def _run_each(
+        self, requests: Iterator[JobRequest | Exception], concurrency: int, timeout: float | None
+    ) -> Outcomes:
+        for index, request in enumerate(requests):
+            try:
+                outcome = request if isinstance(request, Exception) else self.run(request, timeout)
+            except Outage:
+                raise
+            except Exception as error:
+                outcome = lightened(error)
+            yield index, outcome
 
     def models(self) -> list[ModelInfo]:
         return self._engine.models()

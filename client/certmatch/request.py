@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from collections.abc import Mapping
 from math import lgamma, log, pi
 from typing import Annotated, Any, Literal, Self
 
@@ -49,6 +50,10 @@ Points = Annotated[list[Point | None], Field(fail_fast=True)]
 Labels = Annotated[list[Label | None], Field(fail_fast=True)]
 # Far below the floor, floating point would swallow the noise and the certificate with it.
 Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
+ImageId = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
+Metadata = Annotated[
+    dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=500)]], Field(max_length=32)
+]
 
 
 class Strict(BaseModel):
@@ -56,8 +61,10 @@ class Strict(BaseModel):
 
 
 class Side(Strict):
-    image: ImageBytes = Field(repr=False)
+    image: ImageBytes = Field(default_factory=bytes, repr=False)
     """An image file, in base64."""
+    image_id: ImageId | None = None
+    """In place of `image`: one that was stored by POST /v1/images."""
     keypoints: Points | None = None
     """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index. Left out
     on b, a's points are carried over; left out on both, the service finds its own."""
@@ -122,7 +129,14 @@ class Options(Strict):
         return self.selection_samples or (tenth if self.target_radius is None else min(tenth, 100))
 
 
-class JobRequest(Options):
+class JobOptions(Options):
+    webhook: str | None = Field(None, max_length=2000)
+    """A URL to which the job is posted when it ends. It must lie under one that the operator lists."""
+    metadata: Metadata = {}
+    """Short strings of the caller's own, echoed on the job and its result."""
+
+
+class JobRequest(JobOptions):
     a: Side
     b: Side
 
@@ -130,15 +144,42 @@ class JobRequest(Options):
     def lacks_keypoints(self) -> bool:
         return self.a.keypoints is None or self.b.keypoints is None
 
+    @property
+    def sides(self) -> dict[str, Side]:
+        return {"a": self.a, "b": self.b}
 
-class UploadSide(Strict):
+    def with_images(self, images: Mapping[str, bytes]) -> Self:
+        """`images`, by side, take the place of what those sides had."""
+        changes = {key: {"image": image, "image_id": None} for key, image in images.items()}
+        return self.model_copy(
+            update={key: self.sides[key].model_copy(update=changes[key]) for key in images}
+        )
+
+
+class SideOptions(Strict):
     labels: Labels | None = None
     box: Box | None = None
     object: int | None = None
     """Which object of a COCO or LabelMe file that holds several."""
+    image_name: str | None = Field(None, max_length=4096)
+    """What the keypoint file calls this image. Default: the image file's own name, where that is known."""
 
 
-class UploadOptions(Options):
+class CallOptions(JobOptions):
+    """The keyword arguments of `certify`."""
+
+    a: SideOptions = SideOptions()
+    b: SideOptions = SideOptions()
+
+
+class UploadSide(SideOptions):
+    image_id: ImageId | None = None
+    """In place of the image file."""
+    keypoints: Points | None = None
+    """In place of the keypoint file."""
+
+
+class UploadOptions(JobOptions):
     a: UploadSide = UploadSide()
     b: UploadSide = UploadSide()
 

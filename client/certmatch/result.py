@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 class Reply(BaseModel):
@@ -116,6 +117,16 @@ class Certificate(Reply):
     sampled: list[SampledSize]
     failed_samples: int = 0
     """Of `samples`, those to which the matcher gave no valid answer. They count against every claim."""
+    target_met: bool | None = None
+    """Whether the joint radius reaches `target_radius`; `certified` may hold at a smaller one. Null without
+    a target."""
+
+    @model_validator(mode="after")
+    def _judge_the_target(self) -> Self:
+        """Here, so that results which were stored without the field have it too."""
+        if self.target_met is None and self.target_radius is not None:
+            self.target_met = self.radii is not None and self.radii.joint >= self.target_radius
+        return self
 
 
 class Subspace(Reply):
@@ -190,6 +201,26 @@ class Result(Reply):
     """Each of a's points on b, where b came without keypoints."""
     detected: Detected | None = None
     """The points that the indices refer to, where neither image came with any."""
+    job_id: str | None = None
+    """Null in process. Two results that differ only in this are equal."""
+    metadata: dict[str, str] = {}
+    """The request's."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and vars(self) == vars(other) | {"job_id": self.job_id}
+
+    @model_validator(mode="after")
+    def _counts_are_possible(self) -> Self:
+        samples = self.certificate.samples if self.certificate else 0
+        claims: list[Certificate | Match | Subspace | None] = [
+            self.certificate,
+            *self.matches,
+            *self.subspaces,
+        ]
+        for claim in claims:
+            if claim and not 0 <= (claim.count or 0) <= samples:
+                raise ValueError(f"a count of {claim.count} out of {samples} samples is impossible")
+        return self
 
     def trusted_points(self) -> tuple[np.ndarray, np.ndarray]:
         """The trusted matches or transferred points as two float32 arrays (k, 2), as OpenCV takes them."""
@@ -224,6 +255,17 @@ class Progress(Reply):
     total: int
 
 
+class Delivery(Reply):
+    """Of a job's webhook."""
+
+    url: str
+    status: Literal["pending", "delivered", "failed"] = "pending"
+    """`pending` until the receiver has answered with 2xx, or the last attempt has failed."""
+    attempts: int = 0
+    error: str | None = None
+    """Why the latest attempt failed."""
+
+
 class Job(Reply):
     id: str
     status: Status
@@ -233,6 +275,8 @@ class Job(Reply):
     finished_at: datetime | None = None
     result: Result | None = None
     error: str | None = None
+    metadata: dict[str, str] = {}
+    webhook: Delivery | None = None
 
 
 class JobPage(Reply):
@@ -240,6 +284,14 @@ class JobPage(Reply):
     """Newest first, without their results."""
     next: str | None
     """Pass as `cursor` for the next page."""
+
+
+class StoredImage(Reply):
+    id: str
+    """A request's `image_id`."""
+    size: tuple[int, int]
+    """Width and height, as displayed."""
+    expires_at: datetime
 
 
 class ModelNoise(Reply):

@@ -1,6 +1,9 @@
 """One side of a request, from whatever a caller has at hand."""
 
 import io
+import json
+from collections.abc import Mapping
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,53 +14,86 @@ from pydantic import ValidationError
 
 from certmatch.errors import InputError
 from certmatch.images import as_displayed, displayed_size
-from certmatch.keypoints import read_keypoints
+from certmatch.keypoints import read_objects
+from certmatch.keypoints.choosing import choose
 from certmatch.keypoints.documents import objects_in
 from certmatch.keypoints.objects import Keypoints, from_array
-from certmatch.request import JobRequest, Side, UploadOptions, UploadSide, first_input_error
+from certmatch.request import CallOptions, JobRequest, Side, SideOptions, first_input_error
 
 ImageSource = str | PathLike[str] | bytes | Image.Image | np.ndarray
-KeypointSource = str | PathLike[str] | bytes | np.ndarray | list[Any] | tuple[Any, ...]
+KeypointSource = str | PathLike[str] | bytes | np.ndarray | list[Any] | tuple[Any, ...] | dict[str, Any]
+REMEMBERED_FILES = 4
 
 
-def build_request(
-    image_a: ImageSource,
-    keypoints_a: KeypointSource | ImageSource | None = None,
-    image_b: ImageSource | None = None,
-    keypoints_b: KeypointSource | None = None,
-    **options: Any,
-) -> JobRequest:
-    """Keypoints may be None, and two inputs alone are two images. `options` are those of the upload route."""
-    points_a: Any = keypoints_a
-    if image_b is None and keypoints_b is None:
-        points_a, image_b = None, points_a
-    if image_b is None or isinstance(image_b, list | tuple):
-        raise InputError(
-            "b.image", "missing; give two images alone, or a's image and points and then b's image"
-        )
+class RequestBuilder:
+    """It remembers the latest keypoint files, since one large file may serve a whole batch."""
+
+    def __init__(self) -> None:
+        self._read_objects = lru_cache(REMEMBERED_FILES)(read_objects)
+
+    def build(
+        self,
+        image_a: ImageSource,
+        keypoints_a: KeypointSource | ImageSource | None = None,
+        image_b: ImageSource | None = None,
+        keypoints_b: KeypointSource | None = None,
+        **options: Any,
+    ) -> JobRequest:
+        """Keypoints may be None, and two inputs alone are two images."""
+        points_a: Any = keypoints_a
+        if image_b is None and keypoints_b is None:
+            points_a, image_b = None, points_a
+        if image_b is None or isinstance(image_b, list | tuple | dict):
+            raise InputError(
+                "b.image", "missing; give two images alone, or a's image and points and then b's image"
+            )
+        chosen = checked_options(options)
+        a, b = self._side(image_a, points_a, chosen.a, "a"), self._side(image_b, keypoints_b, chosen.b, "b")
+        return JobRequest(**dict(chosen) | {"a": a, "b": b})
+
+    def keypoints(
+        self, source: KeypointSource, image: ImageSource, extra: SideOptions, key: str
+    ) -> Keypoints:
+        field = f"{key}.keypoints"
+        if isinstance(source, str | PathLike | bytes):
+            objects = self._read_objects(_content(source, field), field)
+        else:
+            objects = _objects_in_memory(source, field)
+            if len(objects) == 1 and not isinstance(source, dict):
+                return next(iter(objects.values()))
+        return choose(objects, extra.object, field, extra.image_name or name_of(image), name_of(source))
+
+    def _side(self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str) -> Side:
+        content = _image_file(image, key)
+        found = None if points is None else self.keypoints(points, image, extra, key)
+        return side_from_file(content, found, extra, key)
+
+
+def build_request(*inputs: Any, **options: Any) -> JobRequest:
+    """From `certify`'s arguments."""
+    return RequestBuilder().build(*inputs, **options)
+
+
+def checked_options(options: Mapping[str, Any]) -> CallOptions:
     try:
-        chosen = UploadOptions(**options)
+        return CallOptions.model_validate(options)
     except ValidationError as error:
         raise first_input_error(error, "options") from None
-    sides = {
-        key: side_from_file(_image_file(image, key), _keypoints(keypoints, extra.object, key), extra, key)
-        for key, image, keypoints, extra in (
-            ("a", image_a, points_a, chosen.a),
-            ("b", image_b, keypoints_b, chosen.b),
-        )
-    }
-    return JobRequest(**dict(chosen) | sides)
 
 
-def side_from_file(image: bytes, found: Keypoints | None, extra: UploadSide, key: str) -> Side:
+def name_of(source: object) -> str | None:
+    path = getattr(source, "filename", None) if isinstance(source, Image.Image) else source
+    return str(Path(path).absolute()) if isinstance(path, str | PathLike) and path else None
+
+
+def side_from_file(image: bytes, found: Keypoints | None, extra: SideOptions, key: str) -> Side:
     """The caller's own box and labels go before the file's."""
     if found is None:
         if extra.object is not None:
             raise InputError(f"{key}.object", "it chooses from a keypoint file, and there is none")
         return Side(image=image, labels=extra.labels, box=extra.box)
-    if found.image_size and found.image_size != (size := displayed_size(image, f"{key}.image")):
-        cause = "the file was labelled on a {} x {} image, and this one is {} x {} as displayed"
-        raise InputError(f"{key}.keypoints", cause.format(*found.image_size, *size))
+    if image:
+        check_labelled_size(found.image_size, image, key)
     try:
         return Side(
             image=image,
@@ -70,6 +106,12 @@ def side_from_file(image: bytes, found: Keypoints | None, extra: UploadSide, key
         raise InputError(f"{key}.{inner.field}", inner.cause) from None
 
 
+def check_labelled_size(labelled: tuple[int, int] | None, image: bytes, key: str) -> None:
+    if labelled and labelled != (size := displayed_size(image, f"{key}.image")):
+        cause = "the file was labelled on a {} x {} image, and this one is {} x {} as displayed"
+        raise InputError(f"{key}.keypoints", cause.format(*labelled, *size))
+
+
 def _image_file(image: ImageSource, key: str) -> bytes:
     if isinstance(image, np.ndarray):
         image = _array_to_image(image, f"{key}.image")
@@ -77,7 +119,7 @@ def _image_file(image: ImageSource, key: str) -> bytes:
         buffer = io.BytesIO()
         as_displayed(image).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
-    return image if isinstance(image, bytes) else Path(image).read_bytes()
+    return _content(image, f"{key}.image")
 
 
 def _array_to_image(array: np.ndarray, field: str) -> Image.Image:
@@ -93,18 +135,34 @@ def _array_to_image(array: np.ndarray, field: str) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _keypoints(source: KeypointSource | None, choice: int | None, key: str) -> Keypoints | None:
-    field = f"{key}.keypoints"
-    if source is None:
-        return None
-    if isinstance(source, str | PathLike | bytes):
-        return read_keypoints(
-            source if isinstance(source, bytes) else Path(source).read_bytes(), choice, field
-        )
+def _content(source: Any, field: str) -> bytes:
+    if isinstance(source, bytes):
+        return source
     try:
+        return Path(source).read_bytes()
+    except (TypeError, ValueError):
+        raise InputError(
+            field, f"this {type(source).__name__} is not a path, a file's bytes or an array"
+        ) from None
+
+
+def _objects_in_memory(source: Any, field: str) -> dict[int, Keypoints]:
+    try:
+        if isinstance(source, dict):
+            return read_objects(json.dumps(source, default=lambda array: array.tolist()).encode(), field)
         if not isinstance(source, list | tuple):
-            return from_array(np.asarray(source))
+            return {0: from_array(np.asarray(source))}
         # OpenCV's KeyPoint keeps its position in `pt`.
-        return objects_in([np.asarray(getattr(item, "pt", item)).tolist() for item in source])[0]
-    except (ValueError, TypeError, KeyError) as error:
+        return objects_in([np.asarray(getattr(item, "pt", item)).tolist() for item in source])
+    except InputError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        IndexError,
+        OverflowError,
+        RuntimeError,
+    ) as error:
         raise InputError(field, str(error)) from error

@@ -3,7 +3,7 @@ import redis
 import torch
 
 from benchmarks.cluster import Cluster
-from certmatch_app.cli import main
+from certmatch.cli import main
 from certmatch_app.doctor.device import check_device
 from certmatch_app.doctor.models import check_models
 from certmatch_app.doctor.store import check_store

@@ -14,7 +14,7 @@ import yaml
 from benchmarks.cluster import Cluster, wait_until
 from benchmarks.soak.costly_files import REFUSED, black_png
 from benchmarks.soak.service import FILES, api_processes
-from certmatch_app.cli import main
+from certmatch.cli import main
 from tests.helpers import body
 
 ALICE, BOB = ({"Authorization": f"Bearer {key}"} for key in ("alice-key", "bob-key"))

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES
-from certmatch_app.cli import main
+from certmatch.cli import main
 from certmatch_app.cli.fine_tune import verdict
 from certmatch_models.catalogue.backbones import RESNET18
 from certmatch_models.catalogue.checkpoint import Sight, read_description, read_weights, save_checkpoint

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from benchmarks.cluster import EXAMPLE_FILES
 from certmatch import InputError, Local
-from certmatch_app.cli import main
+from certmatch.cli import main
 from certmatch_models.catalogue.backbones import DINOV2_SMALL, WEIGHTS, backbone_folder, checked_hash
 from certmatch_models.catalogue.entries import Model, catalogue
 from certmatch_models.matchers.architectures import save_network

@@ -3,6 +3,7 @@
 import json
 import lzma
 import runpy
+from functools import cache
 
 from benchmarks.cluster import EXAMPLE_FILES
 from benchmarks.release import RECORDED
@@ -28,10 +29,11 @@ def lend_noise(release, monkeypatch):
 def as_released(result):
     """Less the fields that came later."""
     later = dict.fromkeys(
-        ("related", "min_confidence", "precision_guarantee", "transferred", "detected"), True
+        ("related", "min_confidence", "precision_guarantee", "transferred", "detected", "job_id", "metadata"),
+        True,
     )
     later["provenance"] = {"carrier_sha256", "precision", "generator"}
-    later["certificate"] = {"failed_samples"}
+    later["certificate"] = {"failed_samples", "target_met"}
     result = Result(**result).model_dump(
         mode="json", exclude=later | {"matches": {"__all__": {"confidence", "trusted", "exact_radius"}}}
     )
@@ -46,6 +48,11 @@ def as_read_today(result):
 def recorded(name):
     content = (RECORDED / name).read_bytes()
     return lzma.decompress(content) if name.endswith(".xz") else content
+
+
+@cache
+def recorded_results():
+    return json.loads(recorded("results.json"))
 
 
 def recorded_requests():

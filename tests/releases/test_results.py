@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from benchmarks.cluster import EXAMPLE
-from certmatch_app.cli import batch, main
+from certmatch.cli import batch, main
 from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
 from certmatch_worker.engine.in_process import InProcess
 from tests.releases.record import results_of

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from benchmarks.cluster import Cluster, free_port, wait_until
-from certmatch_app.cli import main
+from certmatch.cli import main
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings

@@ -2,13 +2,14 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from certmatch.request import JobRequest
 from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
+from certmatch_worker.webhook_rules import plain_url, signing_key
 
 MEGABYTE = 2**20
 ANONYMOUS = "anonymous"
@@ -19,13 +20,17 @@ def owner_of(key: bytes) -> str:
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="CERTMATCH_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="CERTMATCH_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     redis_url: str | None = None
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".local/share/certmatch")
     cache_dir: Path = Field(default_factory=lambda: Path.home() / ".cache/certmatch")
     api_keys: Annotated[list[str], NoDecode] = Field([], repr=False)
     allowed_hosts: Annotated[list[str], NoDecode] = []
+    webhook_urls: Annotated[list[str], NoDecode] = []
+    webhook_secret: str | None = Field(None, repr=False)
 
     models: dict[str, Path] = {}
     matchers: dict[str, str] = {}
@@ -56,6 +61,7 @@ class Settings(BaseSettings):
     max_connections: PositiveInt = 4096
 
     retention_seconds: PositiveFloat = 7 * 24 * 3600
+    image_retention_seconds: PositiveFloat = 24 * 3600
     deadline_seconds: PositiveFloat = 6 * 3600
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
@@ -81,7 +87,15 @@ class Settings(BaseSettings):
         may_be_a_scene = request.allow_unmatched and request.noise.on == "keypoints"
         return AUTO if may_be_a_scene or request.lacks_keypoints else OBJECT_MODEL
 
-    @field_validator("api_keys", "allowed_hosts", mode="before")
+    @field_validator("api_keys", "allowed_hosts", "webhook_urls", mode="before")
     @classmethod
     def _comma_separated(cls, keys: Any) -> Any:
         return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
+
+    @model_validator(mode="after")
+    def _webhooks_can_be_sent(self) -> Self:
+        for url in self.webhook_urls:
+            plain_url(url)
+        if self.webhook_urls:
+            signing_key(self.webhook_secret)
+        return self

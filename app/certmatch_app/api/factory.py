@@ -17,7 +17,7 @@ from pydantic.json_schema import models_json_schema
 
 from certmatch.request import JobRequest
 from certmatch.result import Problem
-from certmatch_app.api import jobs, page, service, submit
+from certmatch_app.api import images, jobs, page, service, submit
 from certmatch_app.api.connections import connection_limits, watched_connections
 from certmatch_app.api.context import Service
 from certmatch_app.api.gate import PROTECTED, Gate
@@ -28,14 +28,14 @@ from certmatch_app.api.traffic import Traffic
 from certmatch_app.sandbox.places import FOR_ONE_KEY
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.queue.webhooks import Webhooks
 from certmatch_worker.settings import Settings
 
 REQUEST_SHARE = 0.75  # of the connections; the rest are for probes, and for telling callers that we are busy
 FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
-OPTIONS = "JSON: the other fields; `a` and `b` take box, labels, object."
+OPTIONS = "JSON: the other fields; `a` and `b` take box, labels, object, image_name, image_id, keypoints."
 UPLOAD_SCHEMA = {
     "type": "object",
-    "required": ["image_a", "image_b"],
     "properties": dict.fromkeys(("image_a", "image_b", "keypoints_a", "keypoints_b"), FILE)
     | {"options": {"type": "string", "default": "{}", "description": OPTIONS}},
 }
@@ -52,8 +52,10 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
         for _ in range(1 if len(settings.owners) == 1 else FOR_ONE_KEY + 1):
             service.sandbox.warm_up()
         watching = asyncio.create_task(service.endings.watch(store.store))
+        sending = asyncio.create_task(Webhooks(store.store, settings).send_for_ever())
         yield
         watching.cancel()
+        sending.cancel()
         service.sandbox.close()
         service.fleet.close()
 
@@ -64,7 +66,7 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
         Gate, settings=settings, origins=Origins(settings.allowed_hosts, loopback), traffic=app.state.traffic
     )
     install_problem_handlers(app)
-    for router in (submit.router, jobs.router, service.router, page.router):
+    for router in (submit.router, jobs.router, images.router, service.router, page.router):
         app.include_router(router)
     app.mount("/web", StaticFiles(directory=WEB, follow_symlink=True))
 

@@ -9,7 +9,14 @@ from certmatch.errors import InputError
 from certmatch.result import Job, ModelList
 from certmatch_app.api.context import Caller, TheCaller, Wait
 from certmatch_app.api.problems import documented
-from certmatch_app.sandbox.tasks import Parse, Submission, from_json, from_upload, read_submission
+from certmatch_app.sandbox.tasks import (
+    Parse,
+    Submission,
+    check_submission,
+    from_json,
+    from_upload,
+    read_submission,
+)
 from certmatch_worker.queue.forecast import require_time
 from certmatch_worker.queue.jobs import lane_of
 from certmatch_worker.queue.records import JobRecord
@@ -47,6 +54,9 @@ async def _accept(parse: Parse, caller: Caller, key: str | None) -> JobRecord:
         found = await caller.in_sandbox(
             read_submission, parse, body, caller.service.settings, models, bool(key)
         )
+        if models and found.image_ids:
+            stored = await caller.in_thread(_stored_images, found, caller)
+            found = await caller.in_sandbox(check_submission, found, stored, caller.service.settings, models)
         record = record or await caller.in_thread(_queue, found, caller, key)
     if record.fingerprint != found.fingerprint:
         raise InputError("Idempotency-Key", "this key was already used for a different request")
@@ -67,6 +77,13 @@ def _before_reading(caller: Caller, key: str | None) -> tuple[JobRecord | None, 
         return earlier, None
     jobs.quota.require(caller.owner, jobs.store.usage())
     return None, caller.service.fleet.models()
+
+
+def _stored_images(found: Submission, caller: Caller) -> dict[str, bytes]:
+    uploads = caller.service.jobs.uploads
+    return {
+        key: uploads.content(caller.owner, one, f"{key}.image_id") for key, one in found.image_ids.items()
+    }
 
 
 def _queue(found: Submission, caller: Caller, key: str | None) -> JobRecord:

@@ -5,7 +5,8 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from certmatch_app.cli import ABSTAINED, calibrations
+from certmatch.cli import ABSTAINED
+from certmatch_app.cli import calibrations
 from certmatch_app.cli.calibrations import Subject
 from certmatch_app.cli.guarantee import prove_precision
 from certmatch_app.cli.research import caching_shelf, check_out, load_model

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from certmatch_app.cli import ERROR
+from certmatch.cli import ERROR
 from certmatch_app.doctor.device import check_device, check_versions
 from certmatch_app.doctor.models import check_models
 from certmatch_app.doctor.store import check_store

@@ -1,41 +1,15 @@
-"""Every command and flag."""
+"""The commands and flags that need the service's package."""
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
-from typing import Any
 
-EXIT_CODES = (
-    "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
-    "1 error, 2 bad usage."
-)
+from certmatch.cli.parser import AddCommand, positive
+
 DATA_HELP = "a COCO keypoints file, or willow:DIR, spair:DIR or voc:DIR; may be repeated"
 MODEL_HELP = "a model's name, or a checkpoint's path"
 
 
-class IntermixedParser(ArgumentParser):
-    """Flags may stand between the files, though some of those are optional."""
-
-    _is_parsing = False
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self._is_parsing:
-            return super().parse_known_args(args, namespace)
-        self._is_parsing = True
-        try:
-            return self.parse_known_intermixed_args(args, namespace)
-        finally:
-            self._is_parsing = False
-
-
-def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(
-        "certmatch", description="Match keypoints between two images, and certify the match."
-    )
-    commands = parser.add_subparsers(dest="command", required=True, parser_class=IntermixedParser)
-
-    def command(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
-
+def add_commands(command: AddCommand) -> None:
     serve = command("serve", "Run the API; without CERTMATCH_REDIS_URL it runs the jobs too.")
     serve.add_argument("--host", default="127.0.0.1")
     serve.add_argument("--port", type=int, default=8000)
@@ -62,30 +36,6 @@ def build_parser() -> ArgumentParser:
         "--out", type=Path, metavar="DIR", help="default: CERTMATCH_WEIGHTS_DIR, or else the hub's cache"
     )
 
-    certify = command(
-        "certify", "Certify one pair, with keypoints on both images, on the first, or on neither.", EXIT_CODES
-    )
-    certify.add_argument("image_a", type=Path)
-    certify.add_argument("keypoints_a", type=Path, help="or image_b, to have points found in both images")
-    certify.add_argument("image_b", type=Path, nargs="?")
-    certify.add_argument("keypoints_b", type=Path, nargs="?", help="leave it out to carry a's points over")
-    for side in "ab":
-        certify.add_argument(f"--box-{side}", type=float, nargs=4, metavar=("X0", "Y0", "X1", "Y1"))
-        certify.add_argument(
-            f"--object-{side}", type=int, metavar="N", help="which object of a file with several"
-        )
-    certify.add_argument("--json", action="store_true", help="print the whole result as JSON")
-    certify.add_argument("--plot", type=Path, metavar="PNG", help="write the overlay")
-    _job_flags(certify)
-
-    batch = command("batch", "Certify many pairs into a JSON Lines file; run it again to resume.", EXIT_CODES)
-    batch.add_argument(
-        "pairs", type=Path, help="CSV: image_a, keypoints_a, image_b, keypoints_b, relative to it"
-    )
-    batch.add_argument("--out", type=Path, required=True)
-    batch.add_argument("--concurrency", type=_positive, default=4, help="jobs in flight, with --url")
-    _job_flags(batch)
-
     _train_flags(command("train", "Train a model, or fine-tune one on a few labelled images."))
     _calibrate_flags(
         command(
@@ -103,20 +53,19 @@ def build_parser() -> ArgumentParser:
         scoring.add_argument("model", help=MODEL_HELP)
         _data_flags(scoring)
         scoring.add_argument("--split", choices=["test", "val", "train"], default="test")
-        scoring.add_argument("--pairs", type=_positive, default=100, help="how many to certify")
+        scoring.add_argument("--pairs", type=positive, default=100, help="how many to certify")
         scoring.add_argument(
             "--sigma", type=float, help="in pixels of the 256 x 256 frame (default: the model's)"
         )
         scoring.add_argument("--correlation", type=float)
-        scoring.add_argument("--samples", type=_positive, default=1000)
+        scoring.add_argument("--samples", type=positive, default=1000)
         scoring.add_argument("--similarity", type=float, default=0.9)
         scoring.add_argument("--alpha", type=float, default=0.001)
         scoring.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
     evaluate.add_argument(
-        "--per-class", type=_positive, default=500, help="most pairs of a class, for accuracy"
+        "--per-class", type=positive, default=500, help="most pairs of a class, for accuracy"
     )
     evaluate.add_argument("--plot", type=Path, metavar="PNG", help="write the certified-accuracy plot")
-    return parser
 
 
 def _train_flags(train: ArgumentParser) -> None:
@@ -131,17 +80,15 @@ def _train_flags(train: ArgumentParser) -> None:
     )
     train.add_argument("--architecture", help="otgm (the default), gmn, pca-gm, cie-h, ngmv2, common or asar")
     train.add_argument("--backbone", help="dinov2-small (the default), dinov2-base, vgg16 or resnet18")
-    train.add_argument("--steps", type=_positive, help="default: 2000; 150 with --from")
-    train.add_argument(
-        "--images", type=_positive, default=700, help="per data set, augmented copies included"
-    )
+    train.add_argument("--steps", type=positive, help="default: 2000; 150 with --from")
+    train.add_argument("--images", type=positive, default=700, help="per data set, augmented copies included")
     train.add_argument(
         "--warps", type=int, help="strongly warped copies per data set (default: 120; 0 with --from)"
     )
     train.add_argument("--without", action="append", default=[], metavar="CLASS", help="leave this class out")
     train.add_argument(
         "--training-crop",
-        type=_positive,
+        type=positive,
         metavar="PIXELS",
         help="a smaller crop than the model's, to train faster",
     )
@@ -165,11 +112,11 @@ def _calibrate_flags(calibrate: ArgumentParser) -> None:
         "--out", type=Path, help="store it in this checkpoint, or in a new copy of the model"
     )
     calibrate.add_argument(
-        "--pairs", type=_positive, default=100, help="for the noise; confidence takes ten times as many"
+        "--pairs", type=positive, default=100, help="for the noise; confidence takes ten times as many"
     )
-    calibrate.add_argument("--samples", type=_positive, default=100)
+    calibrate.add_argument("--samples", type=positive, default=100)
     calibrate.add_argument(
-        "--dense", type=_positive, nargs="*", default=[30, 100], help="point counts, on warps"
+        "--dense", type=positive, nargs="*", default=[30, 100], help="point counts, on warps"
     )
     calibrate.add_argument(
         "--objective",
@@ -193,30 +140,9 @@ def _calibrate_flags(calibrate: ArgumentParser) -> None:
     )
 
 
-def _job_flags(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--url", help="a running service (default: in this process); key in CERTMATCH_API_KEY"
-    )
-    parser.add_argument("--model")
-    parser.add_argument("--noise", choices=["keypoints", "pixels"], default="keypoints")
-    parser.add_argument("--sigma", type=float, help="in pixels (default: the model's, scaled to the box)")
-    for name in ("correlation", "similarity", "alpha", "target-radius"):
-        parser.add_argument(f"--{name}", type=float)
-    for name in ("samples", "selection-samples", "seed"):
-        parser.add_argument(f"--{name}", type=int)
-    parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")
-    parser.add_argument("--min-confidence", type=float, help="of a trusted match (default: the model's)")
-
-
 def _data_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--data", action="append", required=True, help=DATA_HELP)
     parser.add_argument("--seed", type=int, default=0)
-
-
-def _positive(text: str) -> int:
-    if int(text) < 1:
-        raise ArgumentTypeError("must be at least 1")
-    return int(text)
 
 
 def _share(text: str) -> float:

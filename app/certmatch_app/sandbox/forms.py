@@ -31,7 +31,8 @@ class Form:
         except Exception as error:
             raise Malformed("body", f"not a form that can be read: {str(error)[:200]}") from error
         self._parts: dict[str, bytes | str] = {}
-        for name, part in parts:
+        self.file_names = {name: file_name for name, _, file_name in parts}
+        for name, part, _ in parts:
             if name not in known:
                 raise InputError(name[:100], f"unknown form field{advice}")
             if name in self._parts:
@@ -56,7 +57,7 @@ class Form:
         return part
 
 
-async def _parts(body: Body) -> list[tuple[str, bytes | str]]:
+async def _parts(body: Body) -> list[tuple[str, bytes | str, str | None]]:
     async def receive() -> Message:
         return {"type": "http.request", "body": body.content}
 
@@ -64,4 +65,7 @@ async def _parts(body: Body) -> list[tuple[str, bytes | str]]:
     MultiPartParser.spool_max_size = MultiPartParser.max_file_size = sys.maxsize  # type: ignore[attr-defined]
     scope = {"type": "http", "headers": [(b"content-type", body.content_type.encode("latin-1"))]}
     async with Request(scope, receive).form() as form:
-        return [(name, one if isinstance(one, str) else await one.read()) for name, one in form.multi_items()]
+        return [
+            (name, one, None) if isinstance(one, str) else (name, await one.read(), one.filename)
+            for name, one in form.multi_items()
+        ]

@@ -3,69 +3,109 @@
 import hashlib
 import io
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from PIL import Image
 
 from certmatch.errors import InputError
-from certmatch.keypoints import read_keypoints
+from certmatch.images import PICTURE_NAME, PREVIEW_SIZE, decode_small
+from certmatch.keypoints import read_keypoints, read_objects
+from certmatch.keypoints.choosing import choose
 from certmatch.keypoints.objects import Keypoints
 from certmatch.request import JobRequest, UploadOptions, UploadSide
 from certmatch.result import ModelList, Result
-from certmatch.sides import side_from_file
+from certmatch.sides import check_labelled_size, side_from_file
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
-from certmatch_worker.engine.admission import check_labels, check_request
+from certmatch_worker.engine.admission import check_image_bytes, check_labels, check_request
 from certmatch_worker.settings import Settings
 
 UPLOAD_FIELDS = ("image_a", "image_b", "keypoints_a", "keypoints_b", "options")
 OWN_PREVIEW_BYTES = 100_000  # a file that is smaller, and no larger in pixels than a preview, needs none
-Parse = Callable[[Body, Settings], JobRequest]
 
 
 @dataclass(frozen=True)
 class Submission:
     request: JobRequest
-    fingerprint: str | None
-    model: str = ""
+    labelled_sizes: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # by its files' own word
+    fingerprint: str | None = None
+    model: str = ""  # once it is checked
     previews: dict[str, bytes] = field(default_factory=dict)  # JPEG, by side
+
+    @property
+    def image_ids(self) -> dict[str, str]:
+        return {key: side.image_id for key, side in self.request.sides.items() if side.image_id}
+
+
+Parse = Callable[[Body, Settings], Submission]
 
 
 def read_submission(
     parse: Parse, body: Body, settings: Settings, models: ModelList | None, has_key: bool
 ) -> Submission:
-    """Without `models` it is a repeat, which is only compared with the first."""
-    request = parse(body, settings)
-    fingerprint = (
-        hashlib.sha256(request.model_dump_json(exclude_defaults=True).encode()).hexdigest()
-        if has_key
-        else None
-    )
-    if models is None:
-        return Submission(request, fingerprint)
+    """Without `models` it is a repeat, which is only compared with the first. One that names stored images
+    is left unchecked too, since the sandbox cannot reach the store."""
+    found = parse(body, settings)
+    for key in found.image_ids:
+        if found.request.sides[key].image:
+            raise InputError(f"{key}.image_id", "give an image or its id, not both")
+    if has_key:
+        text = found.request.model_dump_json(exclude_defaults=True)
+        found = replace(found, fingerprint=hashlib.sha256(text.encode()).hexdigest())
+    return found if models is None or found.image_ids else check_submission(found, {}, settings, models)
+
+
+def check_submission(
+    found: Submission, stored: dict[str, bytes], settings: Settings, models: ModelList
+) -> Submission:
+    request = found.request.with_images(stored)
+    for key, image in stored.items():
+        check_labelled_size(found.labelled_sizes.get(key), image, key)
     model, pictures = check_request(request, models, settings)
     previews = {
         key: _jpeg(small)
         for key, (small, size) in pictures.items()
-        if small.size != size or len(getattr(request, key).image) > OWN_PREVIEW_BYTES
+        if small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES
     }
-    return Submission(request, fingerprint, model, previews)
+    return replace(found, request=request, model=model, previews=previews)
 
 
-def from_json(body: Body, settings: Settings) -> JobRequest:
-    return parse_json(JobRequest, body.content, "body", settings)
+def from_json(body: Body, settings: Settings) -> Submission:
+    return Submission(parse_json(JobRequest, body.content, "body", settings))
 
 
-def from_upload(body: Body, settings: Settings) -> JobRequest:
-    form, sides = Form(body, UPLOAD_FIELDS, "; settings go in `options`, as JSON"), {}
+def from_upload(body: Body, settings: Settings) -> Submission:
+    form, sides, sizes = Form(body, UPLOAD_FIELDS, "; settings go in `options`, as JSON"), {}, {}
     chosen = parse_json(UploadOptions, form.text("options") or b"{}", "options", settings)
     for key, extra in (("a", chosen.a), ("b", chosen.b)):
-        image, name, found = form.file(f"image_{key}", settings.max_image_bytes), f"keypoints_{key}", None
-        if form.has(name):
-            found = read_keypoints(form.file(name, settings.max_keypoint_file_bytes), extra.object, name)
-        sides[key] = side_from_file(image, found, extra, key)
-    return JobRequest(**dict(chosen) | sides)
+        is_sent = form.has(f"image_{key}") or not extra.image_id
+        image = form.file(f"image_{key}", settings.max_image_bytes) if is_sent else b""
+        found = _uploaded_points(form, extra, key, settings)
+        sides[key] = side_from_file(image, found, extra, key).model_copy(update={"image_id": extra.image_id})
+        sizes[key] = found.image_size if found else None
+    return Submission(JobRequest(**dict(chosen) | sides), sizes)
+
+
+def _uploaded_points(form: Form, extra: UploadSide, key: str, settings: Settings) -> Keypoints | None:
+    if not form.has(name := f"keypoints_{key}"):
+        return None if extra.keypoints is None else Keypoints(extra.keypoints)
+    if extra.keypoints is not None:
+        raise InputError(name, "give the points as a file or in `options`, not both")
+    objects = read_objects(form.file(name, settings.max_keypoint_file_bytes), name)
+    sent_as = form.file_names.get(f"image_{key}") or ""  # which may be only "blob" or "upload"
+    image_name = extra.image_name or (sent_as[-1024:] if PICTURE_NAME.search(sent_as) else None)
+    return choose(objects, extra.object, name, image_name, form.file_names[name])
+
+
+def read_image(body: Body, settings: Settings) -> tuple[int, int]:
+    """Its size as displayed. It is refused now for whatever a job would refuse it for."""
+    if body.content_type.startswith("multipart/"):
+        raise InputError(
+            "body", "send the file itself as the body, not a form; with curl, --data-binary @file"
+        )
+    check_image_bytes(body.content, "body", settings)
+    return decode_small(body.content, PREVIEW_SIZE, "body", settings.max_image_pixels)[1]
 
 
 def read_points(body: Body, settings: Settings) -> dict[str, Any]:
@@ -79,7 +119,7 @@ def read_points(body: Body, settings: Settings) -> dict[str, Any]:
         raise InputError("points", f"{len(found.points)} points is over the limit of {settings.max_points}")
     side = side_from_file(b"", Keypoints(found.points, found.labels, found.box), UploadSide(), "points")
     check_labels(side, "points", settings)
-    return side.model_dump(exclude={"image"})
+    return side.model_dump(exclude={"image", "image_id"})
 
 
 def draw(request: JobRequest, result: Result) -> bytes:

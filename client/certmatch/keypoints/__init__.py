@@ -5,33 +5,28 @@ import re
 
 from certmatch.errors import InputError
 from certmatch.keypoints.arrays import read_mat, read_npy
+from certmatch.keypoints.choosing import choose
 from certmatch.keypoints.documents import objects_in
 from certmatch.keypoints.objects import Keypoints
 from certmatch.keypoints.tables import read_table
 
-LISTED_OBJECTS = 20
 MOST_CONTAINERS = 1_000_000  # in JSON, where two bytes become a hundred
 
 
 def read_keypoints(content: bytes, choice: int | None = None, field: str = "keypoints") -> Keypoints:
     """`choice` picks one object of a file that holds several, by the number that the error lists."""
+    return choose(read_objects(content, field), choice, field)
+
+
+def read_objects(content: bytes, field: str = "keypoints") -> dict[int, Keypoints]:
     try:
-        objects = _objects(content)
+        return _objects(content)
     except UnicodeDecodeError as error:
         raise InputError(field, "not UTF-8 text, .npy or .mat; save it as UTF-8") from error
     except KeyError as error:
         raise InputError(field, f"the entry {error} is missing") from error
     except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
         raise InputError(field, str(error)[:400]) from error
-    if not objects:
-        raise InputError(field, "the file holds no keypoints")
-    if choice is None and len(objects) == 1:
-        return next(iter(objects.values()))
-    if choice not in objects:
-        listed = "; ".join(f"{key}: {one.description}" for key, one in list(objects.items())[:LISTED_OBJECTS])
-        cause = f"the file holds {len(objects)} objects" if choice is None else f"there is no object {choice}"
-        raise InputError(field, f"{cause}; choose one with `object`: {listed}")
-    return objects[choice]
 
 
 def _objects(content: bytes) -> dict[int, Keypoints]:

@@ -80,7 +80,13 @@ def _coco(document: dict[str, Any]) -> dict[int, Keypoints]:
         names = category.get("name", "object"), image.get("file_name")
         name = " in ".join(_shortened(one) for one in names if one)
         objects[key] = Keypoints(
-            points, category.get("keypoints") or None, box, size, _described(name, points)
+            points,
+            category.get("keypoints") or None,
+            box,
+            size,
+            _described(name, points),
+            _text(names[1]),
+            category,
         )
     return objects
 
@@ -112,13 +118,24 @@ def _labelme(document: dict[str, Any]) -> dict[int, Keypoints]:
         name = "no rectangle" if rectangle is None else _shortened(rectangles[rectangle]["label"])
         description = _described(name if group is None else f"group {_shortened(group)}, {name}", points)
         box = None if rectangle is None else boxes[rectangle]
-        objects[key] = Keypoints(points, [shape["label"] for shape in shapes], box, size, description)
+        objects[key] = Keypoints(
+            points,
+            [shape["label"] for shape in shapes],
+            box,
+            size,
+            description,
+            _text(document.get("imagePath")),
+        )
     return objects
 
 
 def _bounds(rectangle: dict[str, Any]) -> Box:
     xs, ys = zip(*rectangle["points"], strict=True)
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def _text(name: Any) -> str | None:
+    return name if isinstance(name, str) and name else None
 
 
 def _shortened(name: Any) -> str:

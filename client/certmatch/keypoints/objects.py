@@ -20,6 +20,8 @@ class Keypoints:
     box: Box | None = None
     image_size: tuple[int, int] | None = None  # what the file says it was labelled on
     description: str = ""
+    image_name: str | None = None  # likewise
+    category: dict[str, Any] | None = None  # COCO's
 
     def __post_init__(self) -> None:
         if isinstance(self.labels, list | dict):

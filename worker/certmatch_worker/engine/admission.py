@@ -9,6 +9,7 @@ from certmatch.request import JobRequest, Side
 from certmatch.result import ModelInfo, ModelList
 from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
 from certmatch_worker.settings import Settings
+from certmatch_worker.webhook_rules import check_allowed
 
 Pictures = dict[str, tuple[Image.Image, tuple[int, int]]]
 """By side: the image, shrunk to a preview, and its full size."""
@@ -39,10 +40,15 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
         if samples > most:
             raise InputError(field, f"{samples} is over the limit of {most} for noise on {request.noise.on}")
 
-    sides = {"a": request.a, "b": request.b}
+    if request.webhook is not None:
+        try:
+            check_allowed(request.webhook, settings.webhook_urls)
+        except ValueError as error:
+            raise InputError("webhook", str(error)) from None
+
+    sides = request.sides
     for key, side in sides.items():
-        if len(side.image) > settings.max_image_bytes:
-            raise TooLarge(f"{key}.image", f"the file is over the limit of {settings.max_image_bytes} bytes")
+        check_image_bytes(side.image, f"{key}.image", settings)
         if (points := len(side.keypoints or [])) > model.limits.max_points:
             cause = f"{points} points is over {name}'s limit of {model.limits.max_points}"
             if points <= min(settings.max_points, MAX_SCENE_POINTS) and not on_pixels:
@@ -57,6 +63,13 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
     }
     check_sides(request, [size for _, size in pictures.values()])
     return name, pictures
+
+
+def check_image_bytes(image: bytes, field: str, settings: Settings) -> None:
+    if not image:
+        raise InputError(field, "the image is missing, or its file is empty")
+    if len(image) > settings.max_image_bytes:
+        raise TooLarge(field, f"the file is over the limit of {settings.max_image_bytes} bytes")
 
 
 def check_labels(side: Side, key: str, settings: Settings) -> None:

@@ -11,7 +11,7 @@ import structlog
 from pydantic_core import from_json
 
 from certmatch.request import JobRequest
-from certmatch.result import Job, Result, Status
+from certmatch.result import Delivery, Job, Result, Status
 from certmatch_models.catalogue.entries import DETECTED_POINTS
 from certmatch_worker.queue.compatibility import IMAGES_APART, NEEDS_MET, needs_of
 from certmatch_worker.queue.forecast import hopeless_pace
@@ -32,16 +32,16 @@ from certmatch_worker.queue.stored_request import (
     StoredRequest,
     for_the_overlay,
     preview_of,
-    with_images,
 )
 from certmatch_worker.queue.stores.base import Blobs, Change, Store, StoreFull, StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.queue.stores.sqlite import SqliteStore
+from certmatch_worker.queue.uploads import Uploads
 from certmatch_worker.seeds import seed_for
 from certmatch_worker.settings import Settings
 
 log = structlog.get_logger(__name__)
-REFUSAL_SECONDS = 10
+REFUSAL_SECONDS, WEBHOOK_GRACE_SECONDS = 10, 60
 DURATION_BUCKETS = (0.25, 0.5, 1, 2, 5, 15, 60, 300, 1800, float("inf"))
 
 
@@ -52,6 +52,7 @@ class Jobs:
             RedisStore(settings.redis_url) if settings.redis_url else SqliteStore(settings.data_dir)
         )
         self.quota = Quota(settings)
+        self.uploads = Uploads(self.store, self.quota)
         self._refused = (
             0,
             0.0,
@@ -77,14 +78,17 @@ class Jobs:
             else StoredRequest.whole(request)
         )
         progress = StoredProgress(done=0, total=request.selection + request.samples)
+        job = StoredJob(id=secrets.token_hex(16), status=Status.QUEUED, progress=progress, created_at=_now())
+        job.metadata, job.webhook = (
+            request.metadata,
+            Delivery(url=request.webhook) if request.webhook else None,
+        )
         record = JobRecord(
-            job=StoredJob(
-                id=secrets.token_hex(16), status=Status.QUEUED, progress=progress, created_at=_now()
-            ),
+            job=job,
             owner=owner,
             lane=lane_of(request),
             model=model or self.settings.model_for(request),
-            size=len(stored.payload) + _room_for_result(request),
+            size=len(stored.payload) + _room_for_result(request) + _size_of_notes(job),
             idempotency_key=idempotency_key,
             fingerprint=fingerprint,
             images=stored.names,
@@ -118,7 +122,7 @@ class Jobs:
             return request
         names = {key: record.images.get(key) or record.images.get(preview_of(key), "") for key in INPUTS}
         images = {key: image for key in INPUTS if (image := self.store.image(names[key])) is not None}
-        return with_images(request, images) if len(images) == len(INPUTS) else None
+        return request.with_images(images) if len(images) == len(INPUTS) else None
 
     def unmet_needs(self, job_id: str) -> set[str]:
         """The fields of a stored request that this release does not know."""
@@ -130,10 +134,11 @@ class Jobs:
         """None if the job was deleted meanwhile."""
         if record.job.status is not Status.SUCCEEDED:
             return record.job
-        result = self.store.blob(record.job.id, "result")
-        return (
-            record.job.model_copy(update={"result": read(Result, result, record.job.id)}) if result else None
-        )
+        if not (payload := self.store.blob(record.job.id, "result")):
+            return None
+        result = read(Result, payload, record.job.id)
+        result.job_id, result.metadata = record.job.id, record.job.metadata
+        return record.job.model_copy(update={"result": result})
 
     def cancel(self, job_id: str) -> None:
         self._update(job_id, lambda r: None if r.job.status.is_final else self.ended(r, Status.CANCELED))
@@ -176,7 +181,7 @@ class Jobs:
         size = len(payload) + len(self.store.blob(claimed.job.id, "request") or b"")
 
         def end(record: JobRecord) -> JobRecord:
-            record.size = size
+            record.size = size + _size_of_notes(record.job)
             record.job.progress.done = record.job.progress.total = done
             return self.ended(record, Status.SUCCEEDED)
 
@@ -214,7 +219,16 @@ class Jobs:
         )
 
     def remove_expired(self) -> None:
+        def keep_for_its_webhook(record: JobRecord) -> JobRecord | None:
+            record.expires_at = max(record.webhook_due, time.time()) + WEBHOOK_GRACE_SECONDS
+            return record if record.owes_webhook else None
+
+        self.uploads.remove_expired()
         for job_id in self.store.expired(time.time()):
+            with suppress(Unreadable, StoreFull):
+                is_owed = (record := self.store.get(job_id)) and record.owes_webhook
+                if is_owed and self.store.update(job_id, keep_for_its_webhook):
+                    continue
             self.store.delete(job_id)
 
     def _recovered(self, workers: list[WorkerRecord], record: JobRecord) -> JobRecord | None:
@@ -294,6 +308,11 @@ def _room_for_result(request: JobRequest) -> int:
         2 * DETECTED_POINTS if request.a.keypoints is None else sum(len(one.keypoints or []) for one in sides)
     )
     return 8192 + 450 * points + 6 * labels
+
+
+def _size_of_notes(job: Job) -> int:
+    notes = *job.metadata, *job.metadata.values(), job.webhook.url if job.webhook else ""
+    return len("".join(notes).encode())
 
 
 def _now() -> datetime:

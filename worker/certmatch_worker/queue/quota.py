@@ -20,6 +20,10 @@ class Quota:
             whose = "the queue" if len(owners) == 1 else "this key's share of the queue"
             jobs = usage.unfinished.total() if len(owners) == 1 else usage.unfinished[owner]
             raise Full(f"{whose} is full, with {jobs} jobs")
+        self.require_bytes(owner, usage, size)
+
+    def require_bytes(self, owner: str, usage: Usage, size: int) -> None:
+        settings, owners = self.settings, self.settings.owners
         if room_for(owner, usage.size, settings.max_stored_bytes, owners) < size:
             whose = "the job store" if len(owners) == 1 else "this key's share of the job store"
-            raise Full(f"{whose} is full; delete finished jobs, or wait for them to expire")
+            raise Full(f"{whose} is full; delete finished jobs or stored images, or wait for them to expire")

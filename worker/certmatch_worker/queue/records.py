@@ -21,6 +21,7 @@ Footing = dict[str, str | None]
 Stored = TypeVar("Stored", bound=BaseModel)
 KEEP_UNKNOWN_FIELDS = ConfigDict(extra="allow")
 NEEDS = " [needs "
+UPLOAD_PREFIX = "img_"
 
 
 class Unreadable(Exception):
@@ -90,6 +91,11 @@ class JobRecord(BaseModel):
     sharing: Sharing | None = None
     images: dict[str, str] = {}  # the names of the stored images that it holds, by role
     draws_every_sample: bool = False  # it has keypoints on both images, and no target at which it might stop
+    webhook_due: float = 0  # the next attempt, once the job has ended
+
+    @property
+    def owes_webhook(self) -> bool:
+        return self.job.webhook is not None and self.job.webhook.status == "pending"
 
     @property
     def sure_samples(self) -> int:
@@ -128,6 +134,21 @@ class JobRecord(BaseModel):
         """They go into `model`, which is all that a worker of release 0.1 looks at before it claims a job."""
         if fields:
             self.model = f"{self.model_name}{NEEDS}{' '.join(sorted(self.needs | fields))}]"
+
+
+class UploadRecord(BaseModel):
+    """An image from POST /v1/images. It holds the stored image as a job does."""
+
+    id: str
+    owner: str
+    image: str  # the stored image's name
+    displayed_size: tuple[int, int]
+    expires_at: float
+    size: int = 1024  # bytes counted against the quota, without the image
+
+    @property
+    def held_images(self) -> set[str]:
+        return {self.image}
 
 
 class Pace(BaseModel):

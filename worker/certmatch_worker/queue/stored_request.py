@@ -10,6 +10,7 @@ from certmatch.request import JobRequest
 from certmatch_worker.queue.compatibility import IMAGES_APART, NO_KEYPOINTS, needs_of
 
 INPUTS = ("a", "b")
+ON_THE_RECORD = {"webhook", "metadata"}  # no worker needs them, so any can run the job
 
 
 @dataclass(frozen=True)
@@ -22,21 +23,25 @@ class StoredRequest:
     @classmethod
     def whole(cls, request: JobRequest) -> "StoredRequest":
         """With its images inside, in base64, which is all that a worker of release 0.1 can read."""
-        document = request.model_dump(mode="json", exclude_defaults=True)
+        document = request.model_dump(mode="json", exclude_defaults=True, exclude=ON_THE_RECORD)
         return cls(
             to_json(document), needs_of(document) | ({NO_KEYPOINTS} if request.lacks_keypoints else set())
         )
 
     @classmethod
     def apart(cls, request: JobRequest, owner: str, previews: Mapping[str, bytes]) -> "StoredRequest":
-        """Keys share no images, so that none can learn what another has sent."""
         contents = {key: getattr(request, key).image for key in INPUTS}
         contents |= {preview_of(key): content for key, content in previews.items()}
-        names = {role: f"{owner}:{hashlib.sha256(content).hexdigest()}" for role, content in contents.items()}
-        rest = cls.whole(with_images(request, dict.fromkeys(INPUTS, b"")))
+        names = {role: name_for(owner, content) for role, content in contents.items()}
+        rest = cls.whole(request.with_images(dict.fromkeys(INPUTS, b"")))
         return cls(
             rest.payload, rest.needs | {IMAGES_APART}, names, {names[role]: contents[role] for role in names}
         )
+
+
+def name_for(owner: str, image: bytes) -> str:
+    """Keys share no images, so that none can learn what another has sent."""
+    return f"{owner}:{hashlib.sha256(image).hexdigest()}"
 
 
 def preview_of(key: str) -> str:
@@ -46,8 +51,3 @@ def preview_of(key: str) -> str:
 def for_the_overlay(names: Mapping[str, str]) -> dict[str, str]:
     """What a job that has succeeded keeps of its images: for each side the preview, if it has one."""
     return {role: name for role, name in names.items() if preview_of(role) not in names}
-
-
-def with_images(request: JobRequest, images: Mapping[str, bytes]) -> JobRequest:
-    sides = {key: getattr(request, key).model_copy(update={"image": images[key]}) for key in images}
-    return request.model_copy(update=sides)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from certmatch_worker.queue.records import JobRecord, WorkerRecord
+from certmatch_worker.queue.records import JobRecord, UploadRecord, WorkerRecord
 
 
 class StoreUnavailable(Exception):
@@ -25,7 +25,7 @@ class Usage:
 
 
 Admit = Callable[[Usage, int], None]
-"""Gets the bytes that one more job would add, and raises to refuse it."""
+"""Gets the bytes that one more job or upload would add, and raises to refuse it."""
 
 Change = Callable[[JobRecord], JobRecord | None]
 """Returns the changed record, or None to leave it. It may be called more than once."""
@@ -73,6 +73,17 @@ class Store(Protocol):
     def unfinished_ids(self) -> set[str]: ...
 
     def expired(self, now: float) -> list[str]: ...
+
+    def due_webhooks(self, now: float) -> list[str]:
+        """The jobs that have ended and owe a webhook by now, the longest due first."""
+
+    def insert_upload(self, record: UploadRecord, image: bytes, admit: Admit) -> None: ...
+
+    def upload(self, image_id: str) -> UploadRecord | None: ...
+
+    def delete_upload(self, image_id: str) -> None: ...
+
+    def expired_uploads(self, now: float) -> list[str]: ...
 
     def usage(self) -> Usage: ...
 

@@ -9,7 +9,16 @@ from datetime import datetime
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from certmatch_worker.queue.compatibility import FIRST_RECORD, beyond, merged
-from certmatch_worker.queue.records import JobRecord, Unreadable, WorkerRecord, position, read, readable
+from certmatch_worker.queue.records import (
+    UPLOAD_PREFIX,
+    JobRecord,
+    Unreadable,
+    UploadRecord,
+    WorkerRecord,
+    position,
+    read,
+    readable,
+)
 from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreFull, StoreUnavailable, Usage
 from certmatch_worker.queue.stores.redis_commit import AT_MAXMEMORY, Commit, connect
 
@@ -19,6 +28,9 @@ UNFINISHED, EXPIRY, BYTES, WORKERS, COUNTERS = (
     f"certmatch:{name}" for name in ("unfinished", "expiry", "bytes", "workers", "counters")
 )
 INSERTS, LEDGER, SHARES = (f"certmatch:{name}" for name in ("inserts", "ledger", "shares"))
+UPLOADS, WEBHOOKS = (
+    f"certmatch:{name}" for name in ("uploads", "webhooks")
+)  # ids by expiry, and by due time
 SWEPT_AT_ONCE = 100
 
 
@@ -93,7 +105,8 @@ class RedisStore:
             commit.add(
                 "DEL", *(_key(kind, job_id) for kind in ("job", "additions", "request", "result", "tally"))
             )
-            commit.add("ZREM", UNFINISHED, job_id).add("ZREM", EXPIRY, job_id).charge(job_id, None)
+            commit.add("ZREM", UNFINISHED, job_id).add("ZREM", EXPIRY, job_id).add("ZREM", WEBHOOKS, job_id)
+            commit.charge(job_id, None)
             commit.add("DECRBY", BYTES, entry.size if entry else self.client.strlen(_key("request", job_id)))
             if entry:
                 commit.add("ZREM", _key("owner", entry.owner), position(entry.created_at, job_id))
@@ -139,6 +152,43 @@ class RedisStore:
     def expired(self, now: float) -> list[str]:
         return [job_id.decode() for job_id in self.client.zrangebyscore(EXPIRY, 0, now, 0, 500)]
 
+    def due_webhooks(self, now: float) -> list[str]:
+        due = [job_id.decode() for job_id in self.client.zrangebyscore(WEBHOOKS, 0, now)]
+        unfinished = self.unfinished_ids() if due else set()
+        return [job_id for job_id in due if job_id not in unfinished]
+
+    def insert_upload(self, record: UploadRecord, image: bytes, admit: Admit) -> None:
+        while True:
+            commit = Commit(self.client, is_new_job=True)
+            commit.read(INSERTS)
+            size = record.size + (0 if self.client.exists(_key("image", record.image)) else len(image))
+            admit(self.usage(), size)
+            self.require_space(size)
+            commit.add("SET", _key("upload", record.id), record.model_dump_json().encode()).add(
+                "INCR", INSERTS
+            )
+            commit.add("ZADD", UPLOADS, record.expires_at, record.id).add("INCRBY", BYTES, record.size)
+            commit.charge(record.id, record, {record.image: image})
+            if commit.run():
+                return
+
+    def upload(self, image_id: str) -> UploadRecord | None:
+        text = self.client.get(_key("upload", image_id))
+        return next(iter(readable(UploadRecord, [(image_id, text)] if text else [])), None)
+
+    def delete_upload(self, image_id: str) -> None:
+        while True:
+            commit = Commit(self.client)
+            commit.read(_key("upload", image_id))
+            entry = self.client.hget(LEDGER, image_id)
+            commit.add("DEL", _key("upload", image_id)).add("ZREM", UPLOADS, image_id)
+            commit.add("DECRBY", BYTES, json.loads(entry)["size"] if entry else 0).charge(image_id, None)
+            if commit.run():
+                return
+
+    def expired_uploads(self, now: float) -> list[str]:
+        return [image_id.decode() for image_id in self.client.zrangebyscore(UPLOADS, 0, now, 0, 500)]
+
     def usage(self) -> Usage:
         job_ids = [*self.unfinished_ids()]
         entries = self.client.hmget(LEDGER, job_ids) if job_ids else []
@@ -160,7 +210,7 @@ class RedisStore:
     def tidy(self) -> None:
         """A process of release 0.1 deletes a job without its entry in the ledger, and so its images."""
         self._swept_to, entries = self.client.hscan(LEDGER, self._swept_to, count=SWEPT_AT_ONCE)
-        job_ids = [job_id.decode() for job_id in entries]
+        job_ids = [one for one in map(bytes.decode, entries) if not one.startswith(UPLOAD_PREFIX)]
         if job_ids and self.client.exists(*(_key("job", one) for one in job_ids)) < len(job_ids):
             for job_id in job_ids:
                 if not self.client.exists(_key("job", job_id)):
@@ -200,6 +250,10 @@ def _write(commit: Commit, record: JobRecord, growth: int) -> None:
         commit.add("SET", _key("additions", job_id), json.dumps(additions).encode(), "EX", ADDITIONS_SECONDS)
     else:
         commit.add("DEL", _key("additions", job_id))  # nobody rewrites a job that has ended
+    if record.owes_webhook:
+        commit.add("ZADD", WEBHOOKS, record.webhook_due, job_id)
+    elif record.job.webhook:
+        commit.add("ZREM", WEBHOOKS, job_id)
     if growth:
         commit.add("INCRBY", BYTES, growth)
     if record.expires_at is None:

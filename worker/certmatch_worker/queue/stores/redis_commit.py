@@ -10,7 +10,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError
 from redis.retry import Retry
 
-from certmatch_worker.queue.records import JobRecord
+from certmatch_worker.queue.records import JobRecord, UploadRecord
 from certmatch_worker.queue.stores.base import StoreFull, StoreUnavailable
 
 TIMEOUT_SECONDS = 2
@@ -61,9 +61,9 @@ class Commit:
         return self
 
     def charge(
-        self, job_id: str, record: JobRecord | None, images: Mapping[str, bytes] | None = None
+        self, job_id: str, record: JobRecord | UploadRecord | None, images: Mapping[str, bytes] | None = None
     ) -> None:
-        """Enter the job in the ledger, or strike it out. An image goes when no entry holds it."""
+        """Enter the job or upload in the ledger, or strike it out. An image goes when no entry holds it."""
         self._plan |= {
             "job": job_id,
             "images": {name: self._place(one) for name, one in (images or {}).items()},

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from certmatch_worker.queue.records import JobRecord, WorkerRecord, read, readable
+from certmatch_worker.queue.records import JobRecord, UploadRecord, WorkerRecord, read, readable
 from certmatch_worker.queue.stores.base import Admit, Blobs, Change, Usage
 from certmatch_worker.queue.stores.sqlite_file import FREEING, NEW, SqliteFile
 
@@ -23,6 +23,10 @@ CREATE TABLE IF NOT EXISTS images (name TEXT PRIMARY KEY, owner TEXT, size INTEG
 CREATE INDEX IF NOT EXISTS images_by_share ON images (owner, size);
 CREATE TABLE IF NOT EXISTS holds (id TEXT, name TEXT, PRIMARY KEY (id, name));
 CREATE INDEX IF NOT EXISTS holds_by_image ON holds (name);
+CREATE TABLE IF NOT EXISTS uploads (
+    id TEXT PRIMARY KEY, owner TEXT, size INTEGER, expires_at REAL, record TEXT);
+CREATE INDEX IF NOT EXISTS uploads_by_expiry ON uploads (expires_at);
+CREATE TABLE IF NOT EXISTS webhooks (id TEXT PRIMARY KEY, due REAL);
 CREATE TABLE IF NOT EXISTS workers (id TEXT PRIMARY KEY, record TEXT);
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value REAL);
 """
@@ -44,16 +48,14 @@ class SqliteStore:
                 earlier := self.by_idempotency_key(record.owner, record.idempotency_key)
             ):
                 return earlier
-            admit(self.usage(), record.size + sum(len(images[name]) for name in self._lacking(images)))
+            admit(self.usage(), record.size + self._bytes_lacking(images))
             self._write(record)
             self._run("INSERT INTO blobs VALUES (?, 'request', ?)", record.job.id, request)
-            for name in self._lacking(images):
-                row = name, record.owner, len(images[name]), images[name]
-                self._run("INSERT INTO images VALUES (?, ?, ?, ?)", *row)
+            self._add_images(record.owner, images)
             self._hold(record.job.id, record.held_images)
             return record
 
-        self.require_space(record.size + sum(len(images[name]) for name in self._lacking(images)))
+        self.require_space(record.size + self._bytes_lacking(images))
         return self.file.write(insert, NEW)
 
     def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
@@ -75,6 +77,7 @@ class SqliteStore:
         def delete() -> None:
             self._run("DELETE FROM jobs WHERE id = ?", job_id)
             self._run("DELETE FROM blobs WHERE id = ?", job_id)
+            self._run("DELETE FROM webhooks WHERE id = ?", job_id)
             self._hold(job_id, set())
 
         self.file.write(delete, FREEING)
@@ -116,9 +119,41 @@ class SqliteStore:
     def expired(self, now: float) -> list[str]:
         return [job_id for (job_id,) in self._run("SELECT id FROM jobs WHERE expires_at <= ? LIMIT 500", now)]
 
+    def due_webhooks(self, now: float) -> list[str]:
+        query = "SELECT id FROM webhooks JOIN jobs USING (id) WHERE due <= ? AND expires_at ORDER BY due"
+        return [job_id for (job_id,) in self._run(query, now)]
+
+    def insert_upload(self, record: UploadRecord, image: bytes, admit: Admit) -> None:
+        images = {record.image: image}
+
+        def insert() -> None:
+            admit(self.usage(), record.size + self._bytes_lacking(images))
+            row = record.id, record.owner, record.size, record.expires_at, record.model_dump_json()
+            self._run("INSERT INTO uploads VALUES (?, ?, ?, ?, ?)", *row)
+            self._add_images(record.owner, images)
+            self._hold(record.id, record.held_images)
+
+        self.require_space(record.size + self._bytes_lacking(images))
+        self.file.write(insert, NEW)
+
+    def upload(self, image_id: str) -> UploadRecord | None:
+        rows = self._run(f"SELECT id, {TEXT} FROM uploads WHERE id = ?", image_id)
+        return next(iter(readable(UploadRecord, rows)), None)
+
+    def delete_upload(self, image_id: str) -> None:
+        def delete() -> None:
+            self._run("DELETE FROM uploads WHERE id = ?", image_id)
+            self._hold(image_id, set())
+
+        self.file.write(delete, FREEING)
+
+    def expired_uploads(self, now: float) -> list[str]:
+        return [one for (one,) in self._run("SELECT id FROM uploads WHERE expires_at <= ? LIMIT 500", now)]
+
     def usage(self) -> Usage:
         jobs = self._run("SELECT owner, count(*) - count(expires_at), sum(size) FROM jobs GROUP BY owner")
         images = Counter(dict(self._run("SELECT owner, sum(size) FROM images GROUP BY owner")))
+        images += Counter(dict(self._run("SELECT owner, sum(size) FROM uploads GROUP BY owner")))
         return Usage(
             +Counter({owner: unfinished for owner, unfinished, _ in jobs}),
             Counter({owner: size for owner, _, size in jobs}) + images,
@@ -159,6 +194,17 @@ class SqliteStore:
             record.expires_at,
         )
         self._run("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *columns, record.model_dump_json())
+        if record.owes_webhook:
+            self._run("REPLACE INTO webhooks VALUES (?, ?)", record.job.id, record.webhook_due)
+        elif record.job.webhook:
+            self._run("DELETE FROM webhooks WHERE id = ?", record.job.id)
+
+    def _add_images(self, owner: str, images: Mapping[str, bytes]) -> None:
+        for name in self._lacking(images):
+            self._run("INSERT INTO images VALUES (?, ?, ?, ?)", name, owner, len(images[name]), images[name])
+
+    def _bytes_lacking(self, images: Mapping[str, bytes]) -> int:
+        return sum(len(images[name]) for name in self._lacking(images))
 
     def _lacking(self, images: Iterable[str]) -> list[str]:
         return [name for name in images if not self._run("SELECT 1 FROM images WHERE name = ?", name)]

@@ -1,27 +1,28 @@
 from argparse import Namespace
+from importlib import import_module
 from math import ceil
 
 from certmatch.checks import listing
+from certmatch.cli.jobs import open_door, options_from, printable
+from certmatch.cli.verdicts import exit_code, was_carried
+from certmatch.client import Client
 from certmatch.result import Result
 from certmatch.sides import build_request
-from certmatch_app.cli.jobs import exit_code, job_runner, options_from, was_carried
 
 YES_NO = {True: "yes", False: "no"}
 MOST_LISTED = 512
 
 
 def run(arguments: Namespace) -> int:
-    sides = {key: {name: getattr(arguments, f"{name}_{key}") for name in ("box", "object")} for key in "ab"}
-    options = options_from(arguments) | sides
-    request = build_request(
-        arguments.image_a, arguments.keypoints_a, arguments.image_b, arguments.keypoints_b, **options
-    )
-    result = job_runner(arguments.url)(request)
-    print(result.model_dump_json(indent=2) if arguments.json else as_table(result))
-    if arguments.plot:
-        from certmatch_app.overlay import draw_overlay
-
-        arguments.plot.write_bytes(draw_overlay(request, result))
+    inputs = arguments.image_a, arguments.keypoints_a, arguments.image_b, arguments.keypoints_b
+    request = build_request(*inputs, **options_from(arguments))
+    with open_door(arguments.url) as door:
+        result = door.run(request)
+        print(result.model_dump_json(indent=2) if arguments.json else as_table(result))
+        if arguments.plot and isinstance(door, Client) and result.job_id:
+            arguments.plot.write_bytes(door.overlay(result.job_id))
+        elif arguments.plot:
+            arguments.plot.write_bytes(import_module("certmatch_app.overlay").draw_overlay(request, result))
     return exit_code(result)
 
 
@@ -87,7 +88,7 @@ def _trust(result: Result) -> list[str]:
     if promise := result.precision_guarantee:
         lines.append(
             f"Guaranteed: {promise.precision:g} of trusted matches are right on pairs like the "
-            f"{promise.pairs} of {_printable(promise.data)}, at delta {promise.delta:g}."
+            f"{promise.pairs} of {printable(promise.data)}, at delta {promise.delta:g}."
         )
     return lines
 
@@ -98,9 +99,4 @@ def _floored(bound: float | None) -> str:
 
 
 def _name(index: int, label: str | None) -> str:
-    return f"{index} {_printable(label)}" if label else str(index)
-
-
-def _printable(text: str) -> str:
-    """repr keeps control characters from acting on the terminal."""
-    return repr(text)[1:-1]
+    return f"{index} {printable(label)}" if label else str(index)

@@ -1,0 +1,42 @@
+"""A batch's results as one flat table, with a row for each match or carried point."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from certmatch.cli.batch_file import entries_of
+from certmatch.cli.outputs import replacing, write_table
+from certmatch.cli.pair_list import Row
+from certmatch.result import Match, Result, Transferred
+
+COLUMNS = (
+    *("a", "b", "label_a", "label_b", "x_a", "y_a", "x_b", "y_b", "confidence", "trusted"),
+    *("certified", "p_lower", "joint_radius", "per_point_radius", "exact_radius", "drift", "job_id"),
+)
+
+
+def write_matches(batch: Path, out: Path) -> None:
+    given = dict.fromkeys(name for entry in entries_of(batch) for name in _cells(entry))
+    with replacing(out) as file:
+        write_table(file, [*given, *COLUMNS], _rows(batch))
+
+
+def _cells(entry: dict[str, Any]) -> dict[str, Any]:
+    return {
+        f"{name}_of_row" if name in COLUMNS else name: " ".join(map(str, one))
+        if isinstance(one, list)
+        else one
+        for name, one in Row.of(entry).cells.items()
+    }
+
+
+def _rows(batch: Path) -> Iterator[dict[str, Any]]:
+    for entry in entries_of(batch):
+        if "result" in entry:
+            result, cells = Result.model_validate(entry["result"]), _cells(entry)
+            pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
+            for pair in pairs:
+                row = dict(pair) | dict(zip(COLUMNS[4:8], pair.point_a + pair.point_b, strict=True))
+                if isinstance(pair, Match) and pair.radius:
+                    row |= {"joint_radius": pair.radius.joint, "per_point_radius": pair.radius.per_point}
+                yield row | cells | {"job_id": result.job_id}

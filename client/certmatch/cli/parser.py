@@ -1,0 +1,155 @@
+"""The commands and flags that come with the client alone."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+AddCommand = Callable[..., ArgumentParser]
+"""Takes a name, a summary and perhaps an epilog."""
+
+EXIT_CODES = (
+    "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
+    "1 error, 2 bad usage."
+)
+
+
+class IntermixedParser(ArgumentParser):
+    """Flags may stand between the files, though some of those are optional."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_parsing:
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_parsing = False
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "certmatch", description="Match keypoints between two images, and certify the match."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, parser_class=IntermixedParser)
+
+    def command(package: str, name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+        added.set_defaults(package=package)
+        return added
+
+    for add in (_certify, _batch, _transfer, _verify):
+        add(partial(command, "certmatch.cli"))
+    if find_spec("certmatch_app"):
+        import_module("certmatch_app.cli.parser").add_commands(partial(command, "certmatch_app.cli"))
+    return parser
+
+
+def _certify(command: AddCommand) -> None:
+    certify = command(
+        "certify", "Certify one pair, with keypoints on both images, on the first, or on neither.", EXIT_CODES
+    )
+    certify.add_argument("image_a", type=Path)
+    certify.add_argument("keypoints_a", type=Path, help="or image_b, to have points found in both images")
+    certify.add_argument("image_b", type=Path, nargs="?")
+    certify.add_argument("keypoints_b", type=Path, nargs="?", help="leave it out to carry a's points over")
+    for side in "ab":
+        _box_flag(certify, f"-{side}")
+        _object_flags(certify, f"-{side}")
+    certify.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    certify.add_argument("--plot", type=Path, metavar="PNG", help="write the overlay")
+    _job_flags(certify)
+
+
+def _batch(command: AddCommand) -> None:
+    batch = command("batch", "Certify many pairs into a JSON Lines file; run it again to resume.", EXIT_CODES)
+    batch.add_argument(
+        "pairs",
+        type=Path,
+        help="CSV: image_a, keypoints_a, image_b, keypoints_b, relative to it; also box_a, sigma, ...",
+    )
+    batch.add_argument("--out", type=Path, required=True)
+    batch.add_argument("--matches", type=Path, metavar="CSV", help="also write one flat row for each match")
+    _concurrency_flag(batch)
+    _job_flags(batch)
+
+
+def _transfer(command: AddCommand) -> None:
+    transfer = command(
+        "transfer",
+        "Carry one template's labelled points onto many images.",
+        "Exit codes: 0 done, 3 nothing could be carried onto some image, 1 an error on any, 2 bad usage.",
+    )
+    transfer.add_argument("template", type=Path, help="the labelled image")
+    transfer.add_argument("points", type=Path, help="its keypoint file")
+    transfer.add_argument("images", type=Path, nargs="+", help="images, folders, or COCO files with boxes")
+    transfer.add_argument("--out", type=Path, required=True, help="COCO keypoints (.json), or .csv")
+    _box_flag(transfer)
+    _object_flags(transfer)
+    transfer.add_argument(
+        "--category", help="only a COCO file's boxes of this kind (default: the template's, if it has any)"
+    )
+    transfer.add_argument(
+        "--image-folder", type=Path, help="of a COCO file's images (default: the file's own)"
+    )
+    _concurrency_flag(transfer)
+    _model_flags(transfer)
+
+
+def _verify(command: AddCommand) -> None:
+    verify = command(
+        "verify",
+        "Recompute a result's bounds and radii from its counts.",
+        "Exit code 1 if anything does not agree.",
+    )
+    verify.add_argument("result", type=Path, help="a result or a job as JSON, or a batch's file")
+    verify.add_argument(
+        "files", type=Path, nargs="*", help="certify's two to four inputs, to check their hashes"
+    )
+    for side in "ab":
+        _object_flags(verify, f"-{side}")
+
+
+def _box_flag(parser: ArgumentParser, side: str = "") -> None:
+    parser.add_argument(f"--box{side}", type=float, nargs=4, metavar=("X0", "Y0", "X1", "Y1"))
+
+
+def _object_flags(parser: ArgumentParser, side: str = "") -> None:
+    parser.add_argument(f"--object{side}", type=int, metavar="N", help="which object of a file with several")
+    parser.add_argument(
+        f"--image-name{side}", metavar="NAME", help="what the keypoint file calls an image that was renamed"
+    )
+
+
+def _concurrency_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--concurrency", type=positive, default=4, help="jobs in flight, with --url")
+
+
+def _model_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--url", help="a running service (default: in this process); key in CERTMATCH_API_KEY"
+    )
+    parser.add_argument("--model")
+    parser.add_argument("--min-confidence", type=float, help="of a trusted match (default: the model's)")
+
+
+def _job_flags(parser: ArgumentParser) -> None:
+    _model_flags(parser)
+    parser.add_argument("--noise", choices=["keypoints", "pixels"], default="keypoints")
+    parser.add_argument("--sigma", type=float, help="in pixels (default: the model's, scaled to the box)")
+    for name in ("correlation", "similarity", "alpha", "target-radius"):
+        parser.add_argument(f"--{name}", type=float)
+    for name in ("samples", "selection-samples", "seed"):
+        parser.add_argument(f"--{name}", type=int)
+    parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError("must be at least 1")
+    return int(text)

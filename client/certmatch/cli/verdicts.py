@@ -1,0 +1,27 @@
+"""A result in one word, and as an exit code."""
+
+from certmatch.cli import ABSTAINED, CERTIFIED
+from certmatch.result import Result
+
+EXIT_CODES = {
+    "certified": CERTIFIED,
+    "matched": CERTIFIED,
+    "abstained": ABSTAINED,
+    "short of the target": ABSTAINED,
+}
+
+
+def was_carried(result: Result) -> bool:
+    return not result.provenance.b.points and not result.detected
+
+
+def verdict(result: Result) -> str:
+    if (certificate := result.certificate) is None:
+        return "abstained" if was_carried(result) and not result.transferred else "matched"
+    if not certificate.certified:
+        return "abstained"
+    return "short of the target" if certificate.target_met is False else "certified"
+
+
+def exit_code(result: Result) -> int:
+    return EXIT_CODES[verdict(result)]

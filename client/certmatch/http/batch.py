@@ -1,0 +1,73 @@
+"""The pairs that a client has under way at once."""
+
+import time
+
+from certmatch.errors import InputError, Outage
+from certmatch.http.calls import Call, Exchange, abandon
+from certmatch.http.connection import Connection
+from certmatch.http.repeated_images import RepeatedImages, Seen
+from certmatch.pairs import Outcome, lightened
+from certmatch.request import JobRequest
+from certmatch.result import Result
+
+
+class Batch:
+    """Its methods are for one thread; the exchanges that `add` gives may run on any."""
+
+    def __init__(self, connection: Connection, concurrency: int, timeout: float | None) -> None:
+        self.connection, self.concurrency, self.timeout = connection, concurrency, timeout
+        self.calls: dict[int, Call] = {}
+        self.outage: Outage | None = None
+        self._images, self._added = RepeatedImages(), 0
+
+    @property
+    def places(self) -> int:
+        return 0 if self.outage else self.concurrency - len(self.calls)
+
+    def add(self, request: JobRequest | Exception) -> Exchange[tuple[int, Outcome]]:
+        """Add all that there is place for before any runs, so that an image they share is known to repeat."""
+        index, self._added = self._added, self._added + 1
+        self.calls[index] = Call(self.connection)
+        sides = request.sides if isinstance(request, JobRequest) else {}
+        return self._outcome(index, request, {key: self._images.note(sides[key].image) for key in sides})
+
+    def is_news(self, index: int, outcome: Outcome) -> bool:
+        """Takes note of a pair's end. An outage is not that pair's news, but the batch's."""
+        del self.calls[index]
+        if isinstance(outcome, Outage):
+            self.outage = self.outage or outcome
+        for call in self.calls.values():
+            if self.outage:
+                call.retry_seconds = 0
+            elif isinstance(outcome, Result) and call.failing_since:
+                call.failing_since = time.monotonic()  # a queue that is full of our own jobs is no outage
+        return not isinstance(outcome, Outage)
+
+    def close(self) -> Exchange[None]:
+        return abandon(self.connection, self.calls.values(), self._images.stored_ids())
+
+    def _outcome(
+        self, index: int, request: JobRequest | Exception, seen: dict[str, Seen]
+    ) -> Exchange[tuple[int, Outcome]]:
+        if isinstance(request, Exception):
+            return index, request
+        try:
+            return index, (yield from self._certify(self.calls[index], request, seen))
+        except Exception as error:
+            return index, lightened(error)
+
+    def _certify(self, call: Call, request: JobRequest, seen: dict[str, Seen]) -> Exchange[Result]:
+        call.start_clock(self.timeout)
+        stored = {}
+        for key, side in request.sides.items():
+            if image_id := (yield from self._images.id_of(seen[key], side.image, call)):
+                stored[key] = image_id
+        try:
+            return (yield from call.certify(request, 0, stored))
+        except InputError as error:
+            key, _, field = error.field.partition(".")
+            if field != "image_id":
+                raise
+            if seen[key].image_id == stored[key]:  # it has expired, and a later pair stores it again
+                seen[key].image_id = None
+        return (yield from call.certify(request, 0))

@@ -1,0 +1,73 @@
+"""Which of a file's objects a caller means."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import takewhile
+from posixpath import splitext
+from unicodedata import normalize
+
+from certmatch.errors import InputError
+from certmatch.keypoints.objects import Keypoints
+
+LISTED_OBJECTS, LONGEST_NAME = 20, 1024
+
+
+def choose(
+    objects: Mapping[int, Keypoints],
+    choice: int | None,
+    field: str,
+    image_name: str | None = None,
+    file_name: str | None = None,
+) -> Keypoints:
+    """`choice` is the number that the error lists. The names are the image's and the keypoint file's."""
+    if not objects:
+        raise InputError(field, "the file holds no keypoints")
+    if choice is not None and choice not in objects:
+        raise InputError(field, f"there is no object {choice}; choose one with `object`: {_listed(objects)}")
+    candidates = _on_image(objects, image_name, file_name) if image_name else objects
+    if choice in candidates or (choice is None and len(candidates) == 1):
+        return candidates[next(iter(candidates)) if choice is None else choice]
+    if choice is None and candidates:
+        where = "" if len(candidates) == len(objects) else " on this image"
+        cause = f"the file holds {len(candidates)} objects{where}"
+        raise InputError(field, f"{cause}; choose one with `object`: {_listed(candidates)}")
+    key = next(iter(objects)) if choice is None else choice
+    labelled_on = str(objects[key].image_name)[:200]
+    cause = f"object {key} was labelled on {labelled_on!r}, and the image is {image_name!r}"
+    if choice is None and len(objects) > 1:
+        cause = f"none of the file's {len(objects)} objects is on this image: {cause}"
+    advice = f"this image has {_listed(candidates)}" if candidates else "if it was renamed, give `image_name`"
+    raise InputError(field, f"{cause}; {advice}")
+
+
+def _on_image(objects: Mapping[int, Keypoints], name: str, file_name: str | None) -> Mapping[int, Keypoints]:
+    """Those whose image's name is most like this one, and those that name no image."""
+    names = {one.image_name for one in objects.values() if one.image_name}
+    is_sidecar = all(one.category is None for one in objects.values())  # LabelMe's, and not COCO's
+    if is_sidecar and file_name and _parts(file_name)[0][0] == _parts(name)[0][0]:
+        return objects  # it and its image may have been renamed together
+    likeness = {other: _likeness(name, other) for other in names}
+    best = max(likeness.values(), default=(0,))
+    return {
+        key: one
+        for key, one in objects.items()
+        if not one.image_name or (best[0] and likeness[one.image_name] == best)
+    }
+
+
+def _likeness(name: str, other: str) -> tuple[int, bool, bool, bool]:
+    """First, how many parts of the two paths agree from the end. A copy may have another extension."""
+    (ours, extension), (theirs, other_extension) = _parts(name), _parts(other)
+    shared = len([*takewhile(bool, map(str.__eq__, ours, theirs))])
+    return shared, shared == len(theirs), extension == other_extension, name.endswith(other)
+
+
+@lru_cache(4096)
+def _parts(name: str) -> tuple[tuple[str, ...], str]:
+    """From the stem back to the first folder, and the extension."""
+    path, extension = splitext(normalize("NFC", name[-LONGEST_NAME:]).casefold().replace("\\", "/"))
+    return tuple(part for part in path.split("/")[::-1] if part not in (".", "..")) or ("",), extension
+
+
+def _listed(objects: Mapping[int, Keypoints]) -> str:
+    return "; ".join(f"{key}: {one.description}" for key, one in list(objects.items())[:LISTED_OBJECTS])
