@@ -25,6 +25,8 @@ services:
     environment:
       CERTMATCH_REDIS_URL: &redis redis://redis:6379/0
       CERTMATCH_API_KEYS: ${CERTMATCH_API_KEYS:?set CERTMATCH_API_KEYS to one or more secret keys}
+      CERTMATCH_WEBHOOK_URLS: ${CERTMATCH_WEBHOOK_URLS:-}
+      CERTMATCH_WEBHOOK_SECRET: ${CERTMATCH_WEBHOOK_SECRET:-}
     ports: ["${CERTMATCH_PUBLISH:-127.0.0.1:8000}:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz', timeout=5)"]

@@ -41,7 +41,8 @@ class CountingTransport(httpx.HTTPTransport):
 
 def cost() -> None:
     """In rounds that take turns. Each side has its own images, so that no cache knows them."""
-    bench, options, each = Bench("cpu"), {"model": "otgm", "seed": 1}, IMAGES // ROUNDS
+    options: dict[str, Any] = {"model": "otgm", "seed": 1}
+    bench, each = Bench("cpu"), IMAGES // ROUNDS
     template, points_a, points_b = unseen_pair(2 * IMAGES)["image_a"], FILES["keypoints_a"], EXAMPLE_FILES[3]
     pairs = [(template, points_a, unseen_pair(number)["image_b"], points_b) for number in range(2 * IMAGES)]
 

@@ -66,6 +66,12 @@ def in_process(engine, **options):
     return engine.run(request_for(**options)).model_dump(mode="json")
 
 
+def result_in(job):
+    """As it would be in process."""
+    assert job["result"]["job_id"] == job["id"]
+    return job["result"] | {"job_id": None}
+
+
 def partners(result):
     return [match.b for match in result.matches]
 

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
-from contextlib import aclosing, suppress
-from itertools import islice
+from contextlib import aclosing
 from operator import length_hint
 from typing import Any, Self, TypeVar
 
@@ -146,7 +145,7 @@ class AsyncClient:
         reading = None  # beside the jobs, so that a source which waits holds up no result
 
         async def read() -> list[JobRequest | Exception]:
-            return [await asyncio.to_thread(reader.request, pair) for pair in await source.take(batch.places)]
+            return [await asyncio.to_thread(reader.request, pair) async for pair in source.take(batch.places)]
 
         with progress_bar(source, concurrency, progress) as bar:
             try:
@@ -203,18 +202,21 @@ class _Source:
     def __length_hint__(self) -> int:
         return self._hint
 
-    async def take(self, most: int) -> list[PairSource]:
-        """One at a time from a source that may keep us waiting for the next."""
-        pairs = []
-        if isinstance(self._pairs, AsyncIterator):
-            with suppress(StopAsyncIteration):
-                pairs.append(await anext(self._pairs))
-        else:
-            pairs += islice(self._pairs, most)
-        self._taken, self.is_over = self._taken + len(pairs), not pairs
-        return pairs
+    async def take(self, most: int) -> AsyncIterator[PairSource]:
+        """Only one from a source that may keep us waiting for the next."""
+        for _ in range(1 if isinstance(self._pairs, AsyncIterator) else most):
+            try:
+                pair = (
+                    await anext(self._pairs) if isinstance(self._pairs, AsyncIterator) else next(self._pairs)
+                )
+            except (StopIteration, StopAsyncIteration):
+                self.is_over = True
+                return
+            self._taken += 1
+            yield pair
 
     async def total(self) -> int:
         while not self.is_over:
-            await self.take(1)
+            async for _ in self.take(1):
+                pass
         return self._taken

@@ -289,7 +289,7 @@ class JobPage(Reply):
 class StoredImage(Reply):
     id: str
     """A request's `image_id`."""
-    size: tuple[int, int]
+    size: list[int]
     """Width and height, as displayed."""
     expires_at: datetime
 

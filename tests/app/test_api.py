@@ -18,6 +18,7 @@ from tests.helpers import (
     ended,
     in_process,
     request_for,
+    result_in,
     submit,
     under_way,
 )
@@ -39,7 +40,7 @@ def test_keypoints_may_be_left_out_in_both_ways_of_running(service, engine, left
             "/v1/jobs/upload", files=files, data={"options": json.dumps(options)}, headers=WAIT
         ),
     ):
-        assert reply.json()["result"] == expected
+        assert result_in(reply.json()) == expected
 
 
 def test_json_and_upload_give_the_in_process_result_in_both_ways_of_running(service, engine):
@@ -52,7 +53,7 @@ def test_json_and_upload_give_the_in_process_result_in_both_ways_of_running(serv
             "/v1/jobs/upload", files=FILES, data={"options": json.dumps(options)}, headers=WAIT
         ),
     ):
-        assert (reply.status_code, reply.json()["result"]) == (202, expected)
+        assert (reply.status_code, result_in(reply.json())) == (202, expected)
         assert service.http.get(reply.headers["Location"]).json() == reply.json()
 
 

@@ -158,8 +158,10 @@ def test_ctrl_c_keeps_what_ended_and_cancels_the_rest(batch, embedded, tmp_path)
     "text",
     [
         'image_a,keypoints_a,image_b,keypoints_b,box_a,sigma\na.jpg,a.csv,b.jpg,b.csv,"0,20.5,370,250",1.5',
-        "\ufeffMy pairs;;\r\n;;\r\nSigma;Image A;KEYPOINTS_A;imageB;Keypoints-B;Box A\r\n1,5;a.jpg;a.csv;b.jpg;b.csv;0 20,5 370 250\r\n;;;",
-        "image_a\tkeypoints_a\timage_b\tkeypoints_b\tbox_a\tsigma\n# a note\na.jpg\ta.csv\tb.jpg\tb.csv\t[0, 20.5, 370, 250]\t1.5",
+        "\ufeffMy pairs;;\r\n;;\r\nSigma;Image A;KEYPOINTS_A;imageB;Keypoints-B;Box A\r\n"
+        "1,5;a.jpg;a.csv;b.jpg;b.csv;0 20,5 370 250\r\n;;;",
+        "image_a\tkeypoints_a\timage_b\tkeypoints_b\tbox_a\tsigma\n# a note\n"
+        "a.jpg\ta.csv\tb.jpg\tb.csv\t[0, 20.5, 370, 250]\t1.5",
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):

@@ -1,5 +1,6 @@
 import copy
 import json
+from contextlib import suppress
 
 import pytest
 from pydantic import ValidationError
@@ -73,7 +74,8 @@ def test_an_edit_of_any_count_bound_or_radius_shows(result):
                 if isinstance(value, int)
                 else value * 1.001
             )
-            missed += [path] * (not faults_of(Result(**edited)))
+            with suppress(ValidationError):
+                missed += [path] * (not faults_of(Result(**edited)))
     assert missed == [] and result["certificate"]["certified"]
 
 

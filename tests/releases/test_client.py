@@ -84,7 +84,7 @@ def test_no_released_field_has_changed(released_schemas, name):
     schema = getattr(SCHEMAS[name], name).model_json_schema()
     if side := schema.get("$defs", {}).get("Side"):  # a job without keypoints lists the need NO_KEYPOINTS
         side["properties"]["keypoints"] = side["properties"]["keypoints"]["anyOf"][0] | {"title": "Keypoints"}
-        side["required"].append("keypoints")
+        side["required"] = ["image", "keypoints"]  # the API puts the image in the place of its id
     assert changes(released_schemas[name], schema) == []
 
 

@@ -122,6 +122,28 @@ print(certmatch.Local().certify(*{FILES}, seed=1).model_dump_json())"""
         )
 
 
+def test_the_client_alone_has_the_commands_that_need_no_torch(embedded, tmp_path):
+    builder = WheelBuilder(str(ROOT / "client"))
+    with zipfile.ZipFile(next(builder.build(directory=str(tmp_path), versions=["standard"]))) as archive:
+        archive.extractall(tmp_path)
+    assert "certmatch = certmatch.cli:main" in next(tmp_path.glob("*/entry_points.txt")).read_text()
+    (tmp_path / "pairs.csv").write_text(",".join(FILES))
+    program = f"""import sys
+sys.path[:] = [one for one in sys.path if not one.startswith({str(ROOT)!r}) or "site-packages" in one]
+sys.modules["torch"] = None
+from certmatch.cli import main
+files, url = {FILES}, ["--url", {embedded.url!r}]
+print([main(one) for one in (
+    ["certify", *files, "--samples", "0", "--plot", "plot.png", *url],
+    ["batch", "pairs.csv", "--out", "out.jsonl", "--samples", "50", "--seed", "1", *url],
+    ["transfer", *files[:3], "--out", "labels.json", *url],
+    ["verify", "out.jsonl"],
+    ["certify", *files],
+)])"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.endswith("[0, 0, 0, 0, 1]\n") and "name a running service with --url" in done.stderr
+
+
 def test_the_released_imports_merge_with_a_users_folder_and_explain_a_users_package(project):
     def attempt(code):
         return subprocess.run([sys.executable, "-c", code], cwd=project, capture_output=True, text=True)

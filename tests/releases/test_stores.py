@@ -9,7 +9,7 @@ from benchmarks.cluster import Cluster, wait_until
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import LANES, JobRecord, WorkerRecord
 from certmatch_worker.settings import Settings
-from tests.helpers import PLUG_INS_ONLY, LaterRequest, ended, in_process, request_for, submit
+from tests.helpers import PLUG_INS_ONLY, LaterRequest, ended, in_process, request_for, result_in, submit
 from tests.releases.record import submitted
 from tests.releases.release import (
     RECORDED,
@@ -49,9 +49,12 @@ def test_a_released_store_opens_whole_and_its_jobs_go_on(kind, request, engine, 
     with cluster:
         after = {status: ended(cluster, f"/v1/jobs/{job['id']}") for status, job in before.items()}
         for status in ("succeeded", "failed", "canceled"):
-            assert after[status] == before[status] | {"result": as_read_today(before[status]["result"])}
+            result = before[status]["result"] and as_read_today(
+                before[status]["result"] | {"job_id": before[status]["id"]}
+            )
+            assert after[status] == before[status] | {"result": result, "metadata": {}, "webhook": None}
         for status, name in (("running", "slow plug-in"), ("queued", "no samples")):
-            assert after[status]["result"] == engine.run(requests[name]).model_dump(mode="json")
+            assert result_in(after[status]) == engine.run(requests[name]).model_dump(mode="json")
         assert len(cluster.http.get("/v1/jobs").json()["jobs"]) == len(before)
         assert submitted(cluster, requests["default"], "succeeded") == before["succeeded"]["id"]
         assert cluster.http.get(f"/v1/jobs/{before['succeeded']['id']}/overlay.png").is_success
@@ -68,11 +71,17 @@ def test_a_released_worker_runs_todays_jobs_and_leaves_those_that_it_cannot(
         pointless = jobs.submit(request_for(points_b=None), "anonymous").job.id
         used, unused = (jobs.submit(LaterRequest(**fields, effort=n), "anonymous").job.id for n in (2, 1))
         for location in (f"/v1/jobs/{unused}", submit(cluster, **NEAREST)):
-            assert ended(cluster, location)["result"] == as_read_today(
+            assert result_in(ended(cluster, location)) == as_read_today(
                 as_released(in_process(engine, **NEAREST))
             )
         for job_id in (used, pointless):
             assert (jobs.store.get(job_id).job.status, jobs.store.get(job_id).attempts) == ("queued", 0)
+        hooked = jobs.submit(
+            request_for(**NEAREST, webhook="http://unlisted.invalid", metadata={"a": "b"}), "anonymous"
+        )
+        job = ended(cluster, f"/v1/jobs/{hooked.job.id}")
+        assert (job["status"], job["metadata"]) == ("succeeded", {"a": "b"})
+        wait_until(lambda: "sends no webhooks" in (jobs.store.get(job["id"]).job.webhook.error or ""))
         for options in ({}, {"allow_unmatched": True}):  # it has no `auto`
             job = ended(cluster, submit(cluster, model=None, samples=0, **options))
             assert job["result"]["provenance"]["model"] == "otgm"

@@ -130,10 +130,10 @@ def test_a_release_meets_the_needs_that_its_own_fields_make():
 
     class Later(JobRequest):
         a: LaterSide
-        metadata: dict[str, str] = {}
+        notes: dict[str, str] = {}
 
-    used = needs_of({"a": {"image": "", "mask": ""}, "metadata": {"row": "7"}, "samples": 5})
-    assert used == {"a.mask", "metadata"} == needs_of(field_tree(Later)) - needs_of(field_tree(JobRequest))
+    used = needs_of({"a": {"image": "", "mask": ""}, "notes": {"row": "7"}, "samples": 5})
+    assert used == {"a.mask", "notes"} == needs_of(field_tree(Later)) - needs_of(field_tree(JobRequest))
 
 
 def test_a_request_with_unannounced_fields_goes_back_and_a_damaged_one_fails(jobs, runner):

@@ -23,6 +23,7 @@ from tests.helpers import (
     in_process,
     job_when,
     request_for,
+    result_in,
     submit,
     under_way,
 )
@@ -76,7 +77,7 @@ def job_of(jobs, job_id):
 
 
 def result_of(jobs, job_id):
-    return job_of(jobs, job_id).result.model_dump(mode="json")
+    return result_in(job_of(jobs, job_id).model_dump(mode="json"))
 
 
 def step(runner, times):
@@ -423,5 +424,5 @@ def test_two_celery_workers_share_a_job_and_one_may_be_killed(engine, tmp_path, 
         wait_until(lambda: cluster.log().count("long job joined") == 2)
         job_when(cluster, location, lambda job: job["progress"]["done"] > 1000)
         cluster.kill("worker0")
-        assert ended(cluster, location)["result"] == in_process(engine, **options)
+        assert result_in(ended(cluster, location)) == in_process(engine, **options)
         assert cluster.log().count("job running") == 1

@@ -10,7 +10,17 @@ from certmatch.cli import main
 from certmatch_worker.queue.fleet import Fleet
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
-from tests.helpers import PLUG_INS_ONLY, body, ended, in_process, job_when, request_for, submit, under_way
+from tests.helpers import (
+    PLUG_INS_ONLY,
+    body,
+    ended,
+    in_process,
+    job_when,
+    request_for,
+    result_in,
+    submit,
+    under_way,
+)
 
 JOB = {"model": "slow", "samples": 2000, "noise": {"sigma": 2}}
 QUICK = {"model": "slow", "samples": 0}
@@ -46,7 +56,7 @@ def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     for child in cluster.children(parent_of_the_runner(cluster)):
         child.kill()
     assert job_when(cluster, location, lambda job: job["status"] == "queued")["progress"]["done"] > 0
-    assert ended(cluster, location)["result"] == undisturbed
+    assert result_in(ended(cluster, location)) == undisturbed
 
 
 def test_every_process_may_be_killed(cluster, undisturbed):
@@ -57,7 +67,7 @@ def test_every_process_may_be_killed(cluster, undisturbed):
             assert cluster.http.post("/v1/jobs", json=body(**QUICK)).status_code == 503
             time.sleep(2.5)  # past the lease and the job's end
         cluster.start(name)
-        assert ended(cluster, location)["result"] == undisturbed, name
+        assert result_in(ended(cluster, location)) == undisturbed, name
         assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
 
 
@@ -70,7 +80,7 @@ def test_sigterm_hands_a_long_job_back_with_its_ranges(cluster, undisturbed):
     left = record(cluster, location)
     assert (left.job.status, left.attempts, left.job.progress.done > 0) == ("queued", 0, True)
     cluster.start(name)
-    assert ended(cluster, location)["result"] == undisturbed
+    assert result_in(ended(cluster, location)) == undisturbed
 
 
 @pytest.mark.slow
@@ -78,7 +88,7 @@ def test_a_child_that_gets_sigterm_hands_its_job_back_and_leaves(cluster, undist
     under_way(cluster, location := submit(cluster, **JOB))
     (child,) = cluster.workers()
     child.terminate()
-    assert ended(cluster, location)["result"] == undisturbed
+    assert result_in(ended(cluster, location)) == undisturbed
     assert (record(cluster, location).attempts, child.is_running()) == (1, False)
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import httpx
 
+PORTS = {"http": 80, "https": 443}
 SHORTEST_KEY = 24  # bytes
 # What some server might take for a step upwards: dots, also behind a second layer of escapes.
 CLIMBING = re.compile(r"(^|[/\\])\.\.|%(25|2e|2f|5c)", re.IGNORECASE)
@@ -17,7 +18,7 @@ def plain_url(text: str) -> httpx.URL:
     """Parsed as the sender will parse it. Raises ValueError."""
     try:
         url = httpx.URL(text)
-        is_plain = url.scheme in ("http", "https") and url.host and not url.userinfo
+        is_plain = url.scheme in PORTS and url.host and url.port != 0 and not url.userinfo
     except (httpx.InvalidURL, UnicodeError):
         is_plain = False
     if not is_plain:
@@ -54,8 +55,8 @@ def signed_headers(key: bytes, message_id: str, seconds: int, body: bytes) -> di
 
 
 def _lies_under(url: httpx.URL, base: httpx.URL) -> bool:
-    is_same_place = (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
-    return is_same_place and f"{_path(url)}/".startswith(f"{_path(base).rstrip('/')}/")
+    ours, theirs = ((one.scheme, one.host, one.port or PORTS[one.scheme]) for one in (url, base))
+    return ours == theirs and f"{_path(url)}/".startswith(f"{_path(base).rstrip('/')}/")
 
 
 def _path(url: httpx.URL) -> str:

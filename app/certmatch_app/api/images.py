@@ -55,4 +55,4 @@ async def _record(caller: Caller, image_id: str) -> UploadRecord:
 
 def _described(record: UploadRecord) -> StoredImage:
     expiry = datetime.fromtimestamp(record.expires_at, UTC)
-    return StoredImage(id=record.id, size=record.displayed_size, expires_at=expiry)
+    return StoredImage(id=record.id, size=[*record.displayed_size], expires_at=expiry)

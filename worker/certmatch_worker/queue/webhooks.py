@@ -21,7 +21,7 @@ from certmatch_worker.webhook_rules import check_allowed, signed_headers, signin
 log = structlog.get_logger(__name__)
 PAUSES = (1, 3, 10, 20, 30, 60, 120, 300, 900, 1800, 3600, *[6 * 3600] * 11)  # seconds, and about three days
 ANSWER_SECONDS, LEASE_SECONDS = 10, 15
-LOOK_SECONDS, IDLE_LOOK_SECONDS = 0.25, 5
+LOOK_SECONDS, IDLE_LOOK_SECONDS = 0.25, 1
 AT_ONCE, AT_ONCE_FOR_ONE_URL = 64, 8
 
 
