@@ -27,7 +27,7 @@ from certmatch.sides import build_request
 from certmatch_worker.engine.decoding import decode
 from certmatch_worker.engine.run_job import Run
 
-IMAGES, ROUNDS = 200, 4
+IMAGES, ROUNDS = 200, 10
 TEMPLATES = 3
 
 

@@ -6,6 +6,7 @@ from PIL import Image
 from scipy.stats import beta, norm
 
 from certmatch import Local
+from certmatch_worker.engine.decoding import LatestViews
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, encoded, partners, request_for
 
 SHAKY = {"noise": {"sigma": [9, 12], "correlation": 0.1}}
@@ -176,3 +177,9 @@ def test_a_box_finds_a_small_object_and_its_absence_warns(run):
     boxed = run(image_a=photo, points_a=points, a={"box": [900, 700, 1270, 950]}, samples=0)
     assert (partners(boxed), boxed.warnings) == (TRUTH, [])
     assert "detector" in run(image_a=photo, points_a=points, samples=0).warnings[0]
+
+
+def test_a_template_is_not_decoded_again_unless_its_box_changes():
+    latest, boxes = LatestViews(), [None, None, None, [0, 20, 370, 250]]
+    _, second, third, boxed = (latest.of(request_for(a={"box": box}))[1][0] for box in boxes)
+    assert third is second and boxed.box == (0, 20, 370, 250)

@@ -18,11 +18,12 @@ from certmatch.result import ModelList, Result
 from certmatch.sides import check_labelled_size, side_from_file
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
-from certmatch_worker.engine.admission import check_image_bytes, check_labels, check_request
+from certmatch_worker.engine.admission import Pictures, check_image_bytes, check_labels, check_request
 from certmatch_worker.settings import Settings
 
 UPLOAD_FIELDS = ("image_a", "image_b", "keypoints_a", "keypoints_b", "options")
 OWN_PREVIEW_BYTES = 100_000  # a file that is smaller, and no larger in pixels than a preview, needs none
+_latest_stored: Pictures = {}  # by image id, so that a template is not decoded for each of its jobs
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,11 @@ def check_submission(
     request = found.request.with_images(stored)
     for key, image in stored.items():
         check_labelled_size(found.labelled_sizes.get(key), image, key)
-    model, pictures = check_request(request, models, settings)
+    known = {key: _latest_stored[one] for key, one in found.image_ids.items() if one in _latest_stored}
+    model, pictures = check_request(request, models, settings, known)
+    if found.image_ids:
+        _latest_stored.clear()
+        _latest_stored.update({one: pictures[key] for key, one in found.image_ids.items()})
     previews = {
         key: _jpeg(small)
         for key, (small, size) in pictures.items()

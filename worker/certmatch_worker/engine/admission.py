@@ -15,8 +15,11 @@ Pictures = dict[str, tuple[Image.Image, tuple[int, int]]]
 """By side: the image, shrunk to a preview, and its full size."""
 
 
-def check_request(request: JobRequest, offered: ModelList, settings: Settings) -> tuple[str, Pictures]:
-    """Gives the name of the model that takes the job, and what was decoded to check the images."""
+def check_request(
+    request: JobRequest, offered: ModelList, settings: Settings, known: Pictures | None = None
+) -> tuple[str, Pictures]:
+    """Gives the name of the model that takes the job, and what was decoded to check the images, of which
+    some may be `known` from an earlier job."""
     name = settings.model_for(request)
     if name == AUTO and not request.model and AUTO not in [one.name for one in offered.models]:
         name = OBJECT_MODEL  # workers of release 0.1 have no other default
@@ -58,7 +61,8 @@ def check_request(request: JobRequest, offered: ModelList, settings: Settings) -
             raise InputError(f"{key}.keypoints", cause)
         check_labels(side, key, settings)
     pictures = {
-        key: decode_small(side.image, PREVIEW_SIZE, f"{key}.image", settings.max_image_pixels)
+        key: (known or {}).get(key)
+        or decode_small(side.image, PREVIEW_SIZE, f"{key}.image", settings.max_image_pixels)
         for key, side in sides.items()
     }
     check_sides(request, [size for _, size in pictures.values()])

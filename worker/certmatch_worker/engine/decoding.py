@@ -1,14 +1,18 @@
 """A request's images, decoded. This needs no device, so it can be done while another job samples."""
 
+import hashlib
 from dataclasses import dataclass
+from math import prod
 
 from certmatch.checks import check_sides
 from certmatch.images import decode_image
-from certmatch.request import JobRequest
+from certmatch.request import Box, JobRequest
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_worker.engine.report import Sides
+
+MOST_KEPT_PIXELS = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,35 @@ class Decoded:
     views: tuple[View, View]
 
 
-def decode(request: JobRequest, loaded: LoadedModel) -> Decoded:
-    images = decode_image(request.a.image, "a.image"), decode_image(request.b.image, "b.image")
-    sides = check_sides(request, [image.size for image in images])
-    views = View(images[0], sides[0].box), View(images[1], sides[1].box)
+class LatestViews:
+    """The views of the latest job that the job before had too, so that a template is decoded once more and
+    then no longer. Threads can at worst make it forget."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[bytes, Box | None], View | None] = {}
+
+    def of(self, request: JobRequest) -> tuple[Sides, tuple[View, View]]:
+        kept = self._kept
+        keys = [(hashlib.sha256(side.image).digest(), side.box) for side in (request.a, request.b)]
+        images = [
+            known.image if (known := kept.get(key)) else decode_image(side.image, f"{name}.image")
+            for key, (name, side) in zip(keys, request.sides.items(), strict=True)
+        ]
+        sides = check_sides(request, [image.size for image in images])
+        a, b = (
+            kept.get(key) or View(image, side.box)
+            for key, image, side in zip(keys, images, sides, strict=True)
+        )
+        self._kept = {
+            key: view if key in kept and prod(view.image.size) <= MOST_KEPT_PIXELS else None
+            for key, view in zip(keys, (a, b), strict=True)
+        }
+        return sides, (a, b)
+
+
+def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None) -> Decoded:
+    # A plug-in might draw on an image, and so change the next job's.
+    sides, views = (latest if latest and not loaded.model.plug_in else LatestViews()).of(request)
     if isinstance(loaded.matcher, NetworkMatcher) and not loaded.choices:
         for view in views:
             view.resized(loaded.matcher.crop_size)  # which the view keeps

@@ -5,7 +5,7 @@ from dataclasses import astuple
 import torch
 
 from certmatch.request import JobRequest
-from certmatch_worker.engine.decoding import Decoded, decode
+from certmatch_worker.engine.decoding import Decoded, LatestViews, decode
 from certmatch_worker.engine.provenance import VERSION
 from certmatch_worker.engine.run_job import Run
 from certmatch_worker.engine.shelf import Shelf
@@ -21,6 +21,7 @@ class Engine:
         self.device_kind = torch.cuda.get_device_name(self.device) if is_gpu else self.device.type
         asked = self.settings.read_ahead
         self.read_ahead = READ_AHEAD_ON_A_GPU * is_gpu if asked is None else asked
+        self._latest = LatestViews()
 
     def footings(self) -> dict[str, dict[str, str | None]]:
         return {
@@ -37,7 +38,7 @@ class Engine:
         }
 
     def decode(self, request: JobRequest) -> Decoded:
-        return decode(request, self.shelf.loaded[request.model or ""])
+        return decode(request, self.shelf.loaded[request.model or ""], self._latest)
 
     def is_plainly_long(self, samples: int) -> bool:
         return self.device.type == "cpu" and samples > SAMPLES_A_THREAD_SECOND * torch.get_num_threads()
