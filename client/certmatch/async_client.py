@@ -79,7 +79,7 @@ class AsyncClient:
         timeout: float | None = None,
         **options: Any,
     ) -> list[Outcome]:
-        source, outcomes = _Source(pairs), {}
+        source, outcomes = _Source(pairs, is_listed=True), {}
         try:
             async with aclosing(self._each(source, concurrency, progress, timeout, options)) as ended:
                 async for index, outcome in ended:
@@ -152,7 +152,8 @@ class AsyncClient:
                 while True:
                     if batch.places and not (reading or source.is_over):
                         running.add(reading := asyncio.create_task(read()))
-                    if not running:
+                    # To cancel a read would end its source, and a list needs to know how long that is.
+                    if not running or (batch.outage and not batch.calls and not source.is_listed):
                         break
                     done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                     for index, outcome in [task.result() for task in done if task is not reading]:
@@ -195,7 +196,8 @@ class AsyncClient:
 
 
 class _Source:
-    def __init__(self, pairs: Pairs) -> None:
+    def __init__(self, pairs: Pairs, is_listed: bool = False) -> None:
+        self.is_listed = is_listed
         self._pairs = aiter(pairs) if isinstance(pairs, AsyncIterable) else iter(pairs)
         self._hint, self._taken, self.is_over = length_hint(pairs), 0, False
 

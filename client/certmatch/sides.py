@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from certmatch.errors import InputError
 from certmatch.images import as_displayed, displayed_size
 from certmatch.keypoints import read_objects
-from certmatch.keypoints.choosing import choose
+from certmatch.keypoints.choosing import check_no_namesake, choose
 from certmatch.keypoints.documents import objects_in
 from certmatch.keypoints.objects import Keypoints, from_array
 from certmatch.request import CallOptions, JobRequest, Side, SideOptions, first_input_error
@@ -61,7 +61,10 @@ class RequestBuilder:
             objects = _objects_in_memory(source, field)
             if len(objects) == 1 and not isinstance(source, dict):
                 return next(iter(objects.values()))
-        return choose(objects, extra.object, field, extra.image_name or name_of(image), name_of(source))
+        found = choose(objects, extra.object, field, extra.image_name or name_of(image), name_of(source))
+        if found.image_name and not extra.image_name and (path := name_of(image)):
+            check_no_namesake(found.image_name, Path(path), name_of(source), field)
+        return found
 
     def _side(self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str) -> Side:
         content = _image_file(image, key)

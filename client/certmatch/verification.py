@@ -15,6 +15,7 @@ from typing import Any
 
 from scipy.special import betaincinv
 
+from certmatch.images import displayed_size
 from certmatch.request import JobRequest
 from certmatch.result import Certificate, Match, NoiseUsed, Radius, Result, Subspace, Transferred
 
@@ -44,6 +45,8 @@ def faults_of_inputs(result: Result, request: JobRequest) -> list[str]:
         record = getattr(result.provenance, key)
         if hashlib.sha256(side.image).hexdigest() != record.image_sha256:
             faults.append(f"image {key} is not the one that this result was made from")
+        else:
+            faults += _equal(f"provenance.{key}.size", record.size, displayed_size(side.image))
         points = (
             getattr(result.detected, key) if result.detected and side.keypoints is None else side.keypoints
         )
@@ -60,7 +63,8 @@ def faults_of_inputs(result: Result, request: JobRequest) -> list[str]:
 
 
 def _is_in_range(certificate: Certificate, noise: NoiseUsed) -> bool:
-    is_noise = noise.on in ("keypoints", "pixels") and min(noise.sigma) > 0 and 0 <= noise.correlation < 0.5
+    is_in_its_unit = (noise.on, noise.unit.partition(" ")[0]) in (("keypoints", "px"), ("pixels", "RGB"))
+    is_noise = is_in_its_unit and min(noise.sigma) > 0 and 0 <= noise.correlation < 0.5
     return (
         is_noise
         and certificate.bound in STOPS

@@ -187,3 +187,14 @@ def test_a_list_that_could_mislead_is_refused(tmp_path, more, cells, cause):
     (tmp_path / "pairs.csv").write_text(f"{HEADER},{more}\n{FILES},{cells}")
     with pytest.raises(ValueError, match=cause):
         read_pair_list(tmp_path / "pairs.csv")
+
+
+def test_a_row_that_left_the_list_keeps_its_line_and_has_no_flat_rows(batch, tmp_path, capsys):
+    shutil.copy("left.jpg", "#1.jpg")
+    batch([FILES])
+    _, lines = batch([f"#{FILES}", FILES.replace("left.jpg", "#1.jpg")], "--matches", "matches.csv")
+    assert [line["image_a"] for line in lines] == [
+        "left.jpg",
+        "#1.jpg",
+    ] and "1 kept" in capsys.readouterr().err
+    assert len((tmp_path / "matches.csv").read_text().splitlines()) == 11

@@ -91,3 +91,12 @@ def test_the_upload_route_goes_by_the_name_too(embedded, name, status):
     }
     reply = embedded.http.post("/v1/jobs/upload", files=FILES | files, data={"options": '{"samples": 0}'})
     assert reply.status_code == status
+
+
+def test_a_namesake_in_another_folder_is_refused_and_a_copy_is_not(tmp_path):
+    for folder, image in (("horse", LEFT), ("copy", LEFT), ("cat", RIGHT)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "1.jpg").write_bytes(image.read_bytes())
+    assert build_request(tmp_path / "copy/1.jpg", coco("horse/1.jpg"), RIGHT).a.keypoints[0] == (10, 5)
+    with pytest.raises(InputError, match="labelled on .*horse/1.jpg"):
+        build_request(tmp_path / "cat/1.jpg", coco("horse/1.jpg"), RIGHT)

@@ -171,3 +171,33 @@ def test_a_private_ca_is_trusted_only_when_it_is_named(remote, tmp_path):
         with remote(url, verify=tmp_path / "ca.pem") as client:
             client.delete("1")
         server.shutdown()
+
+
+def test_a_queue_that_is_full_of_the_batchs_own_jobs_is_waited_out(remote, nowhere):
+    def answer(request):
+        submits = len(wire.to("POST", "/v1/jobs"))
+        if request.method == "POST" and submits in (2, 3):
+            return httpx.Response(429)
+        return finished() if submits > 3 else httpx.Response(200, json=JOB | {"status": "running"})
+
+    async def in_turn(request):
+        await asyncio.sleep(0.01)
+        return wire._answer(request)
+
+    wire = Recording(answer)
+    wire.handle_async_request = in_turn
+    with remote(nowhere, retry_seconds=0.15, transport=wire) as client:
+        outcomes = client.certify_many([(b"a", b"b"), (b"c", b"d")])
+    assert [*map(type, outcomes)] == [Result] * 2
+
+
+def test_an_outage_is_raised_while_an_async_source_waits(nowhere):
+    async def pairs():
+        yield EXAMPLE_FILES
+        await asyncio.Event().wait()
+
+    with (
+        REMOTE["async"](nowhere, retry_seconds=0) as client,
+        pytest.raises(ServiceError, match="cannot reach"),
+    ):
+        next(client.certify_each(pairs()))

@@ -57,7 +57,7 @@ class Batch:
         advice = f"choose another --out, so that {self.arguments.out} does not mix the two"
         same_model = SameModel(models, advice)
         for one in self.earlier.kept.values():
-            same_model.check_earlier(one.row.settings.get("model", asked), *one.model)
+            same_model.check_earlier(one.row.settings.get("model", asked), one.made_by)
         return same_model
 
     def run(self, door: Door, same_model: SameModel) -> None:
@@ -69,7 +69,7 @@ class Batch:
             for number, outcome in outcomes:
                 row, digest = self.rows[self.pending[number]], self.digests[self.pending[number]]
                 if isinstance(outcome, Result):
-                    same_model.check(outcome)
+                    same_model.check(outcome.provenance)
                     self.verdicts[verdict(outcome)] += 1
                 else:
                     self.failures.add(f"{row.files[0]} with {row.files[2]}", outcome)
@@ -77,12 +77,14 @@ class Batch:
 
     def report(self) -> None:
         if self.arguments.matches:
-            write_matches(self.arguments.out, self.arguments.matches)
+            write_matches(self.arguments.out, self.rows, self.arguments.matches)
         usual = ["certified", "abstained"] if self.options.get("samples") != 0 else []
         counts = [f"{self.verdicts[one]} {one}" for one in EXIT_CODES if self.verdicts[one] or one in usual]
         counts.append(f"{self.failures.count} failed")
         if left := len(self.rows) - self.verdicts.total() - self.failures.count:
             counts.append(f"{left} left for the next run")
+        if others := len(self.earlier.kept) - len(self.earlier.verdicts):
+            counts.append(f"{others} kept from rows that are no longer listed")
         print(f"{', '.join(counts)}; see {self.arguments.out}", file=sys.stderr)
 
 

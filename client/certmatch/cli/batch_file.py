@@ -13,7 +13,7 @@ from certmatch.cli.outputs import replacing
 from certmatch.cli.pair_list import Row
 from certmatch.cli.verdicts import verdict
 from certmatch.request import Options
-from certmatch.result import Result
+from certmatch.result import Provenance, Result
 
 LINE_START = '{"image_a":'
 
@@ -24,7 +24,7 @@ class Finished:
     options: Any
     digest: str | None
     verdict: str
-    model: tuple[str, str | None]  # its name, and its weights' hash
+    made_by: Provenance
 
 
 def entries_of(path: Path) -> Iterator[dict[str, Any]]:
@@ -110,9 +110,8 @@ def _finished(path: Path) -> dict[int, Finished]:
             row = Row.of(entry)
             if "error" not in entry:
                 result = Result.model_validate(entry["result"])
-                model = result.provenance.model, result.provenance.weights_sha256
                 finished[place] = Finished(
-                    row, entry.get("options"), entry.get("files_sha256"), verdict(result), model
+                    row, entry.get("options"), entry.get("files_sha256"), verdict(result), result.provenance
                 )
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(

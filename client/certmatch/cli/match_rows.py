@@ -15,25 +15,27 @@ COLUMNS = (
 )
 
 
-def write_matches(batch: Path, out: Path) -> None:
-    given = dict.fromkeys(name for entry in entries_of(batch) for name in _cells(entry))
+def write_matches(batch: Path, rows: list[Row], out: Path) -> None:
+    """Only of those rows, though the batch may hold the results of others."""
+    keys = {row.key for row in rows}
+    given = dict.fromkeys(name for row in rows for name in _cells(row))
     with replacing(out) as file:
-        write_table(file, [*given, *COLUMNS], _rows(batch))
+        write_table(file, [*given, *COLUMNS], _rows(batch, keys))
 
 
-def _cells(entry: dict[str, Any]) -> dict[str, Any]:
+def _cells(row: Row) -> dict[str, Any]:
     return {
         f"{name}_of_row" if name in COLUMNS else name: " ".join(map(str, one))
         if isinstance(one, list)
         else one
-        for name, one in Row.of(entry).cells.items()
+        for name, one in row.cells.items()
     }
 
 
-def _rows(batch: Path) -> Iterator[dict[str, Any]]:
+def _rows(batch: Path, keys: set[str]) -> Iterator[dict[str, Any]]:
     for entry in entries_of(batch):
-        if "result" in entry:
-            result, cells = Result.model_validate(entry["result"]), _cells(entry)
+        if "result" in entry and Row.of(entry).key in keys:
+            result, cells = Result.model_validate(entry["result"]), _cells(Row.of(entry))
             pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
             for pair in pairs:
                 row = dict(pair) | dict(zip(COLUMNS[4:8], pair.point_a + pair.point_b, strict=True))

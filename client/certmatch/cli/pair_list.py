@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import isfinite
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def read_pair_list(path: Path) -> list[Row]:
         try:
             if index == 0:
                 names = [*FILES] if header is None else _column_names(cells)
-            if (header is None or cells != lines[header][1]) and not _is_comment(cells, names):
+            if (header is None or cells != lines[header][1]) and not _is_comment(cells, names, path.parent):
                 row = _row(names, cells, header is not None)
                 rows[row.key] = row
         except ValueError as error:
@@ -96,8 +97,10 @@ def _is_header(cells: list[str]) -> bool:
     return {"imagea", "imageb"} <= {*map(_plain, cells)}
 
 
-def _is_comment(cells: list[str], names: list[str]) -> bool:
-    """A user's own id may start with # too."""
+def _is_comment(cells: list[str], names: list[str], folder: Path) -> bool:
+    """A user's own id, or a file's name, may start with # too."""
+    if cells[0].startswith("#") and isfile(folder / cells[0]):  # noqa: PTH113, as Path's raises at a long comment
+        return False
     return cells[0].startswith("#") and (
         names[0] in FILES or cells[0][1:2] in ("", " ") or not any(cells[1:])
     )

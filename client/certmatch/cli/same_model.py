@@ -1,6 +1,6 @@
 """Keeps one output from mixing the results of two models."""
 
-from certmatch.result import ModelInfo, Result
+from certmatch.result import ModelInfo, Provenance
 
 CHOSEN_BY_AUTO = {"auto", "otgm", "scene"}
 
@@ -11,21 +11,33 @@ class SameModel:
         self._default, self._advice = next((model.name for model in models if model.default), None), advice
         self._seen: dict[str, str | None] = {}
 
-    def check_earlier(self, asked: str | None, name: str, weights: str | None) -> None:
+    def check_earlier(self, asked: str | None, made_by: Provenance) -> None:
         """Whether a job that asked for that model would get the same one today."""
-        today = asked or self._default
+        today, name = asked or self._default, made_by.model
         if today and name != today and not (today == "auto" and name in CHOSEN_BY_AUTO):
             raise ValueError(
                 f"earlier results come from {name}, and the default model is now {today}; {self._advice}"
             )
-        self._compare(name, weights, self._weights.get(name, weights))
-        self._seen[name] = weights
+        self._compare(
+            f"weights of the model {name}",
+            made_by.weights_sha256,
+            self._weights.get(name, made_by.weights_sha256),
+        )
+        self._seen |= _hashes(made_by)
 
-    def check(self, result: Result) -> None:
-        name, weights = result.provenance.model, result.provenance.weights_sha256
-        self._compare(name, self._seen.setdefault(name, weights), weights)
+    def check(self, made_by: Provenance) -> None:
+        for part, now in _hashes(made_by).items():
+            self._compare(part, self._seen.setdefault(part, now), now)
 
-    def _compare(self, name: str, before: str | None, now: str | None) -> None:
+    def _compare(self, part: str, before: str | None, now: str | None) -> None:
         if before != now:
             change = f"from {(before or 'none')[:12]} to {(now or 'none')[:12]}"
-            raise ValueError(f"the weights of the model {name} have changed, {change}; {self._advice}")
+            raise ValueError(f"the {part} have changed, {change}; {self._advice}")
+
+
+def _hashes(made_by: Provenance) -> dict[str, str | None]:
+    """A job may have no use for the backbone or the carrier."""
+    used = {"backbone": made_by.backbone_sha256, "carrier": made_by.carrier_sha256}
+    return {f"weights of the model {made_by.model}": made_by.weights_sha256} | {
+        f"weights of {made_by.model}'s {part}": one for part, one in used.items() if one
+    }

@@ -30,6 +30,16 @@ def run(arguments: Namespace) -> int:
     template, common = _template(arguments, checked_options(options | {"a": own}).a)
     kind = (template.category or {}).get("name")
     targets = find_targets(arguments.images, arguments.image_folder, arguments.category, kind and str(kind))
+    if (
+        (theirs := targets[0].category)
+        and kind
+        and not arguments.category
+        and theirs.name.casefold() != str(kind).casefold()
+    ):
+        print(
+            printable(f"Warning: the template is a {kind!r}, and the boxes are each a {theirs.name!r}."),
+            file=sys.stderr,
+        )
     pairs = [common | {"image_b": one.path, "b": {"box": one.box}} for one in targets]
     labelled: dict[int, Labelled] = {}
     failures, warnings = Failures(), Counter[str]()
@@ -44,7 +54,7 @@ def run(arguments: Namespace) -> int:
                             raise outcome  # it would be the same for every image
                         failures.add(targets[index].name, outcome)
                         continue
-                    same_model.check(outcome)
+                    same_model.check(outcome.provenance)
                     warnings.update(re.sub(r" \(related is .*?\)", "", one) for one in outcome.warnings)
                     try:
                         labelled[index] = Labelled.of(targets[index], outcome, template)

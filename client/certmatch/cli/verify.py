@@ -17,7 +17,8 @@ from certmatch.verification import faults_of, faults_of_inputs
 SHOWN_FAULTS = 20
 NOT_CHECKED = (
     "Not checked: that the counts were honestly drawn, by this model, under this noise and on these inputs. "
-    "Only a new run shows that. Nor do confidence, exact_radius, drift or sampled follow from the counts."
+    "Only a new run shows that. Nor do confidence, exact_radius, drift or sampled follow from the counts, "
+    "and the boxes, labels and any precision_guarantee are taken as stated."
 )
 
 
@@ -25,8 +26,11 @@ def run(arguments: Namespace) -> int:
     if len(arguments.files) not in (0, 2, 3, 4):
         raise ValueError("give two to four input files, as for certify, or none")
     request = build_request(*arguments.files, **options_from(arguments)) if arguments.files else None
-    faults, results, certificates = [], 0, 0
+    faults, results, certificates, without = [], 0, 0, 0
     for where, document in _documents(arguments.result):
+        if not isinstance(document, dict):
+            without += 1
+            continue
         results, certificates = results + 1, certificates + bool(document.get("certificate"))
         faults += [where + fault for fault in _faults(document, request)]
     if not results:
@@ -40,19 +44,20 @@ def run(arguments: Namespace) -> int:
     print(
         "The files' hashes agree." if request else "Not checked: the inputs' hashes; give the files for that."
     )
+    if without:
+        print(f"Not checked: {without} lines that hold an error, and no result.")
     print(NOT_CHECKED)
     return 0
 
 
-def _documents(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _documents(path: Path) -> Iterator[tuple[str, Any]]:
     """Each result, and the words that place it in a batch."""
     with path.open("rb") as file:
         is_batch = file.read(len(LINE_START)) == LINE_START.encode()
     try:
         for number, entry in enumerate(entries_of(path) if is_batch else [json.loads(path.read_bytes())], 1):
-            document = entry if "provenance" in entry else entry.get("result")
-            if isinstance(document, dict):
-                yield f"line {number}: " * is_batch, document
+            is_bare = not is_batch and "provenance" in entry
+            yield f"line {number}: " * is_batch, entry if is_bare else entry.get("result")
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is not a result, a job or a batch's file: {error}") from None
 

@@ -1,7 +1,5 @@
 """The pairs that a client has under way at once."""
 
-import time
-
 from certmatch.errors import InputError, Outage
 from certmatch.http.calls import Call, Exchange, abandon
 from certmatch.http.connection import Connection
@@ -28,6 +26,7 @@ class Batch:
         """Add all that there is place for before any runs, so that an image they share is known to repeat."""
         index, self._added = self._added, self._added + 1
         self.calls[index] = Call(self.connection)
+        self.calls[index].fellows = self.calls
         sides = request.sides if isinstance(request, JobRequest) else {}
         return self._outcome(index, request, {key: self._images.note(sides[key].image) for key in sides})
 
@@ -36,11 +35,8 @@ class Batch:
         del self.calls[index]
         if isinstance(outcome, Outage):
             self.outage = self.outage or outcome
-        for call in self.calls.values():
-            if self.outage:
+            for call in self.calls.values():
                 call.retry_seconds = 0
-            elif isinstance(outcome, Result) and call.failing_since:
-                call.failing_since = time.monotonic()  # a queue that is full of our own jobs is no outage
         return not isinstance(outcome, Outage)
 
     def close(self) -> Exchange[None]:
@@ -63,11 +59,11 @@ class Batch:
             if image_id := (yield from self._images.id_of(seen[key], side.image, call)):
                 stored[key] = image_id
         try:
-            return (yield from call.certify(request, 0, stored))
+            return (yield from call.certify(request, stored))
         except InputError as error:
             key, _, field = error.field.partition(".")
             if field != "image_id":
                 raise
             if seen[key].image_id == stored[key]:  # it has expired, and a later pair stores it again
                 seen[key].image_id = None
-        return (yield from call.certify(request, 0))
+        return (yield from call.certify(request))

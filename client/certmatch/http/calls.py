@@ -26,7 +26,6 @@ Send = dict[str, Any]  # the arguments of httpx's `request`
 Exchange = Generator[Send | float, Any, T]
 
 HOLD_SECONDS, CONNECT_SECONDS, SILENT_SECONDS = 20, 5, 60
-FIRST_HOLD_SECONDS = 1  # until a submit is answered, its job cannot be canceled
 GRACE_SECONDS = 0.5  # for a reply that was held until the deadline
 PARTING_SECONDS, LOOK_SECONDS = 2, 0.02
 RETRIED, SHUT_OUT = (429, 502, 503, 504), (401, 403, 407)
@@ -41,7 +40,7 @@ class Call:
     ) -> None:
         self.connection = connection
         self.retry_seconds = connection.retry_seconds if retry_seconds is None else retry_seconds
-        self.failing_since: float | None = None
+        self.fellows: Mapping[int, Call] = {}  # in a batch
         self.open_job: str | None = None
         self.is_submitting = self.is_abandoned = False
         self.start_clock(timeout)
@@ -54,10 +53,9 @@ class Call:
     def seconds_left(self) -> float:
         return max(self._until - time.monotonic(), 0)
 
-    def certify(
-        self, request: JobRequest, hold: float = FIRST_HOLD_SECONDS, stored: Mapping[str, str] | None = None
-    ) -> Exchange[Result]:
-        job = yield from self.submit(request, hold, stored)
+    def certify(self, request: JobRequest, stored: Mapping[str, str] | None = None) -> Exchange[Result]:
+        """The submit is not held, since a job cannot be canceled until that is answered."""
+        job = yield from self.submit(request, stored)
         try:
             result = yield from self._result_of(job)
         except TimeoutError as error:
@@ -67,9 +65,7 @@ class Call:
         self.open_job = None
         return result
 
-    def submit(
-        self, request: JobRequest, hold: float = 0, stored: Mapping[str, str] | None = None
-    ) -> Exchange[Job]:
+    def submit(self, request: JobRequest, stored: Mapping[str, str] | None = None) -> Exchange[Job]:
         """`stored` has, by side, the ids of images that need not be sent."""
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         body: dict[str, Any]
@@ -80,7 +76,7 @@ class Call:
             path, body = "/v1/jobs", {"content": request.model_dump_json(exclude_defaults=True)}
         self.is_submitting = True
         try:
-            job = self._read(Job, (yield from self._send("POST", path, hold, headers, **body)))
+            job = self._read(Job, (yield from self._send("POST", path, 0, headers, **body)))
             self.open_job = job.id
         finally:
             self.is_submitting = False
@@ -124,7 +120,7 @@ class Call:
     def _send(
         self, method: str, path: str, hold: float = 0, headers: dict[str, str] | None = None, **body: Any
     ) -> Exchange[httpx.Response]:
-        self.failing_since, pause = None, 0.1
+        failing_since, pause = None, 0.1
         while not self.is_abandoned:
             most = self.seconds_left + GRACE_SECONDS
             reply = yield body | {
@@ -134,27 +130,30 @@ class Call:
                 "timeout": httpx.Timeout(min(SILENT_SECONDS, most), connect=min(CONNECT_SECONDS, most)),
             }
             if isinstance(reply, Exception):
-                failure = self._unreachable(reply)
+                failure = self._unreachable(reply, failing_since is not None)
             elif reply.is_success:
                 return reply
             else:
                 failure = self._busy(reply)
                 if (asked := reply.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, int(asked))
-            self.failing_since = self.failing_since or time.monotonic()
+            # A queue that is full of our own jobs is no outage.
+            is_in_line = failure.status == 429 and any(one.open_job for one in [*self.fellows.values()])
+            failing_since = time.monotonic() if is_in_line or failing_since is None else failing_since
             if not self.seconds_left:
-                raise TimeoutInOutage(f"timed out after {self.timeout:g} s: {failure}", failure.status)
-            if time.monotonic() + pause > self.failing_since + self.retry_seconds:
+                cause = f"timed out after {self.timeout:g} s: {failure}"
+                raise TimeoutError(cause) if is_in_line else TimeoutInOutage(cause, failure.status)
+            if not is_in_line and time.monotonic() + pause > failing_since + self.retry_seconds:
                 raise failure
             yield min(pause * random.uniform(1, 1.3), self.seconds_left)
             pause = min(2 * pause, 4)
         raise ServiceError("the call was abandoned")
 
-    def _unreachable(self, error: Exception) -> Outage:
+    def _unreachable(self, error: Exception, is_retry: bool) -> Outage:
         """Raises instead what another try would not mend."""
         address, cause = self.connection.address, self.connection.without_key(str(error) or repr(error))
         is_slow = isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout)
-        if is_slow and not (self.seconds_left or self.failing_since):
+        if is_slow and not (self.seconds_left or is_retry):
             raise TimeoutError(f"{address} did not answer within {self.timeout:g} s")
         if not isinstance(error, httpx.TransportError):
             raise ServiceError(f"the call to {address} failed: {cause}")

@@ -1,8 +1,11 @@
 """Which of a file's objects a caller means."""
 
+import filecmp
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import takewhile
+from os.path import isfile
+from pathlib import Path
 from posixpath import splitext
 from unicodedata import normalize
 
@@ -38,6 +41,17 @@ def choose(
         cause = f"none of the file's {len(objects)} objects is on this image: {cause}"
     advice = f"this image has {_listed(candidates)}" if candidates else "if it was renamed, give `image_name`"
     raise InputError(field, f"{cause}; {advice}")
+
+
+def check_no_namesake(labelled_on: str, image: Path, file_name: str | None, field: str) -> None:
+    """Folders get renamed, so `horse/1.jpg` may be `cat/1.jpg`. It is not if both are on the disk, and differ."""
+    if _likeness(str(image), labelled_on)[1]:
+        return
+    folders = [*image.parents, *([Path(file_name).parent] if file_name else [])]
+    paths = [*filter(isfile, (folder / labelled_on.replace("\\", "/") for folder in folders))]
+    if paths and not any(filecmp.cmp(one, image, shallow=False) for one in paths):
+        cause = f"the object was labelled on {paths[0]}, and the image is {image}"
+        raise InputError(field, f"{cause}; if that is a version of it, give `image_name`")
 
 
 def _on_image(objects: Mapping[int, Keypoints], name: str, file_name: str | None) -> Mapping[int, Keypoints]:

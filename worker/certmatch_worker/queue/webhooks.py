@@ -6,6 +6,7 @@ import random
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import httpx
 import structlog
@@ -70,7 +71,11 @@ class Webhooks:
         try:
             if claimed := await asyncio.to_thread(self.store.update, job_id, _claimed):
                 error = await self._post(claimed.job, http)
-                await asyncio.to_thread(self.store.update, job_id, lambda now: _after(now, claimed, error))
+                await asyncio.to_thread(
+                    self.store.update,
+                    job_id,
+                    partial(_after, claimed, error, self.settings.retention_seconds),
+                )
                 log.info("webhook failed" if error else "webhook delivered", job_id=job_id, error=error)
         except StoreUnavailable as failure:  # the lease runs out, and it is sent again
             warn_now_and_then("store unavailable", str(failure))
@@ -110,12 +115,13 @@ def _claimed(record: JobRecord) -> JobRecord | None:
     return record
 
 
-def _after(record: JobRecord, claimed: JobRecord, error: str | None) -> JobRecord | None:
+def _after(claimed: JobRecord, error: str | None, retention: float, record: JobRecord) -> JobRecord | None:
     if not (delivery := record.job.webhook) or (error and record.webhook_due != claimed.webhook_due):
         return None
     delivery.error = error
     if error is None:
         delivery.status = "delivered"
+        record.expires_at = time.time() + retention  # only now does the caller know to fetch the result
     elif delivery.attempts > len(PAUSES):
         delivery.status = "failed"
     else:
