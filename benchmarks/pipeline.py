@@ -7,6 +7,7 @@ import io
 import sys
 from contextlib import redirect_stdout
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,7 +29,6 @@ from certmatch_worker.engine.decoding import decode
 from certmatch_worker.engine.run_job import Run
 
 IMAGES, ROUNDS = 200, 10
-TEMPLATES = 3
 
 
 class CountingTransport(httpx.HTTPTransport):
@@ -82,52 +82,23 @@ def cost() -> None:
 
 
 def labels() -> None:
-    """Templates are each category's first objects that have every point. Right is within a tenth of the
-    longer side of the object's box."""
-    header("transfer", "model", "objects", "right, %", "trusted, %", "right among trusted, %")
+    """A category's template is its first object that has every point. Right is within a tenth of the longer
+    side of the object's box."""
+    header("transfer", "model", "objects", "s for each", "right, %", "trusted, %", "right among trusted, %")
     with service(0) as cluster, TemporaryDirectory() as folder:
+        out = Path(folder, "labels.json")
         for name in ("salmon20", "mice"):
             truth = _opened(path := DATA / name / "keypoints.json")
-            for category in truth.loadCats(truth.getCatIds()):
+            for category, model in product(truth.cats.values(), ("auto", "otgm")):
                 objects = truth.loadAnns(truth.getAnnIds(catIds=category["id"]))
-                templates = [one for one in objects if all(one["keypoints"][2::3])][:TEMPLATES]
-                for model in ("auto", "otgm"):
-                    outcomes = []
-                    for template in templates:
-                        image, out = (
-                            path.parent / truth.imgs[template["image_id"]]["file_name"],
-                            Path(folder, "labels.json"),
-                        )
-                        main(
-                            [
-                                *map(
-                                    str,
-                                    (
-                                        "transfer",
-                                        image,
-                                        path,
-                                        path,
-                                        "--out",
-                                        out,
-                                        "--url",
-                                        cluster.url,
-                                        "--model",
-                                        model,
-                                    ),
-                                )
-                            ]
-                        )
-                        outcomes += [
-                            _judged(one, truth)
-                            for one in _opened(out).anns.values()
-                            if one["id"] != template["id"]
-                        ]
-                    right, trusted = np.hstack(outcomes)
-                    shares = (
-                        f"{100 * one.mean():.1f}" if len(one) else "-"
-                        for one in (right, trusted, right[trusted])
-                    )
-                    row(category["name"], model, len(objects), *shares)
+                template = next(one for one in objects if all(one["keypoints"][2::3]))
+                image = path.parent / truth.imgs[template["image_id"]]["file_name"]
+                command = "transfer", image, path, path, "--out", out, "--url", cluster.url, "--model", model
+                spent = seconds(partial(main, [*map(str, command)]))
+                carried = [one for one in _opened(out).anns.values() if one["id"] != template["id"]]
+                right, trusted = np.hstack([_judged(one, truth) for one in carried])
+                shares = (f"{100 * one.mean():.1f}" for one in (right, trusted, right[trusted]))
+                row(category["name"], model, len(carried), spent / len(objects), *shares)
 
 
 def _opened(path: Path) -> COCO:

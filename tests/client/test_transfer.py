@@ -78,7 +78,7 @@ def test_a_coco_files_boxes_keep_their_ids(transfer, capsys):
     (one,) = COCO("labels.json").anns.values()
     assert {name: one[name] for name in (*boxes[0], "image_id")} == document["annotations"][0]
     errors = np.reshape(one["keypoints"], (-1, 3))[:10, :2] - np.array(POINTS_B)[TRUTH] - (400, 30)
-    assert np.median(np.abs(errors)) < 2
+    assert np.median(np.abs(errors)) < 4
 
 
 def test_images_of_one_name_stay_apart(tmp_path):

@@ -15,6 +15,7 @@ from certmatch.errors import InputError
 from certmatch.images import displayed_size
 from certmatch.keypoints.objects import Keypoints
 from certmatch.request import SideOptions
+from certmatch.result import ModelInfo
 from certmatch.sides import RequestBuilder, checked_options, side_from_file
 
 WRITERS = {".json": write_coco, ".csv": write_csv}
@@ -45,6 +46,8 @@ def run(arguments: Namespace) -> int:
     failures, warnings = Failures(), Counter[str]()
     with open_door(arguments.url) as door:
         check_model(arguments.model, models := door.models())
+        if not arguments.model and all(one.box for one in targets) and _auto_is_the_default(models):
+            options["model"] = "otgm"  # boxes mark objects, so auto would only spend time looking for a scene
         same_model = SameModel(models, "run it again")
         try:
             with outcomes_of(door, pairs, arguments, options) as outcomes:
@@ -69,6 +72,10 @@ def run(arguments: Namespace) -> int:
         if all(any(point.visibility for point in one.points) for one in labelled.values())
         else ABSTAINED
     )
+
+
+def _auto_is_the_default(models: list[ModelInfo]) -> bool:
+    return {("auto", True), ("otgm", False)} <= {(model.name, model.default) for model in models}
 
 
 def _template(arguments: Namespace, own: SideOptions) -> tuple[Keypoints, dict[str, Any]]:

@@ -44,7 +44,7 @@ def choose(
 
 
 def check_no_namesake(labelled_on: str, image: Path, file_name: str | None, field: str) -> None:
-    """Folders get renamed, so `horse/1.jpg` may be `cat/1.jpg`. It is not if both are on the disk, and differ."""
+    """Folders get renamed, so `horse/1.jpg` may be `cat/1.jpg`. Not if both are on the disk and differ."""
     if _likeness(str(image), labelled_on)[1]:
         return
     folders = [*image.parents, *([Path(file_name).parent] if file_name else [])]
