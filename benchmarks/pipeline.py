@@ -14,6 +14,7 @@ from typing import Any
 
 import httpx
 import numpy as np
+import torch
 from pycocotools.coco import COCO
 
 from benchmarks.bench import Bench, with_new_images
@@ -25,10 +26,10 @@ from benchmarks.soak.service import FILES, unseen_pair
 from certmatch import Client, Result
 from certmatch.cli import main
 from certmatch.sides import build_request
-from certmatch_worker.engine.decoding import decode
+from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.run_job import Run
 
-IMAGES, ROUNDS = 200, 10
+IMAGES = 200
 
 
 class CountingTransport(httpx.HTTPTransport):
@@ -39,38 +40,42 @@ class CountingTransport(httpx.HTTPTransport):
         return super().handle_request(request)
 
 
-def cost() -> None:
-    """In rounds that take turns. Each side has its own images, so that no cache knows them."""
+def cost(threads: int) -> None:
+    """Half of the reference runs before the batch, and half after. Each side has its own images."""
     options: dict[str, Any] = {"model": "otgm", "seed": 1}
-    bench, each = Bench("cpu"), IMAGES // ROUNDS
+    torch.set_num_threads(threads)
+    bench = Bench("cpu")
     template, points_a, points_b = unseen_pair(2 * IMAGES)["image_a"], FILES["keypoints_a"], EXAMPLE_FILES[3]
     pairs = [(template, points_a, unseen_pair(number)["image_b"], points_b) for number in range(2 * IMAGES)]
 
-    def features_and_samples(decoded: Any) -> None:
+    def alone(some: list[Any]) -> float:
+        """Seconds, without the decoding before and the report after."""
+        decoded = (decode(build_request(*pair, **options), bench.loaded) for pair in some)
+        return sum(seconds(partial(features_and_samples, one)) for one in decoded)
+
+    def features_and_samples(decoded: Decoded) -> None:
         sampling = Run(decoded, bench.loaded, bench.shelf.settings).sampling
         assert sampling
         sampling.alone()
 
-    def through_the_client(some: list[Any]) -> None:
-        assert all(isinstance(one, Result) for one in client.certify_many(some, progress=False, **options))
+    def through_the_client() -> None:
+        results = client.certify_many(pairs[:IMAGES], progress=False, **options)
+        assert all(isinstance(one, Result) for one in results)
 
-    floor = spent = 0.0
-    with service(0) as cluster, Client(cluster.url, transport=(counter := CountingTransport())) as client:
+    with (
+        service(0, threads=threads) as cluster,
+        Client(cluster.url, transport=(counter := CountingTransport())) as client,
+    ):
         client.run(with_new_images())
-        features_and_samples(
-            decode(build_request(*pairs[-1][:2], *EXAMPLE_FILES[2:], **options), bench.loaded)
-        )
+        alone([(template, points_a, *EXAMPLE_FILES[2:])])
         counter.sent = 0
-        for start in range(0, IMAGES, each):
-            spent += seconds(partial(through_the_client, pairs[start : start + each]))
-            for pair in pairs[IMAGES + start : IMAGES + start + each]:
-                floor += seconds(
-                    partial(features_and_samples, decode(build_request(*pair, **options), bench.loaded))
-                )
+        floor = alone(pairs[IMAGES::2])
+        spent = seconds(through_the_client)
+        floor += alone(pairs[IMAGES + 1 :: 2])
     whole = sum(
         len(build_request(*pair, **options).model_dump_json(exclude_defaults=True)) for pair in pairs[:IMAGES]
     )
-    header(f"one template, {IMAGES} images", "through the client", "against", "ratio")
+    header(f"one template, {IMAGES} images, {threads} threads", "through the client", "against", "ratio")
     row(
         "time, against the new images' features and samples",
         f"{spent:.1f} s",
@@ -116,5 +121,9 @@ def _judged(carried: dict[str, Any], truth: COCO) -> np.ndarray:
 
 if __name__ == "__main__":
     print_hardware()
-    for part in sys.argv[1:] or ("cost", "labels"):
-        {"cost": cost, "labels": labels}[part]()
+    if "labels" not in sys.argv:
+        cores = torch.get_num_threads()
+        for threads in (cores, max(cores - 1, 1)):  # the second leaves a core to the API and the client
+            cost(threads)
+    if "cost" not in sys.argv:
+        labels()

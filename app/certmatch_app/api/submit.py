@@ -65,6 +65,8 @@ async def _accept(parse: Parse, caller: Caller, key: str | None) -> JobRecord:
 
 async def _answer(record: JobRecord, caller: Caller, response: Response, wait: float) -> Job:
     response.headers["Location"] = f"/v1/jobs/{record.job.id}"
+    if not (wait or record.job.status.is_final):
+        return record.job
     # The job is accepted, and the caller must learn its id even if the store fails while we wait.
     with suppress(StoreUnavailable):
         return await caller.job_after_waiting(record.job.id, wait)

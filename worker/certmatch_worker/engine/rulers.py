@@ -1,6 +1,6 @@
 """For each kind of noise, what the unitless certified radius R means in the caller's units."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from certmatch.result import NoiseUsed, Radii, Radius, SampledSize, SideRadii
 from certmatch_models.certify.radii import (
@@ -22,7 +22,7 @@ class KeypointRuler:
         return NoiseUsed(on="keypoints", sigma=(a.sigma, b.sigma), correlation=a.correlation, unit="px")
 
     def radii(self, radius: float) -> Radii:
-        a, b = (SideRadii(**asdict(marginal_radii(radius, noise))) for noise in self.noises)
+        a, b = (SideRadii(**vars(marginal_radii(radius, noise))) for noise in self.noises)
         return Radii(
             a=a, b=b, joint=joint_radius(radius, self.noises), per_point=per_point_radius(radius, self.noises)
         )

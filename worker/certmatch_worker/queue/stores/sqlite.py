@@ -179,7 +179,10 @@ class SqliteStore:
 
     def add_to_counters(self, amounts: dict[str, float]) -> None:
         add = "INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?"
-        self.file.write(lambda: [self._run(add, name, amount, amount) for name, amount in amounts.items()])
+        with self.file.unsynced():
+            self.file.write(
+                lambda: [self._run(add, name, amount, amount) for name, amount in amounts.items()]
+            )
 
     def counters(self) -> dict[str, float]:
         return dict(self._run("SELECT name, value FROM counters"))

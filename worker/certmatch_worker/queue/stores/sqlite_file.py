@@ -2,8 +2,8 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,6 +46,16 @@ class SqliteFile:
                 self._connection().rollback()
 
         return self._with_room(attempt, keeping)
+
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        """Writes in it do not wait for the disk. A power cut may undo them, and harms nothing else."""
+        ((level,),) = self.run("PRAGMA synchronous")
+        self.run("PRAGMA synchronous = NORMAL")
+        try:
+            yield
+        finally:
+            self.run(f"PRAGMA synchronous = {level}")
 
     def require_space(self, size: int) -> None:
         """For so many more bytes, which are written twice: to the log, and then to the file."""
