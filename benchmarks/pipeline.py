@@ -14,7 +14,6 @@ from typing import Any
 
 import httpx
 import numpy as np
-import torch
 from pycocotools.coco import COCO
 
 from benchmarks.bench import Bench, with_new_images
@@ -40,10 +39,9 @@ class CountingTransport(httpx.HTTPTransport):
         return super().handle_request(request)
 
 
-def cost(threads: int) -> None:
+def cost() -> None:
     """Half of the reference runs before the batch, and half after. Each side has its own images."""
     options: dict[str, Any] = {"model": "otgm", "seed": 1}
-    torch.set_num_threads(threads)
     bench = Bench("cpu")
     template, points_a, points_b = unseen_pair(2 * IMAGES)["image_a"], FILES["keypoints_a"], EXAMPLE_FILES[3]
     pairs = [(template, points_a, unseen_pair(number)["image_b"], points_b) for number in range(2 * IMAGES)]
@@ -63,7 +61,7 @@ def cost(threads: int) -> None:
         assert all(isinstance(one, Result) for one in results)
 
     with (
-        service(0, threads=threads) as cluster,
+        service(0) as cluster,
         Client(cluster.url, transport=(counter := CountingTransport())) as client,
     ):
         client.run(with_new_images())
@@ -75,7 +73,7 @@ def cost(threads: int) -> None:
     whole = sum(
         len(build_request(*pair, **options).model_dump_json(exclude_defaults=True)) for pair in pairs[:IMAGES]
     )
-    header(f"one template, {IMAGES} images, {threads} threads", "through the client", "against", "ratio")
+    header(f"one template, {IMAGES} images", "through the client", "against", "ratio")
     row(
         "time, against the new images' features and samples",
         f"{spent:.1f} s",
@@ -121,9 +119,5 @@ def _judged(carried: dict[str, Any], truth: COCO) -> np.ndarray:
 
 if __name__ == "__main__":
     print_hardware()
-    if "labels" not in sys.argv:
-        cores = torch.get_num_threads()
-        for threads in (cores, max(cores - 1, 1)):  # the second leaves a core to the API and the client
-            cost(threads)
-    if "cost" not in sys.argv:
-        labels()
+    for part in sys.argv[1:] or ("cost", "labels"):
+        {"cost": cost, "labels": labels}[part]()
