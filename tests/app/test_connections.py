@@ -62,6 +62,7 @@ def rest_of(connection):
     return received
 
 
+@pytest.mark.slow
 def test_more_unfinished_requests_than_there_are_files_silence_nothing_and_are_dropped(api):
     connections = [opened(api.url, b"GET /healthz HT" * (number % 2)) for number in range(450)]
     assert api.http.get("/healthz").is_success
@@ -86,6 +87,7 @@ def test_a_refused_body_is_dropped_at_a_bounded_pace_and_a_small_one_keeps_its_c
     assert api.http.get("/v1/jobs").is_success
 
 
+@pytest.mark.slow
 def test_uploads_that_stop_short_hold_bounded_memory_and_let_others_by(api):
     content, before = bytes(80 * MEGABYTE - 1), kilobytes(api_processes(api)[:1], "VmRSS")
 

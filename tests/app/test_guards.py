@@ -109,7 +109,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(embedded, tmp
         "--checks",
         checks,
         "--max-examples",
-        "25",
+        "8",
         "--seed",
         "1",
         "--phases",

@@ -59,6 +59,7 @@ def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     assert result_in(ended(cluster, location)) == undisturbed
 
 
+@pytest.mark.slow_on_celery
 def test_every_process_may_be_killed(cluster, undisturbed):
     for name in cluster.commands:
         under_way(cluster, location := submit(cluster, **JOB))

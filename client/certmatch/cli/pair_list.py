@@ -130,7 +130,10 @@ def _row(names: list[str], cells: list[str], is_headed: bool) -> Row:
     if not (given["image_a"] and given["image_b"]):
         raise ValueError("it needs both image_a and image_b")
     settings = {name: _setting(name, given[name]) for name in SETTINGS if given.get(name)}
-    return Row.of({name: cell for name, cell in given.items() if name not in SETTINGS} | settings)
+    unnamed = {name for name, cell in given.items() if not cell and re.fullmatch(r"column_\d+", name)}
+    return Row.of(
+        {name: cell for name, cell in given.items() if name not in (*SETTINGS, *unnamed)} | settings
+    )
 
 
 def _setting(name: str, cell: str) -> Any:
