@@ -99,11 +99,9 @@ def _is_header(cells: list[str]) -> bool:
 
 def _is_comment(cells: list[str], names: list[str], folder: Path) -> bool:
     """A user's own id, or a file's name, may start with # too."""
-    if cells[0].startswith("#") and isfile(folder / cells[0]):  # noqa: PTH113, as Path's raises at a long comment
+    if not cells[0].startswith("#") or isfile(folder / cells[0]):  # noqa: PTH113, as Path's raises at a long name
         return False
-    return cells[0].startswith("#") and (
-        names[0] in FILES or cells[0][1:2] in ("", " ") or not any(cells[1:])
-    )
+    return names[0] in FILES or cells[0][1:2] in ("", " ") or not any(cells[1:])
 
 
 def _column_names(header: list[str]) -> list[str]:

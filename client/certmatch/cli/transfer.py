@@ -31,16 +31,8 @@ def run(arguments: Namespace) -> int:
     template, common = _template(arguments, checked_options(options | {"a": own}).a)
     kind = (template.category or {}).get("name")
     targets = find_targets(arguments.images, arguments.image_folder, arguments.category, kind and str(kind))
-    if (
-        (theirs := targets[0].category)
-        and kind
-        and not arguments.category
-        and theirs.name.casefold() != str(kind).casefold()
-    ):
-        print(
-            printable(f"Warning: the template is a {kind!r}, and the boxes are each a {theirs.name!r}."),
-            file=sys.stderr,
-        )
+    if kind and not arguments.category:
+        _warn_of_another_kind(kind, targets[0])
     pairs = [common | {"image_b": one.path, "b": {"box": one.box}} for one in targets]
     labelled: dict[int, Labelled] = {}
     failures, warnings = Failures(), Counter[str]()
@@ -67,11 +59,14 @@ def run(arguments: Namespace) -> int:
             _write(arguments, [labelled[index] for index in sorted(labelled)], template, targets, warnings)
     if failures.count:
         return ERROR
-    return (
-        CERTIFIED
-        if all(any(point.visibility for point in one.points) for one in labelled.values())
-        else ABSTAINED
-    )
+    each_has_points = all(any(point.visibility for point in one.points) for one in labelled.values())
+    return CERTIFIED if each_has_points else ABSTAINED
+
+
+def _warn_of_another_kind(kind: object, target: Target) -> None:
+    if (theirs := target.category) and theirs.name.casefold() != str(kind).casefold():
+        warning = f"Warning: the template is a {kind!r}, and the boxes are each a {theirs.name!r}."
+        print(printable(warning), file=sys.stderr)
 
 
 def _auto_is_the_default(models: list[ModelInfo]) -> bool:
@@ -102,9 +97,7 @@ def _write(
     for warning, count in warnings.most_common(SHOWN_WARNINGS):
         print(f"Warning, on {count} of them: {printable(warning)}", file=sys.stderr)
     points = [point for one in objects for point in one.points]
-    trusted, doubtful = (
-        sum(one.visibility == TRUSTED for one in points),
-        sum(one.needs_review for one in points),
-    )
+    trusted = sum(one.visibility == TRUSTED for one in points)
+    doubtful = sum(one.needs_review for one in points)
     counts = f"{trusted} points trusted, {doubtful} to review"
     print(f"{len(objects)} of {len(targets)} labelled: {counts}; see {arguments.out}", file=sys.stderr)

@@ -53,7 +53,7 @@ class Batch:
             return index, lightened(error)
 
     def _certify(self, call: Call, request: JobRequest, seen: dict[str, Seen]) -> Exchange[Result]:
-        call.start_clock(self.timeout)
+        call.start_clock(self.timeout)  # not in `add`, after which the source may keep us waiting
         stored = {}
         for key, side in request.sides.items():
             if image_id := (yield from self._images.id_of(seen[key], side.image, call)):

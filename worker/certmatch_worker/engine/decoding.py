@@ -1,6 +1,7 @@
 """A request's images, decoded. This needs no device, so it can be done while another job samples."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -32,25 +33,29 @@ class LatestViews:
     def of(self, request: JobRequest) -> tuple[Sides, tuple[View, View]]:
         kept = self._kept
         keys = [(hashlib.sha256(side.image).digest(), side.box) for side in (request.a, request.b)]
-        images = [
-            known.image if (known := kept.get(key)) else decode_image(side.image, f"{name}.image")
-            for key, (name, side) in zip(keys, request.sides.items(), strict=True)
-        ]
-        sides = check_sides(request, [image.size for image in images])
-        a, b = (
-            kept.get(key) or View(image, side.box)
-            for key, image, side in zip(keys, images, sides, strict=True)
-        )
+        sides, views = _views_of(request, [kept.get(key) for key in keys])
         self._kept = {
             key: view if key in kept and prod(view.image.size) <= MOST_KEPT_PIXELS else None
-            for key, view in zip(keys, (a, b), strict=True)
+            for key, view in zip(keys, views, strict=True)
         }
-        return sides, (a, b)
+        return sides, views
+
+
+def _views_of(
+    request: JobRequest, known: Sequence[View | None] = (None, None)
+) -> tuple[Sides, tuple[View, View]]:
+    images = [
+        view.image if view else decode_image(side.image, f"{key}.image")
+        for view, (key, side) in zip(known, request.sides.items(), strict=True)
+    ]
+    sides = check_sides(request, [image.size for image in images])
+    a, b = (view or View(image, side.box) for view, image, side in zip(known, images, sides, strict=True))
+    return sides, (a, b)
 
 
 def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None) -> Decoded:
     # A plug-in might draw on an image, and so change the next job's.
-    sides, views = (latest if latest and not loaded.model.plug_in else LatestViews()).of(request)
+    sides, views = latest.of(request) if latest and not loaded.model.plug_in else _views_of(request)
     if isinstance(loaded.matcher, NetworkMatcher) and not loaded.choices:
         for view in views:
             view.resized(loaded.matcher.crop_size)  # which the view keeps

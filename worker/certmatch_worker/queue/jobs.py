@@ -79,10 +79,8 @@ class Jobs:
         )
         progress = StoredProgress(done=0, total=request.selection + request.samples)
         job = StoredJob(id=secrets.token_hex(16), status=Status.QUEUED, progress=progress, created_at=_now())
-        job.metadata, job.webhook = (
-            request.metadata,
-            Delivery(url=request.webhook) if request.webhook else None,
-        )
+        job.metadata = request.metadata
+        job.webhook = Delivery(url=request.webhook) if request.webhook else None
         record = JobRecord(
             job=job,
             owner=owner,

@@ -30,7 +30,7 @@ class StoredRequest:
 
     @classmethod
     def apart(cls, request: JobRequest, owner: str, previews: Mapping[str, bytes]) -> "StoredRequest":
-        contents = {key: getattr(request, key).image for key in INPUTS}
+        contents = {key: side.image for key, side in request.sides.items()}
         contents |= {preview_of(key): content for key, content in previews.items()}
         names = {role: name_for(owner, content) for role, content in contents.items()}
         rest = cls.whole(request.with_images(dict.fromkeys(INPUTS, b"")))

@@ -28,9 +28,7 @@ UNFINISHED, EXPIRY, BYTES, WORKERS, COUNTERS = (
     f"certmatch:{name}" for name in ("unfinished", "expiry", "bytes", "workers", "counters")
 )
 INSERTS, LEDGER, SHARES = (f"certmatch:{name}" for name in ("inserts", "ledger", "shares"))
-UPLOADS, WEBHOOKS = (
-    f"certmatch:{name}" for name in ("uploads", "webhooks")
-)  # ids by expiry, and by due time
+UPLOADS, WEBHOOKS = "certmatch:uploads", "certmatch:webhooks"  # ids by expiry, and by due time
 SWEPT_AT_ONCE = 100
 
 
@@ -164,9 +162,8 @@ class RedisStore:
             size = record.size + (0 if self.client.exists(_key("image", record.image)) else len(image))
             admit(self.usage(), size)
             self.require_space(size)
-            commit.add("SET", _key("upload", record.id), record.model_dump_json().encode()).add(
-                "INCR", INSERTS
-            )
+            commit.add("SET", _key("upload", record.id), record.model_dump_json().encode())
+            commit.add("INCR", INSERTS)
             commit.add("ZADD", UPLOADS, record.expires_at, record.id).add("INCRBY", BYTES, record.size)
             commit.charge(record.id, record, {record.image: image})
             if commit.run():
