@@ -18,7 +18,7 @@ from benchmarks.report import header, median_seconds, row, seconds
 from benchmarks.soak.service import api_processes
 from certmatch import Client
 from certmatch.request import JobRequest
-from certmatch_worker.engine.run_job import run_job
+from certmatch_worker.engine.executor import Engine
 
 ROUNDS, CALLERS = 31, 8
 
@@ -52,7 +52,7 @@ def _one_job(bench: Bench, release: Release, workers: int) -> dict[str, str]:
             rounds=ROUNDS,
         )
         remote, local = median_seconds(
-            partial(run, known), partial(run_job, known, bench.loaded, bench.shelf.settings), rounds=ROUNDS
+            partial(run, known), partial(_as_a_worker_does, Engine(bench.shelf), known), rounds=ROUNDS
         )
     return {
         "over HTTP, with new images": f"{new * 1000:.0f} ms",
@@ -61,6 +61,12 @@ def _one_job(bench: Bench, release: Release, workers: int) -> dict[str, str]:
         "with one image already seen": f"{half_new * 1000:.0f} ms",
         "queue and HTTP alone": f"{(remote - local) * 1000:.0f} ms",
     }
+
+
+def _as_a_worker_does(engine: Engine, request: JobRequest) -> None:
+    """Which keeps the decoded images of a job that repeats."""
+    job = engine.start(engine.decode(request))
+    job.result(job.sampling.alone() if job.sampling else None)
 
 
 def two_workers() -> None:
