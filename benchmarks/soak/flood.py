@@ -17,7 +17,16 @@ from benchmarks.cluster import Cluster
 from benchmarks.report import row
 from benchmarks.soak.costly_files import REFUSED
 from benchmarks.soak.inputs import kilobytes
-from benchmarks.soak.service import api_processes, bearer, head, opened, service, unseen_pair, upload
+from benchmarks.soak.service import (
+    api_processes,
+    bearer,
+    head,
+    opened,
+    read_for_the_page,
+    service,
+    unseen_pair,
+    upload,
+)
 
 JOBS, STALLED_UPLOADS, UNFINISHED_REQUESTS, LONG_POLLS = 200, 20, 1000, 1000
 BODY_BYTES = 80 * 2**20
@@ -48,7 +57,7 @@ def flood(url: str, kind: str, pipe: Connection) -> None:
         # The page's route too, since a key whose queue is full is refused before its files are read.
         ((field, content),) = next(bad_files).items()
         upload(http, {field: content})
-        http.post("/v1/page/points", files={"file": content})
+        read_for_the_page(http, content)
         sent["bad files"] += 2
 
     def stall_upload() -> None:

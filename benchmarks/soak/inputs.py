@@ -19,7 +19,7 @@ from scipy.io import savemat
 from benchmarks.cluster import Cluster
 from benchmarks.report import row
 from benchmarks.soak.costly_files import REFUSED, black_png
-from benchmarks.soak.service import api_processes, photo, saved, service, upload
+from benchmarks.soak.service import api_processes, photo, read_for_the_page, saved, service, upload
 
 CAP = 2 * 2**30
 ROUNDS = 3
@@ -82,9 +82,7 @@ def costly(way: str, cluster: Cluster) -> None:
     for name, one in REFUSED.items():
         sends[name] = partial(upload, http, {one.field: one.content()})
         if one.field == "keypoints_a":
-            sends[f"{name}, for the page"] = partial(
-                http.post, "/v1/page/points", files={"file": one.content()}
-            )
+            sends[f"{name}, for the page"] = partial(read_for_the_page, http, one.content())
     overlay = f"{upload(http, deep, wait=True, samples=0).headers['Location']}/overlay.png"
     sends |= {
         "the overlay of an 8000² 16-bit PNG": partial(http.get, overlay),

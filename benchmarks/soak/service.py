@@ -80,3 +80,7 @@ def opened(url: str, start: bytes) -> socket.socket:
 def head(method: str, path: str, **headers: object) -> bytes:
     lines = [f"{name.replace('_', '-')}: {value}" for name, value in {"Host": "localhost", **headers}.items()]
     return "\r\n".join([f"{method} {path} HTTP/1.1", *lines, "", ""]).encode()
+
+
+def read_for_the_page(http: httpx.Client, content: bytes) -> httpx.Response:
+    return http.post("/v1/page/points", files={"file": content, "options": b'{"size": [370, 250]}'})

@@ -54,6 +54,7 @@ def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) ->
     if (outside := ((points < box[:2]) | (points > box[2:])).any(axis=1)).any():
         which = listing(np.array(indices)[outside].tolist())
         warnings.append(f"{name}: points {which} lie outside the box, and take the features of its border.")
+    warnings += _lone_corners(points, indices, size, name)
     _, group, sizes = np.unique(points, axis=0, return_inverse=True, return_counts=True)
     if (repeated := sizes[group.ravel()] > 1).any():
         which = listing(np.array(indices)[repeated].tolist())
@@ -68,13 +69,33 @@ def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) ->
     return CheckedSide(indices, points, box, warnings)
 
 
-def listing(indices: list[int]) -> str:
+def listing(indices: Sequence[object]) -> str:
     more = f" and {len(indices) - LISTED} more" if len(indices) > LISTED else ""
     return ", ".join(map(str, indices[:LISTED])) + more
 
 
+def _lone_corners(points: np.ndarray, indices: list[int], size: tuple[int, int], name: str) -> list[str]:
+    """A corner is a true point beside others on the border, as of a grid. Alone, it is seldom one."""
+    meanings = {(0, 0): "how detectors write an undetected point", size: "the image's size"}
+    is_at = {corner: (points == corner).all(axis=1) for corner in meanings}
+    if (((points == 0) | (points == size)).any(axis=1) & ~is_at[0, 0] & ~is_at[size]).any():
+        return []
+    return [
+        f"{name}: points {listing(np.array(indices)[is_at[corner]].tolist())} lie at {corner}, which is "
+        f"{meaning}. Make them null unless they are real."
+        for corner, meaning in meanings.items()
+        if is_at[corner].any()
+    ]
+
+
 def _check_on_image(points: np.ndarray, indices: list[int], size: tuple[int, int], field: str) -> None:
     image = f"the {size[0]} x {size[1]} image"
+    # A detector places what it cannot see outside [0, 1].
+    is_small = (np.abs(points) <= 1).all(axis=1)
+    is_mostly_small = is_small.mean() >= 1 / 3 and np.abs(points).max() <= 4 and (points % 1).any()
+    if min(size) > 8 and (is_small.all() or is_mostly_small):
+        cause = f"{'all' if is_small.all() else 'most'} points lie in [0, 1] on {image}"
+        raise InputError(field, f"{cause}; multiply normalised points by its size, or state the `frame`")
     outside = ((points < 0) | (points > size)).any(axis=1)
     if outside.any():
         first = int(outside.argmax())
@@ -83,11 +104,9 @@ def _check_on_image(points: np.ndarray, indices: list[int], size: tuple[int, int
             cause += (
                 "; all points fit with x and y swapped, so they may be (row, column) or from a rotated copy"
             )
+        elif (points[:, 1] <= 0).all():
+            cause += "; every y is negative, so y may run upwards from the top: drop its sign"
         raise InputError(f"{field}.{indices[first]}", cause)
-    if points.max() <= 1 and min(size) > 8:
-        raise InputError(
-            field, f"all points lie in [0, 1] on {image}; multiply normalised points by its size"
-        )
 
 
 def _clipped(box: Box, size: tuple[int, int], field: str) -> Box:

@@ -3,16 +3,33 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from certmatch.deep_images import WHITE_IS_ZERO, DeepTiff, deep_values, in_8_bits
 from certmatch.errors import InputError
-from certmatch.image_costs import excessive_cost
+from certmatch.image_costs import excessive_cost, excessive_deep_cost
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
-PICTURE_NAME = re.compile(r"\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[pgbn]m)$", re.IGNORECASE)
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+PICTURE_NAME = re.compile(
+    r"\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[pgbn]m|avif|jp[2x]|j2[kc]|hei[cf])$", re.IGNORECASE
+)
+HEIC = rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)"
+AS_PNG = "export it as PNG or TIFF"
+LOOKALIKES = {
+    HEIC: "HEIC; install the extra `heic`, in the service and the client, or export it as JPEG",
+    rb"....ftyp|\x1a\x45\xdf\xa3|RIFF....AVI": "a video or a camera's raw file; export one picture as PNG",
+    rb".{128}DICM": f"DICOM; {AS_PNG}",
+    rb"%PDF|%!PS|\s*(<\?xml[^>]*>\s*)?<svg": f"a drawing or a document; {AS_PNG}",
+    rb"\xff\x0a|\0\0\0\x0cJXL": f"JPEG XL; {AS_PNG}",
+    rb"8BPS|gimp xcf|\x76\x2f\x31\x01|SIMPLE  =|ZISRAW|\xda\xce\xbe\x0a": f"a program's own format; {AS_PNG}",
+    rb"\x93NUMPY|\x89HDF|MATLAB": f"an array; {AS_PNG}",
+    rb"\s*<(!(?i:doctype)|html)": "a web page; download the picture itself",
+    rb"(\xef\xbb\xbf)?[\t\r\n -~]{12}": "text; check the order of the files: an image, then its keypoints",
+}
 QUARTER_TURNS = (5, 6, 7, 8)  # among EXIF's orientations
 STRIP_PIXELS = 2**18
 PREVIEW_SIZE = (700, 520)  # as much as the overlay shows of an image
@@ -46,7 +63,9 @@ def decode_small(
 def displayed_size(data: bytes, field: str = "image") -> tuple[int, int]:
     """(width, height) after the EXIF rotation, from the header alone."""
     with _decoding(field):
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if deep := DeepTiff.of(data):
+            return deep.size[::-1] if deep.orientation in QUARTER_TURNS else deep.size
+        image = _header(data, field)
         # The base method reads what the header held; PNG's own would decode the pixels.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
         # Pillow turns a TIFF's size itself.
@@ -55,17 +74,60 @@ def displayed_size(data: bytes, field: str = "image") -> tuple[int, int]:
 
 
 def as_displayed(image: Image.Image) -> Image.Image:
-    """Apply the EXIF rotation, scale deep grey to 8 bits, and lay transparency over white."""
-    return _to_rgb(ImageOps.exif_transpose(image))
+    """Apply the EXIF rotation, scale deep values to 8 bits, and lay transparency over white."""
+    is_inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == WHITE_IS_ZERO
+    return _to_rgb(_shallow(ImageOps.exif_transpose(image), is_inverted))
 
 
 def _opened(data: bytes, field: str, max_pixels: int | None) -> Image.Image:
+    """In 8 bits. Only a deep image is decoded yet."""
     with _decoding(field):
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        cause = max_pixels and excessive_cost(image, data, max_pixels)
-    if cause:
-        raise InputError(field, cause)
-    return image
+        if deep := DeepTiff.of(data):
+            if max_pixels and (cause := excessive_deep_cost(deep, max_pixels)):
+                raise InputError(field, cause)
+            return deep.decoded()
+        image = _header(data, field)
+        if max_pixels and (cause := excessive_cost(image, data, max_pixels)):
+            raise InputError(field, cause)
+        if (values := deep_values(image, data)) is None:
+            return _shallow(image)
+        shallow = in_8_bits(values)
+        shallow.getexif().update(Image.Image.getexif(image))
+        return shallow
+
+
+def _header(data: bytes, field: str) -> Image.Image:
+    formats = FORMATS + (_heic_plug_in() if re.match(HEIC, data, re.DOTALL) else ())
+    try:
+        return Image.open(io.BytesIO(data), formats=formats)
+    except Image.UnidentifiedImageError as error:
+        seeming = (text for start, text in LOOKALIKES.items() if re.match(start, data[:1000], re.DOTALL))
+        cause = f"not an image in a known format ({', '.join(formats)})"
+        hint = "" if formats != FORMATS else next(seeming, "")
+        raise InputError(field, f"{cause}: it seems to be {hint}" if hint else cause) from error
+
+
+@cache
+def _heic_plug_in() -> tuple[str, ...]:
+    with suppress(ImportError):
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+        return ("HEIF",)
+    return ()
+
+
+def _shallow(image: Image.Image, is_inverted: bool = False) -> Image.Image:
+    """Pillow's own deep modes, which are all grey, in 8 bits."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    shallow = in_8_bits(values := np.asarray(image), is_inverted)
+    if "transparency" in image.info:
+        shallow = Image.fromarray(
+            np.where(values == image.info["transparency"], np.uint8(255), np.asarray(shallow))
+        )
+    shallow.getexif().update(image.getexif())
+    return shallow
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -75,11 +137,8 @@ def _upright(image: Image.Image) -> Image.Image:
 
 def _to_rgb(image: Image.Image, shrunk_by: int = 1) -> Image.Image:
     """Strip by strip, since each step on a whole large image would take a copy of it."""
-    white = _white_of(image) if image.mode.startswith(("I", "F")) else None
     rgb = Image.new("RGB", (-(-image.width // shrunk_by), -(-image.height // shrunk_by)))
     for top, strip in _strips(image, shrunk_by):
-        if white:
-            strip = _deep_grey_to_8_bits(strip, white)
         if strip.has_transparency_data:
             strip = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
         if strip.mode not in ("L", "RGB"):
@@ -88,43 +147,19 @@ def _to_rgb(image: Image.Image, shrunk_by: int = 1) -> Image.Image:
     return rgb
 
 
-def _strips(image: Image.Image, multiple: int = 1) -> Iterator[tuple[int, Image.Image]]:
+def _strips(image: Image.Image, multiple: int) -> Iterator[tuple[int, Image.Image]]:
     rows = max(STRIP_PIXELS // (image.width * multiple), 1) * multiple
     for top in range(0, image.height, rows):
         yield top, image.crop((0, top, image.width, min(top + rows, image.height)))
-
-
-def _levels(image: Image.Image) -> np.ndarray:
-    values = np.asarray(image)
-    if values.dtype.kind == "u":
-        return values
-    return np.nan_to_num(values.astype(np.float32), posinf=0).clip(min=0)
-
-
-def _white_of(image: Image.Image) -> float:
-    """Cameras store 10, 12 or 14 bits in a 16-bit file, so the data says where white is."""
-    peak = max(float(_levels(strip).max()) for _, strip in _strips(image))
-    whites = (1 if image.mode == "F" else 255, 255, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1, peak)
-    return next(level for level in whites if peak <= level)
-
-
-def _deep_grey_to_8_bits(image: Image.Image, white: float) -> Image.Image:
-    values = _levels(image)
-    grey = np.rint(values * np.float32(255 / white)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
 
 
 @contextmanager
 def _decoding(field: str) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except (MemoryError, InputError):
         raise
     except Image.DecompressionBombError as error:
         raise InputError(field, "the image has too many pixels") from error
-    except Image.UnidentifiedImageError as error:
-        raise InputError(field, f"not an image in a known format ({', '.join(FORMATS)})") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged files.
         raise InputError(field, f"the image cannot be decoded: {error}") from error

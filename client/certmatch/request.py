@@ -22,6 +22,8 @@ from pydantic import (
 )
 
 from certmatch.errors import InputError
+from certmatch.frames import Frame
+from certmatch.result import Reading
 
 
 def _from_base64(value: Any) -> Any:
@@ -51,6 +53,7 @@ Labels = Annotated[list[Label | None], Field(fail_fast=True)]
 # Far below the floor, floating point would swallow the noise and the certificate with it.
 Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
 ImageId = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
+Readings = dict[Literal["a", "b"], Reading]
 Metadata = Annotated[
     dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=500)]], Field(max_length=32)
 ]
@@ -139,6 +142,8 @@ class JobOptions(Options):
 class JobRequest(JobOptions):
     a: Side
     b: Side
+    readings: Readings = {}
+    """From a client that read the keypoint files itself; echoed on the result."""
 
     @property
     def lacks_keypoints(self) -> bool:
@@ -160,7 +165,13 @@ class SideOptions(Strict):
     labels: Labels | None = None
     box: Box | None = None
     object: int | None = None
-    """Which object of a COCO or LabelMe file that holds several."""
+    """Which object of a file that holds several."""
+    format: str | None = Field(None, max_length=40)
+    """Of the keypoint file. Default: recognised by its content."""
+    frame: (
+        Annotated[str, Field(max_length=100), AfterValidator(lambda text: str(Frame.named(text)))] | None
+    ) = None
+    """Of the keypoints, such as `normalised` or `percent,y_up`. Default: the format's, or else pixels."""
     image_name: str | None = Field(None, max_length=4096)
     """What the keypoint file calls this image. Default: the image file's own name, where that is known."""
 
@@ -182,6 +193,7 @@ class UploadSide(SideOptions):
 class UploadOptions(JobOptions):
     a: UploadSide = UploadSide()
     b: UploadSide = UploadSide()
+    readings: Readings = {}
 
 
 def fewest_samples(alpha: float, anytime: bool) -> int:

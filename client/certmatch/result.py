@@ -1,12 +1,16 @@
 """What a caller gets back. Unknown fields are ignored, so an old client reads a newer service."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MOST_REMARKS, LONGEST_REMARK = 16, 400
+Remark = Annotated[str, Field(max_length=LONGEST_REMARK)]
+Remarks = Annotated[list[Remark], Field(max_length=MOST_REMARKS, fail_fast=True)]
 
 
 class Reply(BaseModel):
@@ -183,6 +187,19 @@ class PrecisionGuarantee(Reply):
     data: str
 
 
+class Reading(Reply):
+    """How a keypoint file was understood."""
+
+    format: Remark | None
+    """Null for points that came in no file."""
+    frame: Remark
+    """That of the file's numbers. The result's are always in pixels."""
+    notes: Remarks = []
+    """What was converted or dropped."""
+    warnings: Remarks = []
+    """These are among the result's too."""
+
+
 class Result(Reply):
     matches: list[Match]
     unmatched: Unmatched
@@ -205,9 +222,17 @@ class Result(Reply):
     """Null in process. Two results that differ only in this are equal."""
     metadata: dict[str, str] = {}
     """The request's."""
+    readings: dict[str, Reading] = {}
+    """By side, where its points came from a file or were converted. Equality leaves these out too."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Result) and vars(self) == vars(other) | {"job_id": self.job_id}
+        own = {"job_id": self.job_id, "readings": self.readings}
+        return isinstance(other, Result) and vars(self) == vars(other) | own
+
+    def add_readings(self, readings: Mapping[Any, Reading]) -> None:
+        """No worker sees a file, so these join the result afterwards."""
+        self.readings = dict(readings)
+        self.warnings[:0] = [f"{key}: {warning}" for key, one in readings.items() for warning in one.warnings]
 
     @model_validator(mode="after")
     def _counts_are_possible(self) -> Self:

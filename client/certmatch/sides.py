@@ -13,15 +13,20 @@ from PIL import Image
 from pydantic import ValidationError
 
 from certmatch.errors import InputError
+from certmatch.frames import PIXELS
 from certmatch.images import as_displayed, displayed_size
-from certmatch.keypoints import read_objects
+from certmatch.keypoints import as_input_errors, read_objects
 from certmatch.keypoints.choosing import check_no_namesake, choose
-from certmatch.keypoints.documents import objects_in
-from certmatch.keypoints.objects import Keypoints, from_array
+from certmatch.keypoints.objects import Keypoints, Objects
+from certmatch.keypoints.placing import placed
+from certmatch.keypoints.readers.arrays import from_array
+from certmatch.keypoints.readers.plain_json import objects_in
 from certmatch.request import CallOptions, JobRequest, Side, SideOptions, first_input_error
+from certmatch.result import LONGEST_REMARK, MOST_REMARKS, Reading
 
 ImageSource = str | PathLike[str] | bytes | Image.Image | np.ndarray
 KeypointSource = str | PathLike[str] | bytes | np.ndarray | list[Any] | tuple[Any, ...] | dict[str, Any]
+ReadSide = tuple[Side, Reading | None]
 REMEMBERED_FILES = 4
 
 
@@ -49,16 +54,17 @@ class RequestBuilder:
             )
         chosen = checked_options(options)
         a, b = self._side(image_a, points_a, chosen.a, "a"), self._side(image_b, keypoints_b, chosen.b, "b")
-        return JobRequest(**dict(chosen) | {"a": a, "b": b})
+        readings = {key: reading for key, (_, reading) in (("a", a), ("b", b)) if reading}
+        return JobRequest(**dict(chosen) | {"a": a[0], "b": b[0], "readings": readings})
 
     def keypoints(
         self, source: KeypointSource, image: ImageSource, extra: SideOptions, key: str
     ) -> Keypoints:
         field = f"{key}.keypoints"
         if isinstance(source, str | PathLike | bytes):
-            objects = self._read_objects(_content(source, field), field)
+            objects = self._read_objects(_content(source, field), field, extra.format)
         else:
-            objects = _objects_in_memory(source, field)
+            objects = _objects_in_memory(source, field, extra.format)
             if len(objects) == 1 and not isinstance(source, dict):
                 return next(iter(objects.values()))
         found = choose(objects, extra.object, field, extra.image_name or name_of(image), name_of(source))
@@ -66,7 +72,9 @@ class RequestBuilder:
             check_no_namesake(found.image_name, Path(path), name_of(source), field)
         return found
 
-    def _side(self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str) -> Side:
+    def _side(
+        self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str
+    ) -> ReadSide:
         content = _image_file(image, key)
         found = None if points is None else self.keypoints(points, image, extra, key)
         return side_from_file(content, found, extra, key)
@@ -89,30 +97,39 @@ def name_of(source: object) -> str | None:
     return str(Path(path).absolute()) if isinstance(path, str | PathLike) and path else None
 
 
-def side_from_file(image: bytes, found: Keypoints | None, extra: SideOptions, key: str) -> Side:
-    """The caller's own box and labels go before the file's."""
+def side_from_file(image: bytes, found: Keypoints | None, extra: SideOptions, key: str) -> ReadSide:
+    """The caller's own box and labels go before the file's. With no image yet, nothing is converted."""
     if found is None:
-        if extra.object is not None:
-            raise InputError(f"{key}.object", "it chooses from a keypoint file, and there is none")
-        return Side(image=image, labels=extra.labels, box=extra.box)
-    if image:
-        check_labelled_size(found.image_size, image, key)
+        for name in ("object", "format", "frame"):
+            if getattr(extra, name) is not None:
+                raise InputError(f"{key}.{name}", "it is about a keypoint file, and there is none")
+        return Side(image=image, labels=extra.labels, box=extra.box), None
+    if image and (size := _size_for(found, image, extra, key)):
+        found = placed(found, size, extra.frame, f"{key}.keypoints")
     try:
-        return Side(
-            image=image,
-            keypoints=found.points,
-            labels=extra.labels or found.labels,
-            box=extra.box or found.box,
-        )
+        labels, box = extra.labels or found.labels, extra.box or found.box
+        side = Side(image=image, keypoints=found.points, labels=labels, box=box)
     except ValidationError as error:
         inner = first_input_error(error)
         raise InputError(f"{key}.{inner.field}", inner.cause) from None
+    if not (found.format or found.notes or found.warnings):
+        return side, None
+    notes, warnings = (
+        [one[:LONGEST_REMARK] for one in remarks[:MOST_REMARKS]] for remarks in (found.notes, found.warnings)
+    )
+    return side, Reading(
+        format=found.format, frame=extra.frame or found.frame or PIXELS, notes=notes, warnings=warnings
+    )
 
 
-def check_labelled_size(labelled: tuple[int, int] | None, image: bytes, key: str) -> None:
-    if labelled and labelled != (size := displayed_size(image, f"{key}.image")):
-        cause = "the file was labelled on a {} x {} image, and this one is {} x {} as displayed"
-        raise InputError(f"{key}.keypoints", cause.format(*labelled, *size))
+def _size_for(found: Keypoints, image: bytes, extra: SideOptions, key: str) -> tuple[int, int] | None:
+    """Plain pixels can do without it, and the service may read an image that this client cannot."""
+    try:
+        return displayed_size(image, f"{key}.image")
+    except InputError:
+        if found.image_size or found.other_frame or (extra.frame or found.frame or PIXELS) != PIXELS:
+            raise
+    return None
 
 
 def _image_file(image: ImageSource, key: str) -> bytes:
@@ -149,23 +166,13 @@ def _content(source: Any, field: str) -> bytes:
         ) from None
 
 
-def _objects_in_memory(source: Any, field: str) -> dict[int, Keypoints]:
-    try:
-        if isinstance(source, dict):
-            return read_objects(json.dumps(source, default=lambda array: array.tolist()).encode(), field)
-        if not isinstance(source, list | tuple):
-            return {0: from_array(np.asarray(source))}
+def _objects_in_memory(source: Any, field: str, stated: str | None) -> Objects:
+    with as_input_errors(field):
+        if not isinstance(source, dict | list | tuple):
+            return from_array(np.asarray(source), is_stated=True)
+        if isinstance(source, dict) or any(isinstance(item, dict) for item in source):
+            return read_objects(
+                json.dumps(source, default=lambda array: array.tolist()).encode(), field, stated
+            )
         # OpenCV's KeyPoint keeps its position in `pt`.
-        return objects_in([np.asarray(getattr(item, "pt", item)).tolist() for item in source])
-    except InputError:
-        raise
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        IndexError,
-        OverflowError,
-        RuntimeError,
-    ) as error:
-        raise InputError(field, str(error)) from error
+        return objects_in([np.asarray(getattr(item, "pt", item)).tolist() for item in source], is_stated=True)

@@ -75,8 +75,9 @@ def test_bombs_are_refused_under_a_memory_cap(guarded, content, cause):
 def test_a_small_file_that_would_cost_a_great_deal_is_refused_by_its_cause(guarded, name):
     field, content = REFUSED[name].field, REFUSED[name].content()
     replies = [guarded.http.post("/v1/jobs/upload", files=FILES | {field: content}, headers=ALICE)]
-    if field == "keypoints_a":
-        replies.append(guarded.http.post("/v1/page/points", files={"file": content}, headers=ALICE))
+    if field == "keypoints_a" and "objects" not in name:  # which the page lists
+        form = {"file": content, "options": b'{"size": [370, 250]}'}
+        replies.append(guarded.http.post("/v1/page/points", files=form, headers=ALICE))
     for reply in replies:
         assert (reply.status_code, REFUSED[name].cause in reply.json()["detail"]) == (422, True)
         assert len(reply.content) < 10_000
@@ -102,6 +103,7 @@ def test_a_gigabyte_body_is_refused_unread_under_a_memory_cap(guarded, declared,
     assert guarded.http.get("/healthz").is_success
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(embedded, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{embedded.url}/openapi.json"]

@@ -27,7 +27,7 @@ def test_an_id_stands_for_its_image_until_it_is_deleted(service):
         service.http.post("/v1/jobs/upload", files=files, data={"options": options}, headers=WAIT).json(),
         service.http.post("/v1/jobs", json=body(samples=0), headers=WAIT).json(),
     ]
-    by_json, by_form, inline = (job["result"] | {"job_id": None} for job in jobs)
+    by_json, by_form, inline = (job["result"] | {"job_id": None, "readings": {}} for job in jobs)
     assert by_json == by_form == inline and [match["b"] for match in inline["matches"]] == TRUTH
 
     assert [service.http.delete(reply.headers["Location"]).status_code for _ in "12"] == [204, 404]

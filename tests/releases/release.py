@@ -29,7 +29,16 @@ def lend_noise(release, monkeypatch):
 def as_released(result):
     """Less the fields that came later."""
     later = dict.fromkeys(
-        ("related", "min_confidence", "precision_guarantee", "transferred", "detected", "job_id", "metadata"),
+        (
+            "related",
+            "min_confidence",
+            "precision_guarantee",
+            "transferred",
+            "detected",
+            "job_id",
+            "metadata",
+            "readings",
+        ),
         True,
     )
     later["provenance"] = {"carrier_sha256", "precision", "generator"}
@@ -58,4 +67,7 @@ def recorded_results():
 def recorded_requests():
     """Each is the example's files with these arguments changed."""
     files = {"image_a": LEFT, "keypoints_a": POINTS_A, "image_b": RIGHT, "keypoints_b": POINTS_B}
-    return {name: build_request(**files | one) for name, one in json.loads(recorded("requests.json")).items()}
+    requests = {
+        name: build_request(**files | one) for name, one in json.loads(recorded("requests.json")).items()
+    }
+    return {name: one.model_copy(update={"readings": {}}) for name, one in requests.items()}

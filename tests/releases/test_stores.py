@@ -5,7 +5,8 @@ import json
 import pytest
 import redis
 
-from benchmarks.cluster import Cluster, wait_until
+from benchmarks.cluster import EXAMPLE_FILES, Cluster, wait_until
+from certmatch import Client
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import LANES, JobRecord, WorkerRecord
 from certmatch_worker.settings import Settings
@@ -93,6 +94,8 @@ def test_a_released_api_serves_todays_worker_and_erases_nothing(release, redis_s
     with cluster:
         result = ended(cluster, submit(cluster, **NEAREST))["result"]
         assert as_released(result) == as_released(in_process(engine, **NEAREST))
+        with Client(cluster.url) as client:  # which says how it read its files, unless that is refused
+            assert client.certify(*EXAMPLE_FILES, model="nearest", samples=0).matches
 
         # Its upkeep rewrites the record of a job whose worker went silent.
         jobs = Jobs(Settings(redis_url=cluster.redis_url, lease_seconds=0.01))

@@ -14,6 +14,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Header, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
+from certmatch.request import JobRequest
 from certmatch.result import Job
 from certmatch_app.api.endings import Endings
 from certmatch_app.sandbox.forms import Body
@@ -81,6 +82,11 @@ class Caller:
         if (job := self.service.jobs.with_result(record)) is None:
             raise no_such_job()
         return job
+
+    def request_of(self, record: JobRecord) -> JobRequest:
+        if (request := self.service.jobs.request(record)) is None:
+            raise no_such_job()
+        return request
 
     async def job_after_waiting(self, job_id: str, seconds: float) -> Job:
         endings, until = (

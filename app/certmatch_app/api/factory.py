@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
 from certmatch.request import JobRequest
@@ -33,7 +34,10 @@ from certmatch_worker.settings import Settings
 
 REQUEST_SHARE = 0.75  # of the connections; the rest are for probes, and for telling callers that we are busy
 FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
-OPTIONS = "JSON: the other fields; `a` and `b` take box, labels, object, image_name, image_id, keypoints."
+OPTIONS = (
+    "JSON: the other fields; `a` and `b` take box, labels, object, format, frame, image_name, image_id "
+    "and keypoints."
+)
 UPLOAD_SCHEMA = {
     "type": "object",
     "properties": dict.fromkeys(("image_a", "image_b", "keypoints_a", "keypoints_b"), FILE)
@@ -60,7 +64,9 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
         service.fleet.close()
 
     summary = "Matches keypoints between two images, and certifies the match."
-    app = FastAPI(title="certmatch", summary=summary, version=version("certmatch-service"), lifespan=lifespan)
+    app = FastAPIOffline(
+        title="certmatch", summary=summary, version=version("certmatch-service"), lifespan=lifespan
+    )
     app.state.traffic = Traffic(settings, max(int(REQUEST_SHARE * connection_limits(settings)[0]), 1))
     app.add_middleware(
         Gate, settings=settings, origins=Origins(settings.allowed_hosts, loopback), traffic=app.state.traffic

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from certmatch.request import JobRequest
 from certmatch.result import Job, JobPage, Result
-from certmatch_app.api.context import TheCaller, Wait, no_such_job
+from certmatch_app.api.context import TheCaller, Wait
 from certmatch_app.api.problems import documented
 from certmatch_app.sandbox.tasks import draw
 from certmatch_worker.queue.records import Unreadable
@@ -65,9 +65,7 @@ async def get_overlay(job_id: str, caller: TheCaller) -> Response:
         job = caller.job(record := caller.record(job_id))
         if job.result is None:
             raise HTTPException(409, f"the job is {job.status}, and has no result to draw")
-        if (request := caller.service.jobs.request(record)) is None:
-            raise no_such_job()
-        return request, job.result
+        return caller.request_of(record), job.result
 
     async with caller.service.drawing[caller.owner]:  # those that wait hold no images
         return Response(await caller.in_sandbox(draw, *await caller.in_thread(read)), media_type="image/png")

@@ -1,4 +1,4 @@
-"""The web page, and the one route that only it uses."""
+"""The web page, and the routes that only it uses."""
 
 from pathlib import Path
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
+from certmatch.keypoints.formats import FORMATS
+from certmatch.request import JobRequest
+from certmatch.result import Result
 from certmatch_app.api.context import TheCaller
-from certmatch_app.sandbox import tasks
+from certmatch_app.sandbox import page_tasks
 
 WEB = Path(__file__).parents[1] / "web"
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -20,8 +23,29 @@ def page() -> FileResponse:
     return FileResponse(WEB / "index.html", headers={"Content-Security-Policy": POLICY})
 
 
+@router.get("/v1/page/formats")
+def list_formats() -> list[str]:
+    return sorted(FORMATS)
+
+
+@router.get("/v1/page/jobs/{job_id}")
+async def show_sides(job_id: str, caller: TheCaller) -> dict[str, Any]:
+    def read() -> tuple[JobRequest, Result | None]:
+        record = caller.record(job_id)
+        return caller.request_of(record), caller.job(record).result
+
+    async with caller.service.drawing[caller.owner]:  # those that wait hold no images
+        request, result = await caller.in_thread(read)
+        return await caller.in_sandbox(page_tasks.show_sides, request, result, caller.service.settings)
+
+
+@router.post("/v1/page/picture")
+async def show_image(caller: TheCaller) -> dict[str, Any]:
+    async with caller.body() as body:
+        return await caller.in_sandbox(page_tasks.show_image, body, caller.service.settings)
+
+
 @router.post("/v1/page/points")
 async def read_points(caller: TheCaller) -> dict[str, Any]:
-    """The page shows a file's points before it submits, and has no readers of its own."""
     async with caller.body() as body:
-        return await caller.in_sandbox(tasks.read_points, body, caller.service.settings)
+        return await caller.in_sandbox(page_tasks.read_points, body, caller.service.settings)

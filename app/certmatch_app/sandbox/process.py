@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from certmatch.errors import InputError
-from certmatch_app.sandbox import tasks  # noqa: F401  (so that no call waits for the import)
+from certmatch_app.sandbox import page_tasks, tasks  # noqa: F401  (so that no call waits for the import)
 
 NICENESS = 12
 Call = tuple[Callable[..., Any], tuple[Any, ...], bool]

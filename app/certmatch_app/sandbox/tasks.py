@@ -4,21 +4,20 @@ import hashlib
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from PIL import Image
 
 from certmatch.errors import InputError
 from certmatch.images import PICTURE_NAME, PREVIEW_SIZE, decode_small
-from certmatch.keypoints import read_keypoints, read_objects
+from certmatch.keypoints import read_objects
 from certmatch.keypoints.choosing import choose
 from certmatch.keypoints.objects import Keypoints
-from certmatch.request import JobRequest, UploadOptions, UploadSide
+from certmatch.request import JobRequest, Side, UploadOptions, UploadSide
 from certmatch.result import ModelList, Result
-from certmatch.sides import check_labelled_size, side_from_file
+from certmatch.sides import ReadSide, side_from_file
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
-from certmatch_worker.engine.admission import Pictures, check_image_bytes, check_labels, check_request
+from certmatch_worker.engine.admission import Pictures, check_image_bytes, check_request
 from certmatch_worker.settings import Settings
 
 UPLOAD_FIELDS = ("image_a", "image_b", "keypoints_a", "keypoints_b", "options")
@@ -29,7 +28,8 @@ _latest_stored: Pictures = {}  # by image id, so that a template is not decoded 
 @dataclass(frozen=True)
 class Submission:
     request: JobRequest
-    labelled_sizes: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # by its files' own word
+    # By side, the points that wait for a stored image, whose size may convert them.
+    unplaced: dict[str, tuple[Keypoints, UploadSide]] = field(default_factory=dict)
     fingerprint: str | None = None
     model: str = ""  # once it is checked
     previews: dict[str, bytes] = field(default_factory=dict)  # JPEG, by side
@@ -52,7 +52,8 @@ def read_submission(
         if found.request.sides[key].image:
             raise InputError(f"{key}.image_id", "give an image or its id, not both")
     if has_key:
-        text = found.request.model_dump_json(exclude_defaults=True)
+        text = found.request.model_dump_json(exclude_defaults=True, exclude={"readings"})
+        text += "".join(extra.frame or one.frame or "" for one, extra in found.unplaced.values())
         found = replace(found, fingerprint=hashlib.sha256(text.encode()).hexdigest())
     return found if models is None or found.image_ids else check_submission(found, {}, settings, models)
 
@@ -61,8 +62,8 @@ def check_submission(
     found: Submission, stored: dict[str, bytes], settings: Settings, models: ModelList
 ) -> Submission:
     request = found.request.with_images(stored)
-    for key, image in stored.items():
-        check_labelled_size(found.labelled_sizes.get(key), image, key)
+    for key, (points, extra) in found.unplaced.items():
+        request = _with_side(request, key, side_from_file(stored[key], points, extra, key))
     known = {key: _latest_stored[one] for key, one in found.image_ids.items() if one in _latest_stored}
     model, pictures = check_request(request, models, settings, known)
     if found.image_ids:
@@ -81,15 +82,25 @@ def from_json(body: Body, settings: Settings) -> Submission:
 
 
 def from_upload(body: Body, settings: Settings) -> Submission:
-    form, sides, sizes = Form(body, UPLOAD_FIELDS, "; settings go in `options`, as JSON"), {}, {}
+    form, unplaced = Form(body, UPLOAD_FIELDS, "; settings go in `options`, as JSON"), {}
     chosen = parse_json(UploadOptions, form.text("options") or b"{}", "options", settings)
+    request = JobRequest(**dict(chosen) | {"a": Side(), "b": Side()})
     for key, extra in (("a", chosen.a), ("b", chosen.b)):
         is_sent = form.has(f"image_{key}") or not extra.image_id
         image = form.file(f"image_{key}", settings.max_image_bytes) if is_sent else b""
         found = _uploaded_points(form, extra, key, settings)
-        sides[key] = side_from_file(image, found, extra, key).model_copy(update={"image_id": extra.image_id})
-        sizes[key] = found.image_size if found else None
-    return Submission(JobRequest(**dict(chosen) | sides), sizes)
+        side, reading = side_from_file(image, found, extra, key)
+        request = _with_side(request, key, (side.model_copy(update={"image_id": extra.image_id}), reading))
+        if found and extra.image_id:
+            unplaced[key] = found, extra
+    return Submission(request, unplaced)
+
+
+def _with_side(request: JobRequest, key: str, read: ReadSide) -> JobRequest:
+    side, reading = read
+    return request.model_copy(
+        update={key: side, "readings": request.readings | ({key: reading} if reading else {})}
+    )
 
 
 def _uploaded_points(form: Form, extra: UploadSide, key: str, settings: Settings) -> Keypoints | None:
@@ -97,10 +108,14 @@ def _uploaded_points(form: Form, extra: UploadSide, key: str, settings: Settings
         return None if extra.keypoints is None else Keypoints(extra.keypoints)
     if extra.keypoints is not None:
         raise InputError(name, "give the points as a file or in `options`, not both")
-    objects = read_objects(form.file(name, settings.max_keypoint_file_bytes), name)
-    sent_as = form.file_names.get(f"image_{key}") or ""  # which may be only "blob" or "upload"
-    image_name = extra.image_name or (sent_as[-1024:] if PICTURE_NAME.search(sent_as) else None)
+    objects = read_objects(form.file(name, settings.max_keypoint_file_bytes), name, extra.format)
+    image_name = extra.image_name or picture_name(form.file_names.get(f"image_{key}"))
     return choose(objects, extra.object, name, image_name, form.file_names[name])
+
+
+def picture_name(sent_as: str | None) -> str | None:
+    """An upload's name may be only "blob" or "upload"."""
+    return sent_as[-1024:] if sent_as and PICTURE_NAME.search(sent_as) else None
 
 
 def read_image(body: Body, settings: Settings) -> tuple[int, int]:
@@ -111,20 +126,6 @@ def read_image(body: Body, settings: Settings) -> tuple[int, int]:
         )
     check_image_bytes(body.content, "body", settings)
     return decode_small(body.content, PREVIEW_SIZE, "body", settings.max_image_pixels)[1]
-
-
-def read_points(body: Body, settings: Settings) -> dict[str, Any]:
-    form = Form(body, ("file", "object"))
-    try:
-        choice = int(form.text("object")) if form.has("object") else None
-    except ValueError:
-        raise InputError("object", "it must be a whole number") from None
-    found = read_keypoints(form.file("file", settings.max_keypoint_file_bytes), choice, "points")
-    if len(found.points) > settings.max_points:
-        raise InputError("points", f"{len(found.points)} points is over the limit of {settings.max_points}")
-    side = side_from_file(b"", Keypoints(found.points, found.labels, found.box), UploadSide(), "points")
-    check_labels(side, "points", settings)
-    return side.model_dump(exclude={"image", "image_id"})
 
 
 def draw(request: JobRequest, result: Result) -> bytes:

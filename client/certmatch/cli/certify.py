@@ -46,7 +46,10 @@ def as_table(result: Result) -> str:
             lines.append(f"That falls short of the target radius, {certificate.target_radius:g}.")
     elif certificate:
         lines.append(f"\nAbstained. {certificate.reason}")
-    return "\n".join(lines + _trust(result) + [f"Warning: {warning}" for warning in result.warnings])
+    lines += _trust(result)
+    for key, reading in result.readings.items():
+        lines.append(printable("; ".join([f"Read {key} as {reading.format}", *reading.notes])) + ".")
+    return "\n".join(lines + [f"Warning: {printable(warning)}" for warning in result.warnings])
 
 
 def _match_rows(result: Result) -> list[list[str]]:

@@ -29,7 +29,7 @@ FLAGS = (
     "min_confidence",
 )
 NOISE_FLAGS = {"noise": "on", "sigma": "sigma", "correlation": "correlation"}
-SIDE_FLAGS = ("box", "object", "image_name")
+SIDE_FLAGS = ("box", "object", "image_name", "format", "frame")
 SHOWN_ERRORS = 5
 
 

@@ -16,7 +16,7 @@ from certmatch.cli.jobs import FLAGS, NOISE_FLAGS, SIDE_FLAGS
 FILES = ("image_a", "keypoints_a", "image_b", "keypoints_b")
 SETTINGS = (*FLAGS, *NOISE_FLAGS, *(f"{name}_{key}" for name in SIDE_FLAGS for key in "ab"))
 OUR_FIELDS = ("options", "files_sha256", "result", "error")  # of a line of the output
-TEXTS = ("model", "noise", "image_name_a", "image_name_b")
+TEXTS = ("model", "noise", *(f"{name}_{key}" for name in ("image_name", "format", "frame") for key in "ab"))
 YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 KNOWN = {name.replace("_", ""): name for name in (*FILES, *SETTINGS)}
 NEAR_MISS = re.compile(
@@ -127,6 +127,9 @@ def _row(names: list[str], cells: list[str], is_headed: bool) -> Row:
     given = dict.fromkeys((*FILES, *names), "") | dict(zip(names, cells, strict=False))
     if not (given["image_a"] and given["image_b"]):
         raise ValueError("it needs both image_a and image_b")
+    for name in ("frame_a", "frame_b"):
+        if given.get(name, "").isdecimal():  # a video's frame, which is the user's own column
+            given[f"{name}_number"] = given.pop(name)
     settings = {name: _setting(name, given[name]) for name in SETTINGS if given.get(name)}
     unnamed = {name for name, cell in given.items() if not cell and re.fullmatch(r"column_\d+", name)}
     return Row.of(

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from certmatch.frames import WORDS
+
 AddCommand = Callable[..., ArgumentParser]
 """Takes a name, a summary and perhaps an epilog."""
 
@@ -123,6 +125,12 @@ def _object_flags(parser: ArgumentParser, side: str = "") -> None:
     parser.add_argument(f"--object{side}", type=int, metavar="N", help="which object of a file with several")
     parser.add_argument(
         f"--image-name{side}", metavar="NAME", help="what the keypoint file calls an image that was renamed"
+    )
+    parser.add_argument(
+        f"--format{side}", metavar="NAME", help="of the keypoint file (default: by its content)"
+    )
+    parser.add_argument(
+        f"--frame{side}", metavar="WORDS", help=f"of its numbers: {', '.join(WORDS)}; join several by commas"
     )
 
 

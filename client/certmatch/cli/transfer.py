@@ -2,11 +2,20 @@ import re
 import sys
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from certmatch.checks import check_side
 from certmatch.cli import ABSTAINED, CERTIFIED, ERROR
-from certmatch.cli.jobs import Failures, check_model, open_door, options_from, outcomes_of, printable
+from certmatch.cli.jobs import (
+    SIDE_FLAGS,
+    Failures,
+    check_model,
+    open_door,
+    options_from,
+    outcomes_of,
+    printable,
+)
 from certmatch.cli.label_files import TRUSTED, Labelled, write_coco, write_csv
 from certmatch.cli.outputs import check_writable, replacing
 from certmatch.cli.same_model import SameModel
@@ -27,7 +36,7 @@ def run(arguments: Namespace) -> int:
         raise ValueError("--out must end in .json, for COCO keypoints, or in .csv")
     check_writable(arguments.out, [arguments.template, arguments.points, *arguments.images])
     options = options_from(arguments)
-    own = {"box": arguments.box, "object": arguments.object, "image_name": arguments.image_name}
+    own = {name: getattr(arguments, name) for name in SIDE_FLAGS}
     template, common = _template(arguments, checked_options(options | {"a": own}).a)
     kind = (template.category or {}).get("name")
     targets = find_targets(arguments.images, arguments.image_folder, arguments.category, kind and str(kind))
@@ -77,9 +86,12 @@ def _template(arguments: Namespace, own: SideOptions) -> tuple[Keypoints, dict[s
     """Its points, and the arguments that every pair shares."""
     image = arguments.template.read_bytes()
     found = RequestBuilder().keypoints(arguments.points, arguments.template, own, "a")
-    side = side_from_file(image, found, own, "a")
+    side, reading = side_from_file(image, found, own, "a")
+    for remark in (*reading.notes, *reading.warnings) if reading else ():
+        print(printable(f"{arguments.points.name}: {remark}"), file=sys.stderr)
     check_side(side, displayed_size(image, "a.image"), "a", fewest=1)
-    return found, {"image_a": image, "keypoints_a": side.keypoints, "a": {"box": side.box}}
+    common = {"image_a": image, "keypoints_a": side.keypoints, "a": {"box": side.box}}
+    return replace(found, points=side.keypoints or []), common
 
 
 def _write(

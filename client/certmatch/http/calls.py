@@ -67,6 +67,16 @@ class Call:
 
     def submit(self, request: JobRequest, stored: Mapping[str, str] | None = None) -> Exchange[Job]:
         """`stored` has, by side, the ids of images that need not be sent."""
+        if self.connection.takes_readings:
+            try:
+                return (yield from self._submit(request, stored))
+            except InputError as error:
+                if error.field != "readings":
+                    raise
+                self.connection.takes_readings = False
+        return (yield from self._submit(request.model_copy(update={"readings": {}}), stored))
+
+    def _submit(self, request: JobRequest, stored: Mapping[str, str] | None) -> Exchange[Job]:
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         body: dict[str, Any]
         if stored:

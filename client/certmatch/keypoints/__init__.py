@@ -1,47 +1,58 @@
 """Keypoint files, told apart by their content. The upload route, the client and the command line use this."""
 
-import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
 
 from certmatch.errors import InputError
-from certmatch.keypoints.arrays import read_mat, read_npy
 from certmatch.keypoints.choosing import choose
-from certmatch.keypoints.documents import objects_in
-from certmatch.keypoints.objects import Keypoints
-from certmatch.keypoints.tables import read_table
-
-MOST_CONTAINERS = 1_000_000  # in JSON, where two bytes become a hundred
+from certmatch.keypoints.formats import BINARY, TEXT, Reader, format_named
+from certmatch.keypoints.lookalikes import seeming
+from certmatch.keypoints.objects import Keypoints, Objects
+from certmatch.keypoints.source import Source
 
 
 def read_keypoints(content: bytes, choice: int | None = None, field: str = "keypoints") -> Keypoints:
-    """`choice` picks one object of a file that holds several, by the number that the error lists."""
+    """`choice` picks one object of a file that holds several, by the number that the error lists. The points
+    are in the file's own frame."""
     return choose(read_objects(content, field), choice, field)
 
 
-def read_objects(content: bytes, field: str = "keypoints") -> dict[int, Keypoints]:
+def read_objects(content: bytes, field: str = "keypoints", stated: str | None = None) -> Objects:
+    """Each in the file's own frame. `stated` is the caller's name for the format."""
+    with as_input_errors(field):
+        source, wanted = Source(content, bool(stated)), stated and format_named(stated)
+        if (objects := _first_of(BINARY, source, wanted)) is None:
+            if cause := seeming(content):
+                raise ValueError(cause)
+            if (objects := _first_of(TEXT, source, wanted)) is None:
+                raise ValueError(f"this is no {wanted} file; leave `format` out to have it recognised")
+        return objects
+
+
+def _first_of(readers: dict[str, Reader], source: Source, wanted: str | None) -> Objects | None:
+    for name, read in readers.items():
+        if (not wanted or name == wanted) and (objects := read(source)) is not None:
+            return {key: replace(one, format=name) for key, one in objects.items()}
+    return None
+
+
+@contextmanager
+def as_input_errors(field: str) -> Iterator[None]:
+    """A reader takes a file's structure for granted, and whatever breaks that ends here."""
     try:
-        return _objects(content)
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
     except UnicodeDecodeError as error:
-        raise InputError(field, "not UTF-8 text, .npy or .mat; save it as UTF-8") from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is not UTF-8 text; save it as UTF-8, which Excel calls CSV UTF-8"
+        binary = "this is a binary file of an unknown kind; save the points as CSV, JSON or .npy"
+        raise InputError(field, binary if b"\0" in error.object else cause) from error
     except KeyError as error:
-        raise InputError(field, f"the entry {error} is missing") from error
-    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
-        raise InputError(field, str(error)[:400]) from error
-
-
-def _objects(content: bytes) -> dict[int, Keypoints]:
-    if content.startswith(b"\x93NUMPY"):
-        return {0: read_npy(content)}
-    if content.startswith(b"MATLAB "):
-        return {0: read_mat(content)}
-    if content.startswith(b"PK\x03\x04"):
-        raise ValueError("a workbook or archive cannot be read; save the points as CSV or .npy")
-    text = re.sub(r"(?m)^```\w*\r?$", "", content.decode("utf-8-sig"))  # pasted with its Markdown fence
-    if not text.lstrip().startswith(("[", "{")):
-        return {0: read_table(text)}
-    if sum(map(text.count, "[{")) > MOST_CONTAINERS:
-        raise ValueError(f"the file is over the limit of {MOST_CONTAINERS} lists and objects")
-    try:
-        return objects_in(json.loads(text))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON: {error}") from error
+        raise InputError(field, f"the entry {str(error)[:100]} is missing") from error
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RuntimeError) as error:
+        raise InputError(field, str(error)[:400].encode(errors="replace").decode()) from error

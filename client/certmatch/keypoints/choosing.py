@@ -2,6 +2,7 @@
 
 import filecmp
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
 from os.path import isfile
@@ -10,9 +11,11 @@ from posixpath import splitext
 from unicodedata import normalize
 
 from certmatch.errors import InputError
+from certmatch.images import PICTURE_NAME
 from certmatch.keypoints.objects import Keypoints
 
 LISTED_OBJECTS, LONGEST_NAME = 20, 1024
+EXACT_NAMES = ("coco", "labelme")  # other formats often have a frame's or an upload's name for the image
 
 
 def choose(
@@ -27,7 +30,9 @@ def choose(
         raise InputError(field, "the file holds no keypoints")
     if choice is not None and choice not in objects:
         raise InputError(field, f"there is no object {choice}; choose one with `object`: {_listed(objects)}")
-    candidates = _on_image(objects, image_name, file_name) if image_name else objects
+    candidates = _on_image(objects, image_name, file_name)
+    if not candidates and _takes_other_names(objects):
+        return _of_another_name(choose(objects, choice, field), str(image_name))
     if choice in candidates or (choice is None and len(candidates) == 1):
         return candidates[next(iter(candidates)) if choice is None else choice]
     if choice is None and candidates:
@@ -54,10 +59,25 @@ def check_no_namesake(labelled_on: str, image: Path, file_name: str | None, fiel
         raise InputError(field, f"{cause}; if that is a version of it, give `image_name`")
 
 
-def _on_image(objects: Mapping[int, Keypoints], name: str, file_name: str | None) -> Mapping[int, Keypoints]:
+def on_offer(
+    objects: Mapping[int, Keypoints], image_name: str | None, file_name: str | None
+) -> Mapping[int, Keypoints]:
+    """Those that `choose` would accept."""
+    return _on_image(objects, image_name, file_name) or (objects if _takes_other_names(objects) else {})
+
+
+def _takes_other_names(objects: Mapping[int, Keypoints]) -> bool:
+    return all(one.format not in EXACT_NAMES for one in objects.values())
+
+
+def _on_image(
+    objects: Mapping[int, Keypoints], name: str | None, file_name: str | None
+) -> Mapping[int, Keypoints]:
     """Those whose image's name is most like this one, and those that name no image."""
+    if not name:
+        return objects
     names = {one.image_name for one in objects.values() if one.image_name}
-    is_sidecar = all(one.category is None for one in objects.values())  # LabelMe's, and not COCO's
+    is_sidecar = len(names) == 1 and all(one.format != "coco" for one in objects.values())
     if is_sidecar and file_name and _parts(file_name)[0][0] == _parts(name)[0][0]:
         return objects  # it and its image may have been renamed together
     likeness = {other: _likeness(name, other) for other in names}
@@ -67,6 +87,13 @@ def _on_image(objects: Mapping[int, Keypoints], name: str, file_name: str | None
         for key, one in objects.items()
         if not one.image_name or (best[0] and likeness[one.image_name] == best)
     }
+
+
+def _of_another_name(found: Keypoints, name: str) -> Keypoints:
+    if not PICTURE_NAME.search(theirs := str(found.image_name)):
+        return found
+    warning = f"the points were labelled on {theirs[-100:]!r}, and the image is {Path(name).name[-100:]!r}."
+    return replace(found, warnings=(*found.warnings, warning))
 
 
 def _likeness(name: str, other: str) -> tuple[int, bool, bool, bool]:

@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
-from certmatch.checks import check_sides
+import numpy as np
+from PIL import Image
+
+from certmatch.checks import CheckedSide, check_sides
 from certmatch.images import decode_image
 from certmatch.request import Box, JobRequest
 from certmatch_models.features.view import View
@@ -14,6 +17,7 @@ from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_worker.engine.report import Sides
 
 MOST_KEPT_PIXELS = 25_000_000
+FLAT_LEVELS = 2  # which a lossy format may add
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,21 @@ def _views_of(
     ]
     sides = check_sides(request, [image.size for image in images])
     a, b = (view or View(image, side.box) for view, image, side in zip(known, images, sides, strict=True))
-    return sides, (a, b)
+    return (_warned_if_flat(sides[0], a, "a"), _warned_if_flat(sides[1], b, "b")), (a, b)
+
+
+def _warned_if_flat(side: CheckedSide, view: View, key: str) -> CheckedSide:
+    # A few pixels nearly always settle it.
+    few_pixels = view.image.resize((16, 16), Image.Resampling.NEAREST, view.box)
+    if not (_is_flat(few_pixels) and _is_flat(view.image.crop(view.box))):
+        return side
+    what = "the picture" if view.extent == view.image.size else "the box"
+    warning = f"{key}: {what} is one flat colour, with nothing in it to match. Check the image file."
+    return replace(side, warnings=[warning, *side.warnings])
+
+
+def _is_flat(image: Image.Image) -> bool:
+    return bool(np.ptp(image.getextrema(), axis=1).max() <= FLAT_LEVELS)
 
 
 def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None) -> Decoded:

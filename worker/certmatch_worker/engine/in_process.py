@@ -93,6 +93,7 @@ class InProcess:
                     raise  # from the caller's own signal handler
                 raise ServiceError(f"the job failed: {type(error).__name__}: {error}") from error
         result.metadata = dict(request.metadata)
+        result.add_readings(request.readings)
         return result
 
     def _offered(self, names: list[str]) -> ModelList:

@@ -10,7 +10,7 @@ from functools import partial
 import structlog
 from pydantic_core import from_json
 
-from certmatch.request import JobRequest
+from certmatch.request import JobRequest, Readings
 from certmatch.result import Delivery, Job, Result, Status
 from certmatch_models.catalogue.entries import DETECTED_POINTS
 from certmatch_worker.queue.compatibility import IMAGES_APART, NEEDS_MET, needs_of
@@ -86,7 +86,8 @@ class Jobs:
             owner=owner,
             lane=lane_of(request),
             model=model or self.settings.model_for(request),
-            size=len(stored.payload) + _room_for_result(request) + _size_of_notes(job),
+            size=len(stored.payload) + _room_for_result(request) + _size_of_notes(job, request.readings),
+            readings=request.readings,
             idempotency_key=idempotency_key,
             fingerprint=fingerprint,
             images=stored.names,
@@ -136,6 +137,7 @@ class Jobs:
             return None
         result = read(Result, payload, record.job.id)
         result.job_id, result.metadata = record.job.id, record.job.metadata
+        result.add_readings(record.readings)
         return record.job.model_copy(update={"result": result})
 
     def cancel(self, job_id: str) -> None:
@@ -179,7 +181,7 @@ class Jobs:
         size = len(payload) + len(self.store.blob(claimed.job.id, "request") or b"")
 
         def end(record: JobRecord) -> JobRecord:
-            record.size = size + _size_of_notes(record.job)
+            record.size = size + _size_of_notes(record.job, record.readings)
             record.job.progress.done = record.job.progress.total = done
             return self.ended(record, Status.SUCCEEDED)
 
@@ -308,9 +310,9 @@ def _room_for_result(request: JobRequest) -> int:
     return 8192 + 450 * points + 6 * labels
 
 
-def _size_of_notes(job: Job) -> int:
+def _size_of_notes(job: Job, readings: Readings) -> int:
     notes = *job.metadata, *job.metadata.values(), job.webhook.url if job.webhook else ""
-    return len("".join(notes).encode())
+    return len("".join([*notes, *(one.model_dump_json() for one in readings.values())]).encode())
 
 
 def _now() -> datetime:

@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 import structlog
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from certmatch.request import Readings
 from certmatch.result import FailedModel, Job, ModelInfo, Progress
 
 log = structlog.get_logger(__name__)
@@ -92,6 +93,7 @@ class JobRecord(BaseModel):
     images: dict[str, str] = {}  # the names of the stored images that it holds, by role
     draws_every_sample: bool = False  # it has keypoints on both images, and no target at which it might stop
     webhook_due: float = 0  # the next attempt, once the job has ended
+    readings: Readings = {}
 
     @property
     def owes_webhook(self) -> bool:

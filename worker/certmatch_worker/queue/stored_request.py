@@ -10,7 +10,7 @@ from certmatch.request import JobRequest
 from certmatch_worker.queue.compatibility import IMAGES_APART, NO_KEYPOINTS, needs_of
 
 INPUTS = ("a", "b")
-ON_THE_RECORD = {"webhook", "metadata"}  # no worker needs them, so any can run the job
+ON_THE_RECORD = {"webhook", "metadata", "readings"}  # no worker needs them, so any can run the job
 
 
 @dataclass(frozen=True)

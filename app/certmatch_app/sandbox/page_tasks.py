@@ -1,0 +1,81 @@
+"""What the page asks of a user's files before there is a job. It decodes and reads nothing itself."""
+
+import base64
+import io
+from itertools import islice
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from certmatch.checks import check_side
+from certmatch.errors import InputError
+from certmatch.images import decode_small
+from certmatch.keypoints import read_objects
+from certmatch.keypoints.choosing import choose, on_offer
+from certmatch.keypoints.placing import placed
+from certmatch.request import JobRequest, SideOptions
+from certmatch.result import Result
+from certmatch.sides import side_from_file
+from certmatch_app.sandbox.forms import Body, Form
+from certmatch_app.sandbox.json_body import parse_json
+from certmatch_app.sandbox.tasks import picture_name
+from certmatch_worker.engine.admission import check_image_bytes, check_labels
+from certmatch_worker.settings import Settings
+
+SHOWN_SIZE = (4096, 4096)
+LOSSLESS_PIXELS = 1_000_000  # a small picture is looked at pixel by pixel
+LISTED_OBJECTS = 1000
+POINTS = {"keypoints", "labels", "box"}
+Length = Annotated[int, Field(ge=1, le=10**6)]
+
+
+class PointsOptions(SideOptions):
+    size: tuple[Length, Length]
+    """Of the image, as displayed."""
+    sent_as: str | None = None
+    """The image file's name."""
+
+
+def show_image(body: Body, settings: Settings) -> dict[str, Any]:
+    """The picture as a job would see it, and its full size."""
+    check_image_bytes(body.content, "image", settings)
+    return _shown(body.content, settings)
+
+
+def show_sides(request: JobRequest, result: Result | None, settings: Settings) -> dict[str, Any]:
+    """The input of a job that was sent from elsewhere. With a result, its images may be only previews."""
+    options = request.model_dump(mode="json", exclude_defaults=True, exclude={"a", "b"})
+    return {"options": options} | {
+        key: _shown(side.image, settings)
+        | side.model_dump(include=POINTS)
+        | ({"size": getattr(result.provenance, key).size} if result else {})
+        for key, side in request.sides.items()
+    }
+
+
+def _shown(content: bytes, settings: Settings) -> dict[str, Any]:
+    image, size = decode_small(content, SHOWN_SIZE, "image", settings.max_image_pixels)
+    kind = "png" if image.width * image.height <= LOSSLESS_PIXELS else "jpeg"
+    image.save(buffer := io.BytesIO(), kind, quality=90, compress_level=1)
+    return {"size": size, "url": f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"}
+
+
+def read_points(body: Body, settings: Settings) -> dict[str, Any]:
+    """The file's `objects` on this image and, where one is meant, its points in pixels."""
+    form = Form(body, ("file", "options"))
+    options = parse_json(PointsOptions, form.text("options"), "options", settings)
+    objects = read_objects(form.file("file", settings.max_keypoint_file_bytes), "points", options.format)
+    names = options.image_name or picture_name(options.sent_as), form.file_names["file"]
+    offered = on_offer(objects, *names)
+    listed = [
+        {"number": key, "name": one.description} for key, one in islice(offered.items(), LISTED_OBJECTS)
+    ]
+    if options.object is None and len(offered) > 1:
+        return {"objects": listed}
+    found = placed(choose(objects, options.object, "points", *names), options.size, options.frame, "points")
+    if len(found.points) > settings.max_points:
+        raise InputError("points", f"{len(found.points)} points is over the limit of {settings.max_points}")
+    side, reading = side_from_file(b"", found, options, "points")
+    check_labels(side, "points", settings)
+    check_side(side, options.size, "points", fewest=1)
+    return {"objects": listed, "reading": reading, **side.model_dump(include=POINTS)}

@@ -1,0 +1,1 @@
+"""One small reader for each format. `formats.py` lists them."""

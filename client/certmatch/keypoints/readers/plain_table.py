@@ -1,0 +1,176 @@
+"""CSV, TSV and whitespace text. Where a table could mean two things, the error says how to settle it."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+from certmatch.keypoints.bare_numbers import check_no_index, third_column
+from certmatch.keypoints.cells import (
+    MISSING,
+    NUMBER,
+    Row,
+    as_number,
+    check_decimal_marks,
+    check_widths,
+    is_index,
+)
+from certmatch.keypoints.columns import objects_of
+from certmatch.keypoints.grouping import AS_ONE
+from certmatch.keypoints.headings import FILLER, columns_of, heading_of, names_both_axes, other_frame_in
+from certmatch.keypoints.objects import Objects
+from certmatch.keypoints.repeats import FEWEST_PARTS, look_alike
+from certmatch.keypoints.source import Source
+from certmatch.keypoints.summaries import BY_WORD
+from certmatch.keypoints.table import Table
+
+SETTLE = "add a header that names the x and y columns"
+
+
+def read_table(source: Source) -> Objects | None:
+    if source.is_json:
+        return None
+    index = next((i for i, row in enumerate(source.top) if names_both_axes(row.cells)), None)
+    table, fields = _unheaded(source) if index is None else table_under(source, index, source.rows[index])
+    return objects_of(table, **fields)
+
+
+def table_under(source: Source, index: int, header: Row) -> tuple[Table, dict[str, Any]]:
+    """The rows below row `index`, whose cells `header` names, and what its title says of them."""
+    x, y = (columns_of(axis, header.cells)[0] for axis in "xy")
+    written = source.rows[index].cells
+    rows = [row for row in source.rows[index + 1 :] if row.cells != written and not _is_comment(row, x, y)]
+    if header.is_spaced:
+        header = _one_word_a_column(header, rows)
+    return _checked(source, Table(_aligned(header, rows).cells, rows, source.is_stated))
+
+
+def _checked(source: Source, table: Table) -> tuple[Table, dict[str, Any]]:
+    check_decimal_marks(
+        table.rows, [column for axis in "xy" for column in columns_of(axis, table.header)[:1]]
+    )
+    lines = {row.line for row in table.rows}
+    remarks = {row.line: " ".join(row.cells) for row in source.rows if row.line not in lines}
+    warnings = () if source.is_stated else _doubts_of_one_block(table, remarks)
+    return table, {"other_frame": other_frame_in(" ".join(remarks.values())), "warnings": warnings}
+
+
+def _is_comment(row: Row, x: int, y: int) -> bool:
+    """A label may start with # too, and then its row has coordinates."""
+    is_labelled = min(x, y) > 0 and row.cells[0] != "#"
+    return row.is_comment and not (is_labelled and NUMBER.fullmatch(row.cell(x)))
+
+
+def _one_word_a_column(header: Row, rows: list[Row]) -> Row:
+    """Between spaces, the units and filler of `x [px] y position` are cells, and would shift the columns."""
+    width = max((len(row.cells) for row in rows), default=0) + (header.cells[0] == "#")
+    if len(header.cells) <= width:
+        return header
+    words: list[str] = []
+    for cell in header.cells:
+        if cell[:1] not in "([" and cell.lower() not in FILLER:
+            words.append(cell)
+        elif words and heading_of(cell).unit:
+            words[-1] += f" {cell}"
+    if len(words) > width:
+        raise ValueError(f"{header} has more words than the rows have columns; use one word for each")
+    return replace(header, cells=words)
+
+
+def _aligned(header: Row, rows: list[Row]) -> Row:
+    """R and pandas leave the index out of a header, and NumPy puts a `#` before it."""
+    widths = {len(row.cells) for row in rows}
+    if header.cells[0] == "#" and widths == {len(header.cells) - 1}:
+        return replace(header, cells=header.cells[1:])
+    is_counted = is_index([as_number(row.cell(0)) for row in rows])
+    if widths == {len(header.cells) + 1} and all(row.cells[-1] for row in rows) and is_counted:
+        return replace(header, cells=["", *header.cells])
+    check_widths(header, rows)
+    return header
+
+
+def _doubts_of_one_block(table: Table, remarks: dict[int, str]) -> tuple[str, ...]:
+    """Frames may be parted by nothing but an empty line, a comment, or the header once more."""
+    gaps = [range(above.line + 1, row.line) for above, row in pairwise(table.rows)]
+    label = table.first("label")
+    if not any(gaps) or any(table.first(role) is not None for role in ("image", "object")):
+        return ()
+    if label is not None and len(set(table.values(label))) > 1:
+        return ()  # names that repeat are found later
+    blocks = [*accumulate(map(bool, gaps), initial=0)]
+    sizes = Counter(blocks).values()
+    words = [remarks[line] for gap in gaps for line in gap if line in remarks]
+    x, y = (table.values(table.first(axis) or 0) for axis in "xy")
+    points: list[Any] = [
+        None if None in (pair := (as_number(a), as_number(b))) else pair for a, b in zip(x, y, strict=True)
+    ]
+    is_titled = any(heading_of(re.sub(r"\d.*", "", one)).role in ("object", "image") for one in words)
+    is_even = len(set(sizes)) == 1 and min(sizes) >= FEWEST_PARTS
+    if is_titled or (is_even and look_alike(blocks, points)):
+        line = next(gap[0] for gap in gaps if gap)
+        raise ValueError(f"line {line} seems to begin another frame or object; keep one's rows, or, {AS_ONE}")
+    is_headed_twice = any(names_both_axes(one.split()) for one in words)
+    return ("the header comes again, and the rows under both were read as one object.",) * is_headed_twice
+
+
+def _unheaded(source: Source) -> tuple[Table, dict[str, Any]]:
+    rows = _data_rows([row for row in source.rows if not row.is_comment])
+    notes: tuple[str, ...] = ()
+    if len(rows) > FEWEST_PARTS and rows[0].cells == [str(len(rows) - 1), "2"] and not source.is_stated:
+        raise ValueError(f"{rows[0]} could be the table's shape, or a point; {SETTLE}")
+    points = [row for row in rows if row.cell(0).lower().rstrip(":") not in BY_WORD] or rows
+    # Cell by cell: one wide row must not make every row cost as much.
+    filled = Counter(i for row in points for i, cell in enumerate(row.cells) if cell.lower() not in MISSING)
+    numbers = Counter(i for row in points for i, cell in enumerate(row.cells) if NUMBER.fullmatch(cell))
+    numeric = sorted(i for i in filled if 2 * numbers[i] > filled[i])
+    if len(numeric) not in (2, 3):
+        raise ValueError(f"the table has {len(numeric)} columns of numbers; {SETTLE}")
+    names = ["x", "y"]
+    if len(numeric) == 3:
+        names = _three_columns(points, numeric)
+        notes = (f"the columns of numbers were read as {', '.join(names)}",)
+    elif not source.is_stated:
+        check_no_index([as_number(row.cell(numeric[0])) for row in points])
+    header = dict(zip(numeric, names, strict=True))
+    if texts := sorted(filled.keys() - header.keys()):
+        kinds = Counter(i for i, _ in {(i, cell) for row in points for i, cell in enumerate(row.cells)})
+        header[max(texts, key=kinds.__getitem__)] = "label"
+    table, fields = _checked(
+        source, Table([header.get(i, "") for i in range(max(filled) + 1)], rows, source.is_stated)
+    )
+    return table, fields | {"notes": notes}
+
+
+def _three_columns(rows: list[Row], columns: list[int]) -> list[str]:
+    marks = [[row.number(column) for column in columns] for row in rows]
+    third = third_column(marks)
+    if is_index([mark[0] for mark in marks]) != bool(third) and all(row.cell(columns[0]) for row in rows):
+        return ["x", "y", third] if third else ["index", "x", "y"]
+    raise ValueError(f"the table has 3 columns of numbers; {SETTLE}")
+
+
+def _data_rows(rows: list[Row]) -> list[Row]:
+    """Without the title above them. A line that may be a mistyped point is kept, to be refused."""
+    first = next((i for i, row in enumerate(rows) if row.numbers >= 2), None)
+    if first is None:
+        raise ValueError("no line holds two numbers, x and y, and it does not start as JSON does")
+    columns = [i for i, cell in enumerate(rows[first].cells) if NUMBER.fullmatch(cell)]
+    while first and len((above := rows[first - 1]).cells) == len(rows[first].cells):
+        cells = [above.cells[i].lower() for i in columns]
+        if not set(cells) <= MISSING and not any(map(NUMBER.fullmatch, cells)):
+            for axis, other in ("xy", "yx"):
+                if columns_of(other, cells):
+                    raise ValueError(f"the header in {above} has no {axis} column; {SETTLE}")
+            if all(cells):
+                raise ValueError(f"{above} looks like a header, but names no x and y; {SETTLE}")
+            break
+        first -= 1
+    # pandas heads unnamed columns with their numbers.
+    named = [cell for cell in rows[first].cells if cell]
+    if named in (["0", "1"], ["0", "1", "2"]):
+        if not rows[first].cells[0] and rows[first + 1 :]:
+            return rows[first + 1 :]
+        if len(named) == 2 or not is_index([as_number(row.cell(0)) for row in rows[first:]]):
+            raise ValueError(f"{rows[first]} could be column numbers or the point (0, 1); {SETTLE}")
+    return rows[first:]

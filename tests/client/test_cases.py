@@ -1,0 +1,66 @@
+"""Small files in the shapes that real tools save. `cases/expected.json` has the right reading of each."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from certmatch import InputError
+from certmatch.images import decode_image, decode_small, displayed_size
+from certmatch.sides import build_request
+from tests.client.reading import as_array, read
+from tests.helpers import POINTS_A, POINTS_B
+
+CASES = Path(__file__).parent / "cases"
+EXPECTED = json.loads((CASES / "expected.json").read_bytes())
+REFUSED = {
+    "excel_unicode_text.txt": "UTF-16 text.*save it as CSV UTF-8",
+    "excel_windows_1252.csv": "line 3 is not UTF-8 text; save it as UTF-8",
+    "matlab_v73.mat": "save it with -v7",
+    "index_and_x_only.csv": "has no y column",
+}
+READ = [name for name, case in EXPECTED.items() if "points" in case and name not in REFUSED]
+PICTURES = [name for name, case in EXPECTED.items() if "picture" in case]
+
+
+def test_every_case_is_tested():
+    assert {*READ, *REFUSED, *PICTURES, "blank.png"} == EXPECTED.keys()
+
+
+@pytest.mark.parametrize("name", READ)
+def test_a_file_is_read_rightly(name):
+    case = EXPECTED[name]
+    if "objects" in case:
+        with pytest.raises(InputError, match=r"holds 2 objects.*0: .*\(60, 45\); 1: .*\(70, 50\)"):
+            read(CASES / name)
+    for number, points in enumerate(case.get("objects", [case["points"]])):
+        side = read(CASES / name, object=number if "objects" in case else None)[0]
+        np.testing.assert_allclose(
+            as_array(side.keypoints), as_array(points), rtol=0, atol=case.get("tolerance", 0)
+        )
+        assert side.labels == (None if name == "coco_more_names.json" else case.get("labels", side.labels))
+        assert side.box == (tuple(case["box"]) if "box" in case else None)
+
+
+@pytest.mark.parametrize(("name", "cause"), REFUSED.items())
+def test_a_refusal_says_what_to_do(name, cause):
+    assert EXPECTED[name]["may_refuse"] or "points" not in EXPECTED[name]
+    with pytest.raises(InputError, match=cause):
+        read(CASES / name)
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_a_picture_is_a_ramp_from_black_to_white(name):
+    data = (CASES / name).read_bytes()
+    grey = np.asarray(decode_image(data).convert("L"), dtype=float)
+    assert displayed_size(data) == decode_small(data, (9, 9), max_pixels=10**6)[1] == (64, 16)
+    assert np.abs(grey - np.linspace(0, 255, 64)).max() < 10
+
+
+def test_a_flat_picture_gets_a_warning(engine):
+    blank = CASES / "blank.png"
+    warnings = engine.run(build_request(blank, POINTS_A, blank, POINTS_B, samples=0)).warnings
+    assert [one[:35] for one in warnings if "flat" in one] == [
+        f"{key}: the picture is one flat colour, " for key in "ab"
+    ]
