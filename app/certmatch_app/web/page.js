@@ -1,164 +1,115 @@
-import { draw } from "./picture.js";
-import { showTables, summary } from "./report.js";
+// Starts the page. Each module draws its own part whenever the work changes, in the order of these imports.
+import "./pairs.js";
+import { offerFormats } from "./sides.js";
+import "./editing.js";
+import "./report.js";
+import "./table.js";
+import "./recent.js";
+import { $, fill, reported, reveal, say } from "./dom.js";
+import { cancel, isRunning, jobInAddress, open, run, send, showJobInAddress } from "./jobs.js";
+import { loadExample } from "./loading.js";
+import { review, selectPoint } from "./pairs.js";
+import { call, persistently } from "./service.js";
+import { recall, tidy } from "./storage.js";
+import { canRedo, canUndo, change, isSameInput, onChange, refresh, resume, walk, work } from "./work.js";
 
-const $ = (id) => document.getElementById(id);
-const options = $("options").elements;
-const sides = ["a", "b"].map(makeSide);
-let edits = 0;
+const settings = [...$("#settings").querySelectorAll("input, select")];
+const valueOf = (input) =>
+  input.type === "checkbox"
+    ? input.checked || null
+    : input.value === ""
+      ? null
+      : input.type === "number"
+        ? input.valueAsNumber
+        : input.value;
 
-async function call(path, init = {}) {
-  const key = $("key").value.trim();
-  const reply = await fetch(path, { ...init, headers: { ...init.headers, "Certmatch-Page": "1", ...(key && { Authorization: `Bearer ${key}` }) } });
-  if (reply.status === 401) throw new Error("This service needs a valid API key; enter it at the top.");
-  const body = await reply.json();
-  if (!reply.ok) throw new Error(body.detail);
-  return body;
+/** Those of a job from elsewhere that have no field here. */
+const otherOptions = () =>
+  Object.entries(work().options).filter(([name]) => !settings.some((input) => input.name === name));
+
+function takeSettings(others = otherOptions()) {
+  const options = Object.fromEntries([
+    ...others,
+    ...settings.map((input) => [input.name, valueOf(input)]).filter(([, value]) => value !== null),
+  ]);
+  if (!isSameInput({ ...work(), options }, work())) change({ options });
 }
 
-function post(path, fields) {
-  const body = new FormData();
-  for (const [name, value] of Object.entries(fields)) if (value !== "") body.append(name, value);
-  return call(path, { method: "POST", body });
-}
-
-function say(text, isError = false) {
-  $("status").textContent = text;
-  $("status").classList.toggle("error", isError);
-}
-
-function reported(action) {
-  return async (event) => {
-    event?.preventDefault();
-    try {
-      await action(event);
-    } catch (error) {
-      say(error.message, true);
-    }
-  };
-}
-
-// Any change to the input takes the result away, since it no longer describes what is shown.
-function show(result = null) {
-  edits += 1;
-  draw($("picture"), sides, result, (side, point) => setPoints(side, [...side.keypoints, point]));
-  for (const side of sides) side.controls.count.value = `${side.keypoints.filter(Boolean).length} points`;
-  showTables(result);
-  say(result ? summary(result) : "");
-}
-
-function makeSide(key) {
-  const fieldset = $("side").content.firstElementChild.cloneNode(true);
-  const controls = fieldset.elements, side = { key, controls, keypoints: [] };
-  fieldset.id = `side-${key}`;
-  fieldset.querySelector("legend").textContent = `Side ${key}`;
-  controls.image.onchange = reported(() => controls.image.files[0] && loadImage(side, controls.image.files[0]));
-  controls.points.onchange = reported(() => controls.points.files[0] && loadPoints(side, controls.points.files[0]));
-  controls.object.onchange = reported(() => loadPoints(side, side.chosenFile, controls.object.value));
-  controls.undo.onclick = () => setPoints(side, side.keypoints.slice(0, -1));
-  controls.clear.onclick = () => setPoints(side, []);
-  $("sides").append(fieldset);
-  return side;
-}
-
-function setPoints(side, keypoints) {
-  const labels = side.labels ? keypoints.map((_, index) => side.labels[index] ?? null) : null;
-  Object.assign(side, { keypoints, labels, file: null, object: "", box: keypoints.length ? side.box : null });
-  side.controls.points.value = "";
-  show();
-}
-
-async function loadImage(side, file) {
-  const image = Object.assign(new Image(), { src: URL.createObjectURL(file) });
-  await image.decode().catch(() => {
-    throw new Error(`The browser cannot show ${file.name}. Use PNG, JPEG or WebP here, or the command line.`);
-  });
-  if (side.image) setPoints(side, []);
-  URL.revokeObjectURL(side.url);
-  Object.assign(side, { image: file, url: image.src, width: image.naturalWidth, height: image.naturalHeight });
-  show();
-}
-
-async function loadPoints(side, file, object = "") {
-  side.chosenFile = file;
-  side.controls.object.value = object;
-  Object.assign(side, { keypoints: [], labels: null, box: null, file: null });
-  show();
-  try {
-    Object.assign(side, await post("v1/page/points", { file, object }), { file, object });
-  } catch (error) {
-    if (error.message.includes("`object`")) side.controls.object.parentElement.hidden = false;
-    throw error;
+function showSettings() {
+  const { options } = work(),
+    models = $("[name=model]");
+  if (options.model && ![...models].some((one) => one.value === options.model))
+    models.append(new Option(options.model));
+  for (const input of settings) {
+    if (input.type === "checkbox") input.checked = Boolean(options[input.name]);
+    else fill(input, options[input.name] ?? "");
   }
-  show();
+  $("#others").hidden = !otherOptions().length;
+  $("#others output").value = otherOptions()
+    .map(([name, value]) => `${name} ${JSON.stringify(value)}`)
+    .join(", ");
+  const changed = Object.keys(options).length;
+  $("#show-settings").textContent = changed ? `Settings (${changed} set)` : "Settings";
+  $("#undo").disabled = !canUndo();
+  $("#redo").disabled = !canRedo();
 }
 
-async function loadModels() {
-  const { models } = await call("v1/models"), chosen = options.model.value;
-  options.model.replaceChildren(...models.map((m) => new Option(m.name, m.name, false, chosen ? m.name === chosen : m.default)));
+async function offerChoices() {
+  const { models } = await persistently("page", () => call("v1/models")),
+    list = $("[name=model]");
+  list.options[0].text = `the default (${models.find((model) => model.default)?.name ?? "none"})`;
+  list.replaceChildren(list.options[0], ...models.map((model) => new Option(model.name)));
+  refresh();
+  offerFormats(await persistently("page", () => call("v1/page/formats")));
+  refresh();
 }
 
-function upload() {
-  const fields = {}, request = {
-    model: options.model.value || null,
-    noise: { sigma: options.sigma.valueAsNumber || null },
-    samples: options.samples.valueAsNumber,
-    similarity: options.similarity.valueAsNumber,
-    allow_unmatched: options.allow_unmatched.checked,
-    min_confidence: options.min_confidence.value ? options.min_confidence.valueAsNumber : null,
-  };
-  for (const { key, image, file, object, keypoints, labels, box } of sides) {
-    if (!image) throw new Error(`Side ${key} needs an image.`);
-    fields[`image_${key}`] = image;
-    if (!keypoints.length) continue;
-    fields[`keypoints_${key}`] = file ?? new Blob([JSON.stringify({ keypoints, labels, box })]);
-    if (object) request[key] = { object: Number(object) };
-  }
-  return post("v1/jobs/upload", { ...fields, options: JSON.stringify(request) });
-}
-
-function setRunning(running) {
-  $("run").disabled = running;
-  $("cancel").hidden = $("progress").hidden = !running;
-}
-
-$("options").onsubmit = reported(async () => {
-  show();
-  const shown = edits;
-  let job = await upload();
-  $("cancel").onclick = reported(() => call(`v1/jobs/${job.id}/cancel`, { method: "POST" }));
-  setRunning(true);
+const openAddress = reported("page", async () => {
+  const id = jobInAddress();
   try {
-    while (!job.finished_at) {
-      const { done, total } = job.progress;
-      Object.assign($("progress"), { max: total || 1, value: done });
-      say(job.status === "queued" ? "Waiting for a worker…" : `${done} of ${total} samples…`);
-      job = await call(`v1/jobs/${job.id}`, { headers: { Prefer: "wait=0.5" } });
-    }
+    if (id && id !== work().jobId) await open(id);
   } finally {
-    setRunning(false);
-  }
-  if (!job.result) throw new Error(job.error ? `The job failed: ${job.error}` : "The job was canceled.");
-  if (edits !== shown) throw new Error("The input changed while the job ran; run it again.");
-  show(job.result);
-});
-
-$("example").onclick = reported(async () => {
-  for (const [side, name] of [[sides[0], "left"], [sides[1], "right"]]) {
-    await loadImage(side, await (await fetch(`web/example/${name}.jpg`)).blob());
-    setPoints(side, await (await fetch(`web/example/${name}.json`)).json());
+    showJobInAddress();
   }
 });
 
-$("picture").ondragover = (event) => event.preventDefault();
-$("picture").ondrop = reported(async (event) => {
-  const { left, width } = $("picture").getBoundingClientRect(), files = [...event.dataTransfer.files];
-  const images = files.filter((file) => file.type.startsWith("image/"));
-  const under = sides[event.clientX < left + width / 2 ? 0 : 1];
-  for (const [load, group] of [[loadImage, images], [loadPoints, files.filter((file) => !images.includes(file))]]) {
-    for (const [index, file] of group.slice(0, 2).entries()) await load(group.length > 1 ? sides[index] : under, file);
-  }
+await resume();
+if (work().jobId) await recall("jobs", work().jobId);
+onChange(showSettings);
+
+$("#example").onclick = loadExample;
+$("#undo").onclick = () => walk(true, isRunning());
+$("#redo").onclick = () => walk(false, isRunning());
+$("#swap").onclick = () => {
+  selectPoint(null);
+  change({ a: work().b, b: work().a });
+};
+$("#restore").onclick = () => change(review.input);
+$("#others button").onclick = () => takeSettings([]);
+$("#show-settings").onclick = () => reveal($("#show-settings"));
+$("#settings").onchange = ({ target }) => {
+  say(target.name);
+  takeSettings();
+};
+$("#settings").addEventListener("invalid", () => reveal($("#show-settings"), true), true);
+// A quick job may be over before the second half of a double click.
+$("#run").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+$("#options").onsubmit = (event) => {
+  event.preventDefault();
+  takeSettings();
+  run();
+};
+$("#cancel").onclick = reported("run", cancel);
+addEventListener("hashchange", openAddress);
+addEventListener("keydown", (event) => {
+  const letter = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+  if (!["z", "y"].includes(letter) || event.target.dataset?.typing) return;
+  event.preventDefault();
+  walk(letter === "z" && !event.shiftKey, isRunning());
 });
 
-$("key").onchange = reported(() => loadModels().then(() => say("")));
-show();
-reported(loadModels)();
+refresh();
+reported("page", offerChoices)();
+openAddress();
+send();
+tidy();

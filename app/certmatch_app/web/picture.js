@@ -1,63 +1,210 @@
-// Both images side by side in one SVG, each scaled to the same width.
-const WIDTH = 490, GAP = 20, TALLEST = 520, EMPTY_HEIGHT = 300;
-const MOST_LINES = 200, DENSE_LINES = 40; // more lines or numbers would hide the picture
+// Both images with their points and matches, on one canvas that lies over the two panes.
+import { $, counted } from "./dom.js";
+import { kindOf, review, selected } from "./pairs.js";
+import { recall } from "./storage.js";
+import { viewports } from "./viewport.js";
+import { KEYS, onChange, work } from "./work.js";
 
-function add(parent, tag, attributes, text = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.textContent = text;
-  return parent.appendChild(element);
+const MOST_LINES = 60,
+  DENSE_LINES = 30,
+  MOST_NAMES = 80; // more would hide the picture
+const MOST_CIRCLES = 400;
+const DASHES = { neither: [2, 4], certified: [9, 5], trusted: [] };
+const canvas = $("#stage canvas"),
+  pen = canvas.getContext("2d"),
+  filters = $("#filters").elements;
+const colours = Object.fromEntries(
+  Object.keys(DASHES).map((kind) => [kind, getComputedStyle(canvas).getPropertyValue(`--${kind}`)]),
+);
+const pictures = {};
+let isDue = false;
+
+/** A point or a box while it is dragged: {key, index, point} or {key, box}. */
+export const dragged = { now: null };
+
+export function redraw() {
+  if (!isDue) requestAnimationFrame(draw);
+  isDue = true;
 }
 
-const scale = (side) => Math.min(WIDTH / side.width, TALLEST / side.height);
-const left = (side) => (side.key === "a" ? 0 : WIDTH + GAP);
-const place = (side, [x, y]) => [left(side) + x * scale(side), y * scale(side)];
+function pictureOf(key) {
+  const { id } = work()[key].image;
+  if (pictures[key]?.id !== id) {
+    const picture = (pictures[key] = Object.assign(new Image(), { id, onload: redraw }));
+    recall("files", id).then((stored) => stored && (picture.src = stored.url));
+  }
+  return pictures[key].naturalWidth ? pictures[key] : null;
+}
 
-export function draw(svg, sides, result, onPoint) {
-  const height = Math.max(...sides.map((side) => (side.image ? side.height * scale(side) : EMPTY_HEIGHT)));
-  svg.setAttribute("viewBox", `0 0 ${2 * WIDTH + GAP} ${height}`);
-  svg.replaceChildren();
-  for (const side of sides) {
-    if (side.image) {
-      drawSide(svg, side, onPoint);
-    } else {
-      add(svg, "rect", { class: "empty", x: left(side), width: WIDTH, height, rx: 6 });
-      const hint = `Drop image ${side.key} here, then click its points or drop their file`;
-      add(svg, "text", { class: "hint", x: left(side) + WIDTH / 2, y: height / 2 }, hint);
+/** With a dark edge, so that it shows on any picture. */
+function stroke(trace, colour, width = 1.5, dashes = []) {
+  pen.beginPath();
+  trace();
+  pen.setLineDash(dashes);
+  for (const [strokeStyle, lineWidth] of [
+    ["#000a", width + 1.5],
+    [colour, width],
+  ])
+    Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+  pen.setLineDash([]);
+}
+
+function circle([x, y], radius) {
+  pen.moveTo(x + radius, y);
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+}
+
+// Thousands are squares on whole pixels, which are many times quicker to fill than circles.
+function dots(places, colour, count) {
+  if (count > MOST_CIRCLES) {
+    const side = count > 5 * MOST_CIRCLES ? 2 : 3;
+    pen.fillStyle = colour;
+    for (const [x, y] of places) pen.fillRect(Math.round(x - side / 2), Math.round(y - side / 2), side, side);
+    return;
+  }
+  Object.assign(pen, { fillStyle: colour, strokeStyle: "#000b", lineWidth: 0.8 });
+  for (const place of places) {
+    pen.beginPath();
+    circle(place, 3.2);
+    pen.fill();
+    pen.stroke();
+  }
+}
+
+function cross([x, y], reach) {
+  for (const sign of [1, -1]) {
+    pen.moveTo(x - reach, y - sign * reach);
+    pen.lineTo(x + reach, y + sign * reach);
+  }
+}
+
+function asDragged(key) {
+  const { points, box } = work()[key],
+    drag = dragged.now?.key === key ? dragged.now : {};
+  return { points: drag.point ? points.with(drag.index, drag.point) : points, box: drag.box ?? box };
+}
+
+function drawSide(key, pairs, lined, radius) {
+  const view = viewports[key],
+    { points, box } = asDragged(key),
+    picture = pictureOf(key),
+    places = view.placesOf;
+  if (picture) {
+    pen.imageSmoothingEnabled = view.scale * view.size[0] < 4 * picture.naturalWidth;
+    pen.drawImage(picture, ...view.origin, ...view.size.map((length) => length * view.scale));
+  }
+  if (box)
+    stroke(
+      () => pen.rect(...view.placeOf(box), (box[2] - box[0]) * view.scale, (box[3] - box[1]) * view.scale),
+      "white",
+      1.5,
+      [6, 3],
+    );
+
+  const ownPlaces = places(points),
+    kinds = Object.keys(DASHES),
+    end = `point_${key}`;
+  const ends = kinds.map((kind) => places(pairs.filter((pair) => kindOf(pair) === kind).map((pair) => pair[end])));
+  const unmatched = review.isOnImages && filters.unmatched.checked ? places(review.unmatched[key]) : [];
+  const count = Math.max(
+    ownPlaces.length,
+    ends.reduce((sum, some) => sum + some.length, unmatched.length),
+  );
+  if (count > MOST_CIRCLES) Object.assign(pen, { fillStyle: "#0005" }).fillRect(0, 0, ...view.room); // squares have no dark edge
+  const covered = new Set(review.isOld ? [] : pairs.map((pair) => pair[key]));
+  dots(places(points.filter((_, index) => !covered.has(index))), "white", count);
+  pen.globalAlpha = review.isOld ? 0.35 : 1;
+  if (count > MOST_CIRCLES) {
+    Object.assign(pen, { strokeStyle: "white", lineWidth: 0.8 });
+    for (const place of unmatched) {
+      pen.beginPath();
+      cross(place, 2.5);
+      pen.stroke();
     }
+  } else {
+    for (const place of unmatched) stroke(() => cross(place, 5), "white");
   }
-  const matches = result?.matches ?? [];
-  // A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
-  const radius = Math.min(...matches.map((match) => match.radius?.per_point ?? Infinity));
-  const pairs = [...matches, ...(result?.transferred ?? [])];
-  const every = pairs.length > MOST_LINES ? Math.ceil(pairs.length / DENSE_LINES) : 1;
-  for (const [index, match] of pairs.entries()) {
-    const ends = sides.map((side) => place(side, match[`point_${side.key}`]));
-    ends.forEach(([cx, cy], i) => sides[i].keypoints.length || add(svg, "circle", { class: "point", cx, cy, r: 1.6 }));
-    if (index % every) continue;
-    const [[x1, y1], [x2, y2]] = ends;
-    add(svg, "line", { class: match.trusted ? "trusted" : match.certified ? "certified" : "uncertified", x1, y1, x2, y2 });
-    if (!match.radius) continue;
-    ends.forEach(([cx, cy], i) => add(svg, "circle", { class: "radius", cx, cy, r: radius * scale(sides[i]) }));
+  kinds.forEach((kind, index) => dots(ends[index], colours[kind], count));
+  for (const pair of lined.filter((one) => one.radius && radius < Infinity && !review.isOld)) {
+    stroke(() => circle(view.placeOf(pair[`point_${key}`]), radius * view.scale), "white", 0.8);
   }
 }
 
-function drawSide(svg, side, onPoint) {
-  const size = { width: side.width * scale(side), height: side.height * scale(side) };
-  const image = add(svg, "image", { href: side.url, x: left(side), ...size });
-  image.onclick = (event) => {
-    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
-    const within = (value, limit) => Math.min(Math.max(value / scale(side), 0), limit);
-    onPoint(side, [within(at.x - left(side), side.width), within(at.y, side.height)]);
-  };
-  if (side.box) {
-    const [[x, y], [right, bottom]] = [place(side, side.box), place(side, side.box.slice(2))];
-    add(svg, "rect", { class: "box", x, y, width: right - x, height: bottom - y });
-  }
-  side.keypoints.forEach((point, index) => {
-    if (!point) return;
-    const [cx, cy] = place(side, point);
-    add(svg, "circle", { class: "point", cx, cy, r: 1.6 });
-    if (side.keypoints.length <= MOST_LINES) add(svg, "text", { class: "number", x: cx + 5, y: cy - 5 }, index);
+function drawNames(key) {
+  const view = viewports[key],
+    { points } = asDragged(key),
+    { labels } = work()[key],
+    isNamed = view.placesOf(points).length <= MOST_NAMES;
+  pen.globalAlpha = 1;
+  Object.assign(pen, {
+    font: "12px system-ui",
+    fillStyle: "white",
+    strokeStyle: "black",
+    lineWidth: 3,
+    lineJoin: "round",
   });
+  points.forEach((point, index) => {
+    if (!point || !isNamed || !view.shows(point)) return;
+    const [x, y] = view.placeOf(point),
+      text = `${index} ${labels?.[index]?.slice(0, 20) ?? ""}`;
+    pen.strokeText(text, x + 7, y - 6);
+    pen.fillText(text, x + 7, y - 6);
+  });
+  const marked = [
+    selected.point?.key === key && points[selected.point.index],
+    review.isOnImages && selected.pair?.[`point_${key}`],
+  ];
+  for (const place of view.placesOf(marked)) stroke(() => circle(place, 10), "#ff5ce1", 2.5);
 }
+
+function draw() {
+  isDue = false;
+  const stage = canvas.getBoundingClientRect(),
+    ratio = devicePixelRatio;
+  Object.assign(canvas, { width: Math.round(stage.width * ratio), height: Math.round(stage.height * ratio) });
+  pen.scale(ratio, ratio);
+  const corners = Object.fromEntries(
+    KEYS.map((key) => [key, [viewports[key].settle().rect.x - stage.x, viewports[key].rect.y - stage.y]]),
+  );
+  const isInView = (pair) => viewports.a.shows(pair.point_a) && viewports.b.shows(pair.point_b);
+  const pairs = review.isOnImages ? review.shown : [],
+    inView = pairs.filter(isInView);
+  const every = inView.length > MOST_LINES ? Math.ceil(inView.length / DENSE_LINES) : 1,
+    lined = inView.filter((_, index) => index % every === 0);
+  // A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
+  const radius = review.all.reduce((least, pair) => Math.min(least, pair.radius?.per_point ?? Infinity), Infinity);
+  const inEachPane = (paint) =>
+    KEYS.filter((key) => work()[key].image).forEach((key) => {
+      pen.save();
+      pen.translate(...corners[key]);
+      pen.beginPath();
+      pen.roundRect(0, 0, ...viewports[key].room, 6);
+      pen.clip();
+      paint(key);
+      pen.restore();
+    });
+  inEachPane((key) => drawSide(key, pairs, lined, radius));
+  const line = (pair) => () =>
+    KEYS.forEach((key) =>
+      pen.lineTo(...viewports[key].placeOf(pair[`point_${key}`]).map((value, axis) => value + corners[key][axis])),
+    );
+  pen.globalAlpha = review.isOld || selected.pair ? 0.3 : 1;
+  for (const pair of lined) stroke(line(pair), colours[kindOf(pair)], 1.4, DASHES[kindOf(pair)]);
+  pen.globalAlpha = review.isOld ? 0.3 : 1;
+  if (inView.includes(selected.pair))
+    stroke(line(selected.pair), colours[kindOf(selected.pair)], 3, DASHES[kindOf(selected.pair)]);
+  inEachPane(drawNames);
+
+  $("#drawn").textContent = !review.isOnImages
+    ? "Not drawn, since it is of other images."
+    : [
+        lined.length < pairs.length &&
+          `Lines join ${lined.length} of ${counted(pairs.length, "pair")}; zoom or select to see others.`,
+        radius < Infinity && !review.isOld && "A white circle is the smallest per-point radius, to scale.",
+      ]
+        .filter(Boolean)
+        .join(" ");
+}
+
+onChange(redraw);
+new ResizeObserver(redraw).observe($("#stage"));

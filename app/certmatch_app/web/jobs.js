@@ -1,0 +1,171 @@
+// Sending a job, following it to its end, and opening an earlier one.
+import { $, complain, say } from "./dom.js";
+import { keptImage, loaded } from "./loading.js";
+import { optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
+import { call, form, persistently } from "./service.js";
+import { NOT_RUN, troubleOf } from "./sides.js";
+import { held, newId, recall, store } from "./storage.js";
+import { amend, change, EMPTY_SIDE, KEYS, onChange, refresh, work } from "./work.js";
+
+const JOB_ID = /^[0-9a-f]{32}$/;
+const SETTINGS = { "noise.sigma": "sigma", selection_samples: "samples" };
+let isStarting = false,
+  isCanceled = false,
+  followed = null;
+
+const inputOf = ({ a, b, options }) => ({ a, b, options });
+const record = () => held("jobs", work().jobId);
+
+export const isRunning = () =>
+  isStarting || Boolean(work().sending) || Boolean(record()?.job && !record().job.finished_at && !record().isGone);
+
+export async function run() {
+  if (isRunning()) return;
+  isStarting = true;
+  isCanceled = false;
+  refresh();
+  for (const message of document.querySelectorAll("#options .message")) say(message.dataset.for);
+  await loaded();
+  const isReady = await checked(work());
+  isStarting = false;
+  // Kept with the work, so that after a reload the same key finds the same job.
+  amend({ sending: isReady && !isCanceled ? { key: newId(), input: inputOf(work()) } : null });
+  await send();
+}
+
+async function checked(input) {
+  for (const key of KEYS) {
+    const { image } = input[key],
+      trouble = troubleOf(input[key]);
+    if (!image) return complain(`${key}.image`, `Choose image ${key} first.`);
+    if (!(await recall("files", image.id))?.file)
+      return complain(`${key}.image`, "This is only a preview of the job's image. Load the image itself to run again.");
+    if (trouble || $(`[data-for="${key}.box"]`).textContent) {
+      $(`#side-${key} form`).scrollIntoView({ block: "nearest" });
+      return say("run", `${NOT_RUN} ${key}.`);
+    }
+  }
+  return true;
+}
+
+export async function send() {
+  const { sending } = work();
+  if (!sending) return;
+  const { input } = sending,
+    metadata = Object.fromEntries(KEYS.map((key) => [`image_${key}`, input[key].image.name.slice(0, 200)]));
+  try {
+    const [image_a, image_b] = await Promise.all(
+      KEYS.map(async (key) => (await recall("files", input[key].image.id)).file),
+    );
+    const body = form({ image_a, image_b, options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
+    const post = () =>
+      call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": sending.key }, seconds: 600 });
+    const job = await persistently("run", post, () => work().sending?.key === sending.key);
+    if (job) store("jobs", { id: job.id, input, job });
+    if (job && work().sending?.key !== sending.key) await call(`v1/jobs/${job.id}/cancel`, { method: "POST" });
+    else if (job) amend({ sending: null, jobId: job.id });
+  } catch (error) {
+    amend({ sending: null });
+    showRefusal(error);
+  }
+}
+
+function showRefusal({ field = "", message }) {
+  const [, key, part, index] = /^([ab])\.(\w+)\.?(\d*)/.exec(field.replace(/^image_([ab])/, "$1.image")) ?? [];
+  const setting = SETTINGS[field] ?? field;
+  if (key) {
+    say("run", `${NOT_RUN} ${key}.`);
+    complain(
+      `${key}.${["image", "box"].includes(part) ? part : "points"}`,
+      index ? `Point ${index}: ${message}` : message,
+    );
+  } else {
+    complain(/^\w+$/.test(setting) && $(`#settings [data-for="${setting}"]`) ? setting : "run", message);
+  }
+}
+
+export async function cancel() {
+  isCanceled = true;
+  if (work().sending) amend({ sending: null });
+  else if (!isStarting) await call(`v1/jobs/${work().jobId}/cancel`, { method: "POST" });
+}
+
+async function follow(id) {
+  const turn = (followed = { id }),
+    isWanted = () => followed === turn;
+  let known = await recall("jobs", id);
+  refresh();
+  try {
+    while (isWanted() && !known?.job?.finished_at) {
+      const ask = () => call(`v1/jobs/${id}`, { headers: { Prefer: "wait=0.5" }, seconds: 30 });
+      const job = await persistently("run", ask, isWanted);
+      if (!job) return;
+      store("jobs", (known = { ...known, id, job, isGone: false }));
+      refresh();
+    }
+    const { status, error } = known?.job ?? {};
+    if (isWanted() && status === "canceled") say("run", "The job was canceled.", true);
+    if (isWanted() && status === "failed") say("run", `The job failed: ${error}`);
+  } catch (error) {
+    if (known) store("jobs", { ...known, isGone: true });
+    if (isWanted()) say("run", error.message);
+    refresh();
+  }
+}
+
+/** Its input takes the place of the work, as a step that can be undone. */
+export async function open(id) {
+  if (!JOB_ID.test(id)) throw new Error("The address names no job.");
+  const known = await recall("jobs", id);
+  if (known?.input) return change({ ...known.input, jobId: id });
+  const job = await persistently("page", () => call(`v1/jobs/${id}`));
+  const hasImages = !["failed", "canceled"].includes(job.status);
+  const sides = hasImages && (await persistently("page", () => call(`v1/page/jobs/${id}`)));
+  const side = (key) => {
+    const { keypoints, labels, box, ...picture } = sides[key];
+    return {
+      ...EMPTY_SIDE,
+      image: keptImage(job.metadata[`image_${key}`] ?? `image ${key}`, picture),
+      points: keypoints ?? [],
+      labels,
+      box,
+    };
+  };
+  const input = sides ? { a: side("a"), b: side("b"), options: settingsFrom(sides.options) } : null;
+  store("jobs", { id, input, job });
+  change({ ...input, jobId: id });
+}
+
+export const jobInAddress = () => new URLSearchParams(location.hash.slice(1)).get("job");
+
+export function showJobInAddress() {
+  const { jobId } = work();
+  if (jobId !== jobInAddress())
+    history.replaceState(null, "", jobId ? `#job=${jobId}` : location.pathname + location.search);
+}
+
+onChange(() => {
+  const { jobId, sending } = work(),
+    job = record()?.job,
+    running = isRunning(),
+    isSending = isStarting || sending;
+  if (jobId !== (followed?.id ?? null)) {
+    say("run");
+    if (followed || !jobInAddress()) showJobInAddress();
+    if (jobId) follow(jobId);
+    else followed = null;
+  }
+  $("#run").disabled = running;
+  $("#cancel").hidden = $("#progress").hidden = !running;
+  if (running && !isSending && job.progress.done)
+    Object.assign($("#progress"), { max: job.progress.total, value: job.progress.done });
+  else $("#progress").removeAttribute("value");
+  const doing = isSending
+    ? "sending…"
+    : job?.status === "queued"
+      ? "waiting for a worker…"
+      : job?.progress.done
+        ? `${job.progress.done} of ${job.progress.total} samples…`
+        : "matching…";
+  $("#way").value = running ? doing : wayOf(work());
+});

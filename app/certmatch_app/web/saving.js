@@ -1,0 +1,88 @@
+// Results, points and requests, out of the page.
+import { $, element, reported } from "./dom.js";
+import { review } from "./pairs.js";
+import { asCurl, asPython } from "./request.js";
+import { call } from "./service.js";
+import { KEYS, work } from "./work.js";
+
+// A spreadsheet would run a label such as =1+1, also after a separator that it takes for its own.
+const FORMULA_START = /(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])|^(?=[\t\r])/g;
+const COLUMNS = {
+  a: (pair) => pair.a,
+  b: (pair) => pair.b,
+  label_a: (pair) => pair.label_a,
+  label_b: (pair) => pair.label_b,
+  x_a: (pair) => pair.point_a[0],
+  y_a: (pair) => pair.point_a[1],
+  x_b: (pair) => pair.point_b[0],
+  y_b: (pair) => pair.point_b[1],
+  confidence: (pair) => pair.confidence,
+  trusted: (pair) => pair.trusted,
+  certified: (pair) => pair.certified,
+  p_lower: (pair) => pair.p_lower,
+  joint_radius: (pair) => pair.radius?.joint,
+  per_point_radius: (pair) => pair.radius?.per_point,
+  exact_radius: (pair) => pair.exact_radius,
+  drift: (pair) => pair.drift,
+};
+
+function download(name, content) {
+  const href = URL.createObjectURL(new Blob([content]));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+const stem = (image) => image.name.replace(/\.\w+$/, "");
+const resultName = (ending) => `${stem(review.input.a.image)}-${stem(review.input.b.image)}.${ending}`;
+
+const cell = (value) =>
+  typeof value === "string" ? `"${value.replace(FORMULA_START, "$1'").replaceAll('"', '""')}"` : (value ?? "");
+
+/** The side's own points or, where it has none, those that the result found or trusts there. */
+export function pointsToSave(key) {
+  const { points, labels } = work()[key],
+    { result, isOnImages, input } = review;
+  if (points.length) return { keypoints: points, labels };
+  if (!isOnImages) return null;
+  if (result.detected) return { keypoints: result.detected[key] };
+  const trusted = new Map(result.transferred.filter((pair) => pair.trusted).map((pair) => [pair.a, pair.point_b]));
+  return key === "b" && trusted.size
+    ? { keypoints: input.a.points.map((_, index) => trusted.get(index) ?? null), labels: input.a.labels }
+    : null;
+}
+
+export function savePoints(key) {
+  const { image, box, misfit } = work()[key];
+  const [width, height] = misfit?.placedOn ?? image.size;
+  download(`${stem(image)}.points.json`, JSON.stringify({ ...pointsToSave(key), box, width, height }));
+}
+
+async function copy(write) {
+  if (!KEYS.every((key) => work()[key].image)) throw new Error("Choose both images first.");
+  // With the seed of the result that is shown, the request gives that result again.
+  const seed = review.result && !review.isOld && { seed: review.result.provenance.seed };
+  const text = write({ ...work(), options: { ...work().options, ...seed } });
+  $("#request textarea").value = text;
+  const isCopied = await navigator.clipboard?.writeText(text).then(
+    () => true,
+    () => false,
+  );
+  $("#request p").textContent =
+    `${isCopied ? "Copied." : "Copy this."} Run it in the folder that holds the two images.`;
+  $("#request").showModal();
+  $("#request textarea").select();
+}
+
+$("#save-json").onclick = () => download(resultName("json"), JSON.stringify(review.result, null, 1));
+$("#save-csv").onclick = () => {
+  const rows = [
+    Object.keys(COLUMNS),
+    ...review.all.map((pair) => Object.values(COLUMNS).map((value) => cell(value(pair)))),
+  ];
+  download(resultName("csv"), `\ufeff${rows.join("\r\n")}\r\n`); // without the mark, Excel misreads UTF-8
+};
+$("#save-overlay").onclick = reported("save", async () =>
+  download(resultName("png"), await call(`v1/jobs/${work().jobId}/overlay.png`, { as: "blob" })),
+);
+$("#copy-curl").onclick = reported("run", () => copy(asCurl));
+$("#copy-python").onclick = reported("run", () => copy(asPython));

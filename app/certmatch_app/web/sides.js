@@ -1,0 +1,131 @@
+// The controls under each picture.
+import { $, complain, counted, element, fill, say, sentence } from "./dom.js";
+import { loadDropped, loadImage, loadPoints, readAgain } from "./loading.js";
+import { pointsToSave, savePoints } from "./saving.js";
+import { changeSide, clearPoints, KEYS, onChange, work } from "./work.js";
+
+export const NOT_RUN = "Not run: see the message by image";
+const shown = { a: {}, b: {} };
+
+function build(key) {
+  const side = $("#side").content.firstElementChild.cloneNode(true),
+    controls = $("form", side).elements;
+  side.id = `side-${key}`;
+  $("strong", side).textContent = key;
+  $(".pane", side).ariaLabel = `Image ${key}`;
+  Object.assign($("[name=choose]", side), {
+    textContent: `Choose image ${key}, or drop it here`,
+    onclick: () => controls.image.click(),
+  });
+  for (const message of side.querySelectorAll("[data-for]")) message.dataset.for = `${key}.${message.dataset.for}`;
+  for (const [input, load] of [
+    [controls.image, loadImage],
+    [controls.points, loadPoints],
+  ]) {
+    input.onchange = () => {
+      if (input.files[0]) load(key, input.files[0]);
+      input.value = ""; // so that the same file can be chosen again
+    };
+  }
+  $("form", side).onsubmit = (event) => event.preventDefault();
+  controls.object.onchange = () => readAgain(key, { object: Number(controls.object.value) });
+  for (const name of ["format", "frame"])
+    controls[name].onchange = () => readAgain(key, { [name]: controls[name].value || null });
+  controls.clear.onclick = () => clearPoints(key);
+  controls.dismiss.onclick = () => changeSide(key, { waiting: null });
+  controls.save.onclick = () => savePoints(key);
+  controls.box.onchange = () => typeBox(key, controls.box.value);
+  side.ondrop = (event) => loadDropped(key, [...event.dataTransfer.files]);
+  // Between the notes on a file and the messages that come and go.
+  controls.reading.before(element("p", { className: "message standing", role: "alert" }));
+  $("#stage").append(side);
+}
+
+function typeBox(key, text) {
+  const box = text
+    .split(/[\s,;()[\]]+/)
+    .filter(Boolean)
+    .map(Number);
+  if (box.length && !(box.length === 4 && box.every(Number.isFinite) && box[0] < box[2] && box[1] < box[3])) {
+    return complain(`${key}.box`, "A box is four numbers: its left, top, right and bottom edges, in pixels.");
+  }
+  say(`${key}.box`);
+  changeSide(key, { box: box.length ? box : null });
+}
+
+/** Why this side cannot run. */
+export function troubleOf({ image, waiting, misfit, points }) {
+  if (waiting?.refusal)
+    return {
+      text: `${waiting.name} was not read. ${waiting.refusal}${points.length ? " The earlier points are kept." : ""}`,
+    };
+  if (waiting)
+    return {
+      text: image
+        ? `${waiting.name} holds several objects. Choose one.`
+        : `${waiting.name} will be read once its image is loaded.`,
+      isCalm: true,
+    };
+  return misfit && { text: `${misfit.cause} Load other points, clear these, or undo.` };
+}
+
+function render(key) {
+  const side = work()[key],
+    { image, points, box, file, waiting } = side,
+    section = $(`#side-${key}`),
+    controls = $("form", section).elements;
+  $(".pane", section).classList.toggle("empty", !image);
+  $("[name=choose]", section).hidden = Boolean(image);
+  const count = points.filter(Boolean).length,
+    missing = points.length - count;
+  controls.about.value = [
+    image ? `${image.name}, ${image.size.join(" × ")}` : "no image",
+    counted(count, "point") + (missing ? `, ${missing} missing` : ""),
+  ].join(" · ");
+  controls.clear.disabled = !points.length && !waiting;
+  controls.save.disabled = !pointsToSave(key);
+  controls.box.disabled = !image;
+  if (side !== shown[key]) {
+    fill(controls.box, box?.map((edge) => +edge.toFixed(1)).join(", ") ?? "");
+    for (const place of ["image", "points", "box"]) say(`${key}.${place}`);
+    if ($("[data-for=run]").textContent.startsWith(NOT_RUN)) say("run");
+  }
+  shown[key] = side;
+
+  const source = waiting ?? file,
+    objects = source?.objects ?? [];
+  $(".file", section).hidden = !source || !image;
+  controls.dismiss.hidden = !waiting;
+  controls.object.parentElement.hidden = objects.length < 2;
+  if (controls.object.listed !== objects) {
+    const prompt = element("option", { value: "", disabled: true }, "choose one…");
+    controls.object.replaceChildren(
+      prompt,
+      ...objects.map(({ number, name }) => new Option(`${number}: ${name}`, number)),
+    );
+    controls.object.listed = objects;
+  }
+  for (const name of ["object", "format", "frame"]) controls[name].value = source?.[name] ?? "";
+  const trouble = troubleOf(side);
+  Object.assign($(".standing", section), { textContent: trouble?.text ?? "" }).classList.toggle(
+    "calm",
+    Boolean(trouble?.isCalm),
+  );
+  const { format, notes = [], warnings = [] } = file?.reading ?? {};
+  controls.reading.value = file
+    ? [
+        `${file.name} was read as ${format}${file.isEdited ? ", and edited since" : ""}.`,
+        ...[...notes, ...warnings].map(sentence),
+      ].join(" ")
+    : "";
+}
+
+export function offerFormats(formats) {
+  for (const key of KEYS) $(`#side-${key} [name=format]`).append(...formats.map((name) => new Option(name)));
+}
+
+KEYS.forEach(build);
+onChange(() => KEYS.forEach(render));
+// A file dropped beside the pictures must not take the page's place.
+for (const event of ["dragover", "drop"])
+  addEventListener(event, (drag) => drag.dataTransfer.types.includes("Files") && drag.preventDefault());

@@ -1,0 +1,74 @@
+// What outlives a reload, in the browser's IndexedDB: each tab's work, its jobs, and the files of both.
+import { say } from "./dom.js";
+
+const KEPT = { works: 8, jobs: 20 };
+const SPARED_MS = 3600_000; // another tab may be about to name a new file
+const memory = { works: new Map(), jobs: new Map(), files: new Map() };
+
+const settled = (request) =>
+  new Promise((resolve, reject) => {
+    request.onsuccess = request.oncomplete = () => resolve(request.result);
+    request.onerror = request.onabort = () => reject(request.error);
+  });
+const database = (async () => {
+  const opening = indexedDB.open("certmatch", 1);
+  opening.onupgradeneeded = () =>
+    Object.keys(memory).forEach((name) => opening.result.createObjectStore(name, { keyPath: "id" }));
+  return settled(opening);
+})().catch(() => null);
+
+async function reading(shelf, ask) {
+  try {
+    return await settled(ask((await database).transaction(shelf).objectStore(shelf)));
+  } catch {
+    return undefined;
+  }
+}
+
+export const newId = () => [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16)).join("");
+
+/** Only what this page has stored or recalled. */
+export const held = (shelf, id) => memory[shelf].get(id);
+
+export async function store(shelf, record) {
+  memory[shelf].set(record.id, record);
+  try {
+    const transaction = (await database).transaction(shelf, "readwrite");
+    transaction.objectStore(shelf).put({ ...record, savedAt: Date.now() });
+    transaction.commit(); // at once, since a reload may follow
+    await settled(transaction);
+  } catch {
+    say("page", "This browser cannot keep your work, so a reload would lose it. Save the points and the result.");
+  }
+}
+
+export async function recall(shelf, id) {
+  const record = held(shelf, id) ?? (await reading(shelf, (records) => records.get(id)));
+  if (record && !held(shelf, id)) memory[shelf].set(id, record);
+  return held(shelf, id);
+}
+
+export async function newestFirst(shelf) {
+  return ((await reading(shelf, (records) => records.getAll())) ?? []).sort(
+    (one, other) => other.savedAt - one.savedAt,
+  );
+}
+
+/** Forgets the oldest works and jobs, and the files that none of the rest names. */
+export async function tidy() {
+  const works = await newestFirst("works"),
+    jobs = await newestFirst("jobs"),
+    files = await newestFirst("files");
+  const steps = works.slice(0, KEPT.works).flatMap(({ past, now, future }) => [...past, now, ...future]);
+  const isKept = (job, index) => index < KEPT.jobs || steps.some((step) => step.jobId === job.id);
+  const sides = [...steps, ...jobs.filter(isKept).map((job) => job.input)].flatMap((input) => [input?.a, input?.b]);
+  const named = new Set(sides.flatMap((side) => [side?.image?.id, side?.file?.id, side?.waiting?.id]));
+  const old = {
+    works: works.slice(KEPT.works),
+    jobs: jobs.filter((job, index) => !isKept(job, index)),
+    files: files.filter((file) => !named.has(file.id) && file.savedAt < Date.now() - SPARED_MS),
+  };
+  for (const [shelf, records] of Object.entries(old)) {
+    for (const { id } of records) (await database).transaction(shelf, "readwrite").objectStore(shelf).delete(id);
+  }
+}

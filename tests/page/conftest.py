@@ -1,0 +1,54 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.helpers import missing
+from tests.page.user import User
+
+expect.set_options(timeout=40_000)
+
+
+# For one module, since Playwright holds this thread's event loop while it runs.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or missing("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser, embedded):
+    """Opens an address in a browser that has never been there. No script may fail, or call another host."""
+    contexts, faults = [], []
+
+    def visit(path="", service=embedded, **device):
+        contexts.append(
+            context := browser.new_context(**{"viewport": {"width": 1100, "height": 1100}} | device)
+        )
+        context.on("weberror", lambda error: faults.append(error.error.stack))
+        context.on(
+            "request",
+            lambda request: (
+                request.url.startswith((service.url, "blob:", "data:")) or faults.append(request.url)
+            ),
+        )
+        page = context.new_page()
+        page.goto(f"{service.url}/{path}")
+        return User(page)
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def user(visit):
+    """With the example loaded, and settings that make a job quick and repeatable."""
+    user = visit()
+    user.page.click("#example")
+    user.sees("#side-b [name=about]", "10 points")
+    user.page.click("#show-settings")
+    user.sets(seed=1, samples=100)
+    return user

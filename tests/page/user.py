@@ -1,0 +1,87 @@
+"""What a user does on the page, and sees there."""
+
+import json
+import re
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+
+class User:
+    def __init__(self, page):
+        self.page = page
+
+    def sees(self, selector, text):
+        expect(self.page.locator(selector)).to_contain_text(text)
+        expect(self.page.locator(selector)).to_be_visible()
+
+    def sees_no(self, selector):
+        expect(self.page.locator(selector)).to_be_hidden()
+
+    def sets(self, **settings):
+        for name, value in settings.items():
+            if name == "model":
+                self.page.select_option("[name=model]", value)
+            else:
+                self.page.fill(f"#settings [name={name}]", str(value))
+                self.page.press(f"#settings [name={name}]", "Tab")
+
+    def loads(self, key, kind, name, content):
+        content = content.encode() if isinstance(content, str) else content
+        self.page.set_input_files(
+            f"#side-{key} [name={kind}]", {"name": name, "mimeType": "", "buffer": content}
+        )
+
+    def starts(self):
+        """The new job's id, once the address has it."""
+        before = self.page.url
+        self.page.click("#run")
+        expect(self.page).not_to_have_url(before)
+        return self.job_id
+
+    def runs(self, outcome="Certified"):
+        job_id = self.starts()
+        self.sees("#status", outcome)
+        return job_id
+
+    @property
+    def job_id(self):
+        return re.search(r"#job=(\w+)", self.page.url)[1]
+
+    def saves(self, selector):
+        with self.page.expect_download() as download:
+            self.page.click(selector)
+        return Path(download.value.path()).read_bytes()
+
+    def points(self, key):
+        return json.loads(self.saves(f"#side-{key} [name=save]"))["keypoints"]
+
+    def column(self, title):
+        titles = self.page.locator("#matches th").all_text_contents()
+        return self.page.locator(f"#matches td:nth-child({titles.index(title) + 1})").all_text_contents()
+
+    def place(self, key, point, size=(370, 250)):
+        """Where in the window an image's point is, while the whole image is shown."""
+        pane = self.page.locator(f"#side-{key} .pane").bounding_box()
+        scale = min(pane["width"] / size[0], pane["height"] / size[1])
+        middle = pane["x"] + pane["width"] / 2, pane["y"] + pane["height"] / 2
+        return [
+            at + (value - length / 2) * scale for at, value, length in zip(middle, point, size, strict=True)
+        ]
+
+    def drags(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=2)
+        self.page.mouse.up()
+
+    def colour_at(self, place):
+        return self.page.evaluate(
+            """async ([x, y]) => {
+                await new Promise(requestAnimationFrame);
+                const canvas = document.querySelector("canvas");
+                const { left, top } = canvas.getBoundingClientRect();
+                return [...canvas.getContext("2d").getImageData(x - left, y - top, 1, 1).data.slice(0, 3)];
+            }""",
+            place,
+        )
