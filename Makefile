@@ -3,24 +3,26 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install install-dev serve test test-all test-lowest test-images lint constraints solvers table1
+.PHONY: install install-dev serve test pytest test-all test-lowest test-images lint constraints solvers table1
 
 PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 install: .venv/installed
 install-dev: .venv/installed-dev
 
-# pip would compile on one core. Like pip, this passes over files that are not for this Python.
+# pip would compile on one core, and a third of it never runs. Files that are not for this Python are passed over.
 .venv/installed .venv/installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.$(if $(findstring dev,$@),[dev])'
-	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|transformers/models/(?!auto|dinov2)' .venv/lib || true
 	touch .venv/installed $@
 
 serve: install
 	$(BIN)/certmatch serve --host $(HOST) --port $(PORT)
 
-test: lint
+test: lint pytest
+
+pytest: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m 'not slow'
 
 test-all: lint

@@ -36,8 +36,6 @@ def pytest_collection_modifyitems(items):
     last, so that the two processes end together."""
     items.sort(key=lambda item: ROOT / "tests/models" in item.path.parents)
     for item in items:
-        if "slow_on_celery" in item.keywords and "celery" in item.name:
-            item.add_marker(pytest.mark.slow)
         shares_a_service = {"embedded", "distributed", "service"} & {*item.fixturenames}
         item.add_marker(pytest.mark.xdist_group("service" if shares_a_service else item.path.stem))
 

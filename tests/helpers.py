@@ -67,9 +67,9 @@ def in_process(engine, **options):
 
 
 def result_in(job):
-    """As it would be in process."""
+    """As it would be in process, from points that came in no file."""
     assert job["result"]["job_id"] == job["id"]
-    return job["result"] | {"job_id": None}
+    return job["result"] | {"job_id": None, "readings": {}}
 
 
 def partners(result):

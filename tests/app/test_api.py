@@ -72,6 +72,7 @@ def test_the_openapi_example_works(embedded):
     ]
 
 
+@pytest.mark.slow
 def test_a_pixel_job_shows_progress_holds_up_no_other_and_cancels(service):
     location = submit(service, noise={"on": "pixels"}, samples=10_000)
     assert under_way(service, location)["progress"]["total"] == 11_000

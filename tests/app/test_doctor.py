@@ -34,6 +34,7 @@ def test_missing_weights_are_named_with_their_remedy(tmp_path, monkeypatch, caps
     assert "otgm" in problem and "certmatch download" in problem
 
 
+@pytest.mark.slow
 def test_kernels_that_miscalculate_are_caught(monkeypatch):
     plans = FusedOtgm.plans
     monkeypatch.setattr(FusedOtgm, "plans", lambda solver, a, b: plans(solver, a.round(decimals=1), b))

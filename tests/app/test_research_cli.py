@@ -82,6 +82,7 @@ def certify(run, monkeypatch):
     return with_model
 
 
+@pytest.mark.slow
 def test_train_calibrate_evaluate_and_use_a_model_of_ones_own(photos, tmp_path, run, certify):
     path, scores, curve = (tmp_path / name for name in ("mine.safetensors", "scores.json", "curve.png"))
     tiny = ["--steps", 6, "--images", 8, "--warps", 1, "--backbone", "resnet18", "--set", "width=32"]
@@ -238,6 +239,7 @@ def test_audit_prints_each_attack_beside_its_radius(photos, run):
     assert "subspace, moving both: inside the radius 1 held, 0 undecided, 0 broken" in printed
 
 
+@pytest.mark.slow
 def test_audit_attacks_the_exact_radii_of_scene_and_notices_false_ones(tmp_path, capsys, monkeypatch):
     images = {"image_a": str(EXAMPLE_FILES[0]), "image_b": str(EXAMPLE_FILES[2])}
     pair = {"name": "motorcycle", "kind": "stereo", "points_a": [], "points_b": [], **images}

@@ -105,7 +105,7 @@ def test_a_recording_that_would_answer_wrongly_is_not_kept(device, can_record):
 
 @pytest.mark.parametrize("model", ["otgm", "otgm-willow", "transport"])
 @PARTIAL
-@pytest.mark.parametrize("count", [10, 100])
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_batch_neither_waits_for_the_device_nor_copies_to_it(engine, example, model, partial, count):
     """Reading a meta tensor's values raises, and a constant from the host would show on the tape."""
     prepared = engine.shelf.load(model).matcher.prepare(*example[0], partial)

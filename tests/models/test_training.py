@@ -19,7 +19,7 @@ from certmatch_models.training.loop import batch_loss, train
 from certmatch_models.training.noise_search import climb
 from certmatch_models.training.settings import TrainingSettings
 from certmatch_worker.engine.labelled_pairs import certifier_of
-from tests.helpers import SOLVERS, TRUTH
+from tests.helpers import TRUTH
 from tests.plug_ins import Identity
 
 
@@ -57,7 +57,10 @@ def test_a_settings_name_means_one_thing(architecture):
     assert not asdict(architecture.Settings()).keys() & asdict(TrainingSettings()).keys()
 
 
-@pytest.mark.parametrize("name", SOLVERS)
+LONG = [pytest.param(name, marks=pytest.mark.slow) for name in ("ngmv2", "asar")]
+
+
+@pytest.mark.parametrize("name", ["gmn", "pca-gm", "cie-h", "common", *LONG])
 def test_each_published_solver_learns(name):
     rng, kind = np.random.default_rng(0), ARCHITECTURES[name]
     feature_map = torch.from_numpy(rng.standard_normal((4, 4, 16))).half()
@@ -100,6 +103,7 @@ def test_a_wrong_core_scores_zero_however_stable(example):
     assert scores["acr"]["lower"] == pytest.approx((2 * 2.463263) ** 2 / 4)
 
 
+@pytest.mark.slow
 def test_the_audit_passes_true_radii_and_catches_inflated_ones(engine, example, monkeypatch):
     matcher, pair = (
         engine.shelf.load("otgm").matcher,

@@ -38,7 +38,9 @@ def copy_with_header(path, change):
 
 
 @pytest.fixture(
-    scope="module", params=[0, pytest.param(1, marks=pytest.mark.slow)], ids=["embedded", "celery"]
+    scope="module",
+    params=[pytest.param(workers, marks=pytest.mark.slow) for workers in (0, 1)],
+    ids=["embedded", "celery"],
 )
 def cluster(request, tmp_path_factory):
     if request.param:

@@ -59,7 +59,7 @@ def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     assert result_in(ended(cluster, location)) == undisturbed
 
 
-@pytest.mark.slow_on_celery
+@pytest.mark.slow
 def test_every_process_may_be_killed(cluster, undisturbed):
     for name in cluster.commands:
         under_way(cluster, location := submit(cluster, **JOB))
@@ -72,7 +72,7 @@ def test_every_process_may_be_killed(cluster, undisturbed):
         assert ended(cluster, submit(cluster, **QUICK))["status"] == "succeeded"
 
 
-@pytest.mark.slow_on_celery
+@pytest.mark.slow
 def test_sigterm_hands_a_long_job_back_with_its_ranges(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     name = parent_of_the_runner(cluster)

@@ -101,7 +101,7 @@ def test_points_are_found_on_two_objects(engine, no_field):
 def test_blank_images_abstain_and_say_why(engine, model):
     blank = Image.new("RGB", (64, 48), "white")
     result = run(engine, blank, None, blank, model=model, target_radius=1)
-    assert not result.certificate.certified and "Too few points" in result.warnings[0]
+    assert not result.certificate.certified and "Too few points" in result.warnings[2]
 
 
 @pytest.mark.parametrize(
