@@ -240,6 +240,8 @@ def test_the_other_shapes_of_a_format(format, content, expected):
         (saved(np.savez, one=POINTS, other=SECOND), "name the points' array"),
         (b"\x89HDF\r\n\x1a\n\0\0", "HDF5 file.*export it as CSV"),
         (b"PK\x03\x04\0\0[Content_Types].xml", "a workbook; save the points as CSV"),
+        *((str(one), "as Python prints them") for one in (POINTS, POINTS[0], np.array(POINTS))),
+        ({"type": "FeatureCollection", "features": []}, "GeoJSON"),
         (b"\x80\x04\x95\0", "pickle"),
         (b"\x89PNG\r\n", "an image; check the order"),
         (b"\x01\0\x02\xfe", "binary file"),

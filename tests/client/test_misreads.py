@@ -12,6 +12,7 @@ from tests.client.writers import HEIGHT, SIZE, WIDTH, lines, name, saved
 
 NAMES, (XS, YS) = [*map(name, range(6))], zip(*POINTS, strict=True)
 FLAGS, SCORES = [1, 1, 0, 1, 1, 1], [0.9, 0.8, 0, 0.9, 0.7, 0.9]
+LOGITS = [9, 8, -0.5, 0, 3, 4]
 ZEROED = [one or (0, 0) for one in WITHOUT_THE_THIRD]
 BOTH, FRAMES = POINTS + SECOND, [1] * 6 + [2] * 6
 UNLIKE = POINTS + SECOND[::-1]
@@ -161,6 +162,17 @@ def test_what_may_be_several_objects_is_refused_until_the_format_is_stated(conte
         (table("Row,X", range(1, 7), XS), "'Row' seems to count"),
         (table("row,col,u,w", [0, 0, 0, 1, 1, 1], [0, 1, 2] * 2, POINTS), "'col' seems to count"),
         (table("x,y,unit", POINTS, ["mm"] * 6), "says 'unit: mm'"),
+        (table("x,y\nmm,mm", POINTS), "says 'x mm, y mm'"),
+        (table("centroid_x_um,centroid_y_um", POINTS), "says 'x um, y um'"),
+        *(
+            (table(header, range(6), POINTS), "names no x and y")
+            for header in (
+                "centroid-0,centroid-1,centroid-2",
+                "id,world_x,world_y",
+                "id,cx,v",
+                "nose_x,cx,cy",
+            )
+        ),
         ({"axes": ["y", "x"], "points": POINTS}, "says .axes"),
         ({"joints": POINTS, "scale": 2.5}, "if 'joints' lists the points"),
         ({"x": XS, "y": YS[:5]}, "'y' does not hold one entry for each"),
@@ -202,6 +214,18 @@ def test_what_cannot_be_accounted_for_is_named(content, cause):
         table("x (%),y (%)", [(x / 4, y / 3) for x, y in POINTS]),
         table("x_norm,y_norm", [(x / WIDTH, y / HEIGHT) for x, y in POINTS]),
         table("x (%),y (%),x,y", [(1, 1)] * 6, POINTS),
+        *(
+            table(f"id,{pair}", range(6), POINTS)
+            for pair in ("cx,cy", "U,V", "px,py", "x_center,y_center", "xcentroid,ycentroid", "kpt_x,kpt_y")
+        ),
+        table("ImageNumber,Location_Center_X,Location_Center_Y", [1] * 6, POINTS),
+        table("label,centroid-0,centroid-1", range(6), YS, XS),
+        table("x_center (%),y_center (%)", [(x / 4, y / 3) for x, y in POINTS]),
+        table("cx,cy,x,y", [(200, 150)] * 6, POINTS),
+        [{"cx": x, "cy": y} for x, y in POINTS],
+        table("name,x,y\n,[px],[px]", NAMES, POINTS),
+        "| x | y |\n|---|---:|\n" + "".join(f"| {x} | {y} |\n" for x, y in POINTS),
+        lines([[f"p{i}_{one}" for i in range(6) for one in ("x", "y", "score")], np.c_[POINTS, LOGITS].flat]),
         # None of these holds a second object, a flag or a summary.
         table("name,x,y", ["min", "max", "n", "se", "left", "right"], POINTS),
         table("name,x,y", ["eye", "eye", "eye", "jaw", "jaw", "jaw"], POINTS),
@@ -210,7 +234,7 @@ def test_what_cannot_be_accounted_for_is_named(content, cause):
         table("x,y,size,octave,class_id", POINTS, [3, 3, 3, 9, 9, 9], [0, 0, 0, 1, 1, 1], [-1] * 6),
         table("x,y,z,time", POINTS, [4, 9, 2, 7, 1, 5], range(100, 106)),
         table("x,y,occluded", POINTS, FLAGS),
-        table("x,y,error,score", POINTS, SCORES, [9, 8, -0.5, 0, 3, 4]),
+        table("x,y,error,score", POINTS, SCORES, LOGITS),
         table("x,y,u,v", POINTS, [1.5, 2, 3, 4, 5, 6], [0, -2, 3, 1, 0, 4]),
         table("name,side,x,y", NAMES[:3] * 2, "LLLRRR", POINTS),
         table("group,x,y", ["jaw"] * 4 + ["eye"] * 2, POINTS),

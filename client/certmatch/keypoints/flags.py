@@ -17,11 +17,11 @@ def flag_columns(table: Table) -> tuple[list[int], list[int]]:
     shown = [
         i for i in columns_of("shown", table.header) if not (is_taken and table.header[i].lower() == "v")
     ]
-    scores = [i for i in columns_of("score", table.header) if _are_scores(table.values(i))]
+    scores = [i for i in columns_of("score", table.header) if are_scores(table.values(i))]
     return shown + scores, columns_of("hidden", table.header)
 
 
-def _are_scores(cells: list[str]) -> bool:
+def are_scores(cells: list[str]) -> bool:
     """Words such as `high` are remarks, and among logits 0 means nothing special."""
     numbers = [one for cell in cells if (one := as_number(cell.removesuffix("%"))) is not None]
     return bool(numbers) and all(one >= 0 or one == -1 for one in numbers)

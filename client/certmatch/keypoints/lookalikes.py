@@ -25,6 +25,10 @@ SIGNATURES = {
     rb"# Markups fiducial|\{\s*\"@schema\"[^,]*slicer": (
         "3D Slicer's markups, which are in millimetres; convert them to pixels"
     ),
+    rb"\s*\[?\(-?[\d.]+, ?-?[\d.]+\)|\s*(array|tensor)\(|\s*\[\[ *-?[\d.]+ +-?\d": (
+        "points as Python prints them; save them with json.dump or numpy.savetxt"
+    ),
+    rb'[\[{\s]*"type":\s*"Feature(Collection)?"': f"GeoJSON; {AS_CSV}, in pixels",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file itself with git lfs pull",
 }
 

@@ -10,42 +10,10 @@ from certmatch.keypoints.readers.plain_table import table_under
 from certmatch.keypoints.source import Source
 
 AXIS = re.compile(r"axis[-_ ]?(\d)", re.IGNORECASE)
-MEASUREMENTS = [
-    "area",
-    "mean",
-    "stddev",
-    "mode",
-    "min",
-    "max",
-    "xm",
-    "ym",
-    "perim.",
-    "bx",
-    "by",
-    "width",
-    "height",
-    "major",
-    "minor",
-    "angle",
-    "circ.",
-    "feret",
-    "intden",
-    "median",
-    "skew",
-    "kurt",
-    "%area",
-    "rawintden",
-    "feretx",
-    "ferety",
-    "feretangle",
-    "minferet",
-    "ar",
-    "round",
-    "solidity",
-    "length",
-    "counter",
-    "count",
-]
+MEASUREMENT = re.compile(
+    r"%?area|mean|stddev|mode|min|max|xm|ym|perim\.|bx|by|width|height|major|minor|angle|circ\.|(raw)?intden"
+    r"|feret(x|y|angle)?|minferet|median|skew|kurt|ar|round|solidity|length|count(er)?"
+)
 
 
 def read_napari(source: Source) -> Objects | None:
@@ -71,7 +39,7 @@ def read_fiji(source: Source) -> Objects | None:
         axes = next((pair for pair in (("x", "y"), ("xm", "ym")) if set(pair) <= set(cells)), None)
         if not axes:
             continue
-        measured = {i for i, cell in enumerate(cells) if cell in MEASUREMENTS and cell not in axes}
+        measured = {i for i, cell in enumerate(cells) if MEASUREMENT.fullmatch(cell) and cell not in axes}
         is_own = not cells[0] and (measured or "slice" in cells)
         if not (is_own or source.is_stated or {"area", "mean"} <= set(cells)):
             return None

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from certmatch.images import PICTURE_NAME
+from certmatch.keypoints.axis_headings import plainly_named
 from certmatch.keypoints.bare_numbers import from_rows
 from certmatch.keypoints.cells import Row, as_number, check_cells
 from certmatch.keypoints.columns import objects_of
@@ -148,7 +149,7 @@ def _record(name: int | str, item: Any) -> Entry:
     return dict(zip(("x", "y", "visibility"), item, strict=False))
 
 
-def _tabled(records: list[Entry], is_stated: bool, **fields: Any) -> list[Keypoints]:
+def _tabled(records: list[Entry], is_stated: bool) -> list[Keypoints]:
     check_count(len(records))
     header = {name.lower(): name for record in records for name in record}
     check_cells(len(header) * len(records))
@@ -156,7 +157,8 @@ def _tabled(records: list[Entry], is_stated: bool, **fields: Any) -> list[Keypoi
     for index, record in enumerate(records):
         cells = {name.lower(): value for name, value in record.items()}
         rows.append(Row(index, [_cell(cells.get(name)) for name in header], "point"))
-    found = objects_of(Table(list(header.values()), rows, is_stated), **fields).values()
+    names, notes = plainly_named(list(header.values()))
+    found = objects_of(Table(names, rows, is_stated), notes=notes).values()
     return [one if any(one.labels or ()) else replace(one, labels=None) for one in found]
 
 

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
+from certmatch.keypoints.axis_headings import plainly_named
 from certmatch.keypoints.bare_numbers import check_no_index, third_column
 from certmatch.keypoints.cells import (
     MISSING,
@@ -18,7 +19,15 @@ from certmatch.keypoints.cells import (
 )
 from certmatch.keypoints.columns import objects_of
 from certmatch.keypoints.grouping import AS_ONE
-from certmatch.keypoints.headings import FILLER, columns_of, heading_of, names_both_axes, other_frame_in
+from certmatch.keypoints.headings import (
+    FILLER,
+    UNITS,
+    columns_of,
+    heading_of,
+    names_both_axes,
+    other_frame_in,
+    words_of,
+)
 from certmatch.keypoints.objects import Objects
 from certmatch.keypoints.repeats import FEWEST_PARTS, look_alike
 from certmatch.keypoints.source import Source
@@ -26,14 +35,26 @@ from certmatch.keypoints.summaries import BY_WORD
 from certmatch.keypoints.table import Table
 
 SETTLE = "add a header that names the x and y columns"
+RULE = re.compile(r"(:?[-=]{3,}[-=+:]*)?")  # a cell of the line under a printed table's header
 
 
 def read_table(source: Source) -> Objects | None:
     if source.is_json:
         return None
     index = next((i for i, row in enumerate(source.top) if names_both_axes(row.cells)), None)
-    table, fields = _unheaded(source) if index is None else table_under(source, index, source.rows[index])
+    table, fields = (
+        _otherwise_headed(source) if index is None else table_under(source, index, source.rows[index])
+    )
     return objects_of(table, **fields)
+
+
+def _otherwise_headed(source: Source) -> tuple[Table, dict[str, Any]]:
+    for index, row in enumerate(takewhile(lambda row: row.numbers < 2, source.top)):
+        names, notes = plainly_named(row.cells)
+        if notes:
+            table, fields = table_under(source, index, replace(row, cells=names))
+            return table, fields | {"notes": notes}
+    return _unheaded(source)
 
 
 def table_under(source: Source, index: int, header: Row) -> tuple[Table, dict[str, Any]]:
@@ -41,6 +62,14 @@ def table_under(source: Source, index: int, header: Row) -> tuple[Table, dict[st
     x, y = (columns_of(axis, header.cells)[0] for axis in "xy")
     written = source.rows[index].cells
     rows = [row for row in source.rows[index + 1 :] if row.cells != written and not _is_comment(row, x, y)]
+    if rows and all(RULE.fullmatch(cell) for cell in rows[0].cells):
+        rows = rows[1:]
+    if rows and _is_unit(rows[0].cell(x)) and _is_unit(rows[0].cell(y)):
+        units = {column: rows[0].cell(column) for column in (x, y)}
+        header = replace(
+            header, cells=[f"{cell} {units.get(i, '')}".strip() for i, cell in enumerate(header.cells)]
+        )
+        rows = rows[1:]
     if header.is_spaced:
         header = _one_word_a_column(header, rows)
     return _checked(source, Table(_aligned(header, rows).cells, rows, source.is_stated))
@@ -54,6 +83,11 @@ def _checked(source: Source, table: Table) -> tuple[Table, dict[str, Any]]:
     remarks = {row.line: " ".join(row.cells) for row in source.rows if row.line not in lines}
     warnings = () if source.is_stated else _doubts_of_one_block(table, remarks)
     return table, {"other_frame": other_frame_in(" ".join(remarks.values())), "warnings": warnings}
+
+
+def _is_unit(cell: str) -> bool:
+    words = words_of(cell)
+    return len(words) == 1 and words[0] in (*UNITS, "px", "pixel", "pixels")
 
 
 def _is_comment(row: Row, x: int, y: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from certmatch.images import PICTURE_NAME
 from certmatch.keypoints.bare_numbers import third_column
 from certmatch.keypoints.cells import Row, as_number, check_cells, check_decimal_marks, check_widths
-from certmatch.keypoints.flags import mark_in
+from certmatch.keypoints.flags import are_scores, mark_in
 from certmatch.keypoints.headings import (
     NAMES,
     columns_of,
@@ -112,6 +112,7 @@ def _objects(header: Row, rows: list[Row], parts: Parts, other_frame: str | None
     first = next(iter(parts.values()))
     rows, summaries = without_summaries(rows, first["x"], first["y"], None)
     check_decimal_marks(rows, [part[axis] for part in parts.values() for axis in "xy"])
+    parts = _without_logits(parts, rows)
     used = {column for part in parts.values() for field, column in part.items() if field != "z"}
     others = [column for column in range(len(header.cells)) if column not in used]
     naming = [
@@ -132,6 +133,14 @@ def _objects(header: Row, rows: list[Row], parts: Parts, other_frame: str | None
             for part in parts.values()
         )
     return numbered(replace(one, other_frame=other_frame).noting(*notes) for one in objects)
+
+
+def _without_logits(parts: Parts, rows: list[Row]) -> Parts:
+    """All points' scores are on one scale, so they are judged together."""
+    scores = {i for part in parts.values() for field, i in part.items() if heading_of(field).role == "score"}
+    if are_scores([row.cell(column) for row in rows for column in scores]):
+        return parts
+    return {name: {field: i for field, i in part.items() if i not in scores} for name, part in parts.items()}
 
 
 def _mark(row: Row, part: dict[str, int]) -> tuple[Any, ...]:
