@@ -183,6 +183,7 @@ def test_what_may_be_several_objects_is_refused_until_the_format_is_stated(conte
         ('{"eye": [50, 60], "eye": [70, 60], "nose": [60, 90]}', "'eye' stands twice"),
         (table("name,x,y", ["a", "mean", "b"], POINTS[:3]), "line 3, 'mean', looks like a summary"),
         (table("n,x,y", range(6), POINTS) + ",180,140\n", "line 8 is the sum or the mean"),
+        (table("X,Y", [*POINTS, (180, 140), (120.665, 75.697), (40, 45), (340, 240)]), "from line 8 on"),
         (table("x (mm),y (mm)", POINTS), "says 'x .mm., y .mm.'.*state the `frame`"),
         ("# origin: bottom left\n" + table("x,y", POINTS), "says 'origin: bottom'"),
         ({"units": "percent", "points": [(15, 15), (55, 25)]}, "says 'percent'"),
@@ -281,3 +282,8 @@ def test_points_that_may_be_per_cent_get_a_warning_until_the_frame_is_stated():
     assert read(content, frame="pixels")[1].warnings == []
     with pytest.raises(InputError, match="a.frame: a frame is one of"):
         read(content, frame="percent,normalised")
+
+
+def test_an_axis_that_never_changes_gets_a_warning():
+    stack_without_columns = table("index,axis-0,axis-1", range(6), [4] * 6, YS)
+    assert "the same x or the same y" in read(stack_without_columns)[1].warnings[0]

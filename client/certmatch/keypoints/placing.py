@@ -50,6 +50,9 @@ def _converted(found: Keypoints, size: tuple[int, int], stated: str | None) -> K
     if found.format and not is_known and not found.box and _may_be_percent(present, size):
         warning = "all points lie between 0 and 100. If they are per cent, state the `frame`."
         found = replace(found, warnings=(*found.warnings, warning))
+    if found.format and len(present) > 3 and (np.ptp(present, axis=0) == 0).any():
+        warning = "all points have the same x or the same y. Check that the file has a column for each."
+        found = replace(found, warnings=(*found.warnings, warning))
     return found
 
 

@@ -28,6 +28,7 @@ BY_WORD = {word: statistic for words, statistic in STATISTICS for word in words.
 # These may name a landmark too, such as the nasion or a south-east corner, so their numbers decide.
 MAY_BE_POINTS = {"min", "minimum", "max", "maximum", "n", "se", "sd", "range", "media", "median", "var"}
 MAY_BE_POINTS |= {"25 %", "50 %", "75 %"}
+FIJI_FOOTER = ("mean", "sd", "min", "max")
 
 
 def without_summaries(rows: list[Row], x: int, y: int, label: int | None) -> tuple[list[Row], list[str]]:
@@ -50,6 +51,9 @@ def without_summaries(rows: list[Row], x: int, y: int, label: int | None) -> tup
             raise ValueError(f"{row}, {name!r}, looks like a summary and not a point; delete or rename it")
     if len(points) > 3 and rows[-1].line not in names and _is_unnamed_summary(rows, x, y, points[:-1]):
         raise ValueError(f"{rows[-1]} is the sum or the mean of the rows above it; delete it, or name it")
+    if _ends_in_unnamed_footer(others, x, y, points[: -len(FIJI_FOOTER)]):
+        first = others[-len(FIJI_FOOTER)]
+        raise ValueError(f"from {first} on come the mean, SD, min and max of the rows above; delete them")
     return [row for row in rows if row.line not in dropped], list(dropped.values())
 
 
@@ -67,6 +71,12 @@ def _pair(row: Row, x: int, y: int) -> tuple[float | None, float | None]:
 def _agrees(row: Row, x: int, y: int, value: np.ndarray) -> bool:
     pair = np.array(_pair(row, x, y), dtype=float)
     return bool(np.allclose(pair, value, rtol=0, atol=0.51 if (pair % 1 == 0).all() else 0.06))
+
+
+def _ends_in_unnamed_footer(rows: list[Row], x: int, y: int, above: np.ndarray) -> bool:
+    """Only the `Label` column names Fiji's summaries, and people delete that."""
+    footer = zip(rows[-len(FIJI_FOOTER) :], FIJI_FOOTER, strict=False)
+    return len(above) > 1 and all(_agrees(row, x, y, BY_WORD[name](above)) for row, name in footer)
 
 
 def _is_unnamed_summary(rows: list[Row], x: int, y: int, above: np.ndarray) -> bool:
