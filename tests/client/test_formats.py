@@ -253,6 +253,13 @@ def test_a_refusal_says_what_the_file_seems_to_be(content, cause):
         read(content)
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_file_with_no_points_is_refused_whatever_format_is_stated(format):
+    for content in ("", "# 1, 2, 3\n", "# 1, 2, 3\nbird\n", "bird,\n", "x,y\n", "7\n", "[]", "{}", "<a/>"):
+        with pytest.raises(InputError):
+            read(content, format=format)
+
+
 def test_a_stated_format_is_the_only_one_tried():
     with pytest.raises(InputError, match="this is no tps file"):
         read(lines(POINTS), format="TPS")

@@ -76,7 +76,7 @@ def _numbers_its_columns(row: Row) -> bool:
 def _unheaded(source: Source, start: int) -> Objects | None:
     """Each row starts with its image's name, unless the format is stated."""
     rows = [row for row in source.rows[start:] if not row.is_comment]
-    if not rows:
+    if not any(len(row.cells) > 1 for row in rows):
         return None
     first, width = int(as_number(rows[0].cell(0)) is None), max(len(row.cells) for row in rows)
     is_named = all(PICTURE_NAME.search(row.cell(0)) and row.numbers >= 6 for row in rows)
