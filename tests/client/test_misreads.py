@@ -35,6 +35,7 @@ def table(header, *columns):
         *(table(f"x,y,{heading}", POINTS, SCORES) for heading in ("score", "Likelihood", "det_conf")),
         table("x,y,missing", POINTS, [not flag for flag in FLAGS]),
         table("x,y,visible,score", POINTS, [2] * 6, SCORES),
+        table("x,y,score", POINTS, [0.9, 0.8, -0.02, 0.9, 0.7, 0.9]),
         table("x,y,score", ZEROED, [0.9, 0.8, 0.3, 0.9, 0.7, 0.9]),
         table("", ZEROED, SCORES),
         table("", [one or (-1, -1) for one in WITHOUT_THE_THIRD]),

@@ -7,6 +7,7 @@ from certmatch.keypoints.headings import columns_of, heading_of
 from certmatch.keypoints.objects import flag_of
 from certmatch.keypoints.table import Table
 
+LOWEST_SCORE = -0.1  # the peak of an empty heat map may lie just under 0
 YES_OR_NO = ({"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
 ABSENCES = {"missing", "absent", "hidden", "invisible", "undetected", "not found", "invalid", "skipped"}
 
@@ -24,7 +25,7 @@ def flag_columns(table: Table) -> tuple[list[int], list[int]]:
 def are_scores(cells: list[str]) -> bool:
     """Words such as `high` are remarks, and among logits 0 means nothing special."""
     numbers = [one for cell in cells if (one := as_number(cell.removesuffix("%"))) is not None]
-    return bool(numbers) and all(one >= 0 or one == -1 for one in numbers)
+    return bool(numbers) and all(one >= LOWEST_SCORE or one == -1 for one in numbers)
 
 
 def mark_in(row: Row, x: int, y: int, shown: list[int], hidden: list[int]) -> tuple[Any, ...]:
