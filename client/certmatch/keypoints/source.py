@@ -54,6 +54,11 @@ class Source:
         """The rows among which a header may be."""
         return self.rows[:LAST_HEADER_ROW]
 
+    def rows_under(self, index: int) -> list[Row]:
+        """Those below that header, less comments and the header once more."""
+        header = self.rows[index]
+        return [row for row in self.rows[index + 1 :] if row.cells != header.cells and not row.is_comment]
+
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Of two points under one name, JSON would silently keep the last."""

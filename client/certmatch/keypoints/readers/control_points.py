@@ -16,7 +16,7 @@ def read_qgis(source: Source) -> Objects | None:
         axes = next((name for name in ("source", "pixel") if f"{name}x" in names), None)
         if not (axes and {"mapx", f"{axes}y", "enable"} <= set(names)):
             continue
-        rows = [row for row in source.rows[index + 1 :] if row.cells != header.cells and not row.is_comment]
+        rows = source.rows_under(index)
         check_widths(header, rows)
         pairs = [row.pair(names.index(f"{axes}x"), names.index(f"{axes}y")) for row in rows]
         if any(y and y > 0 for _, y in pairs):

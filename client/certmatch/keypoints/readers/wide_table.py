@@ -42,9 +42,8 @@ def read_wide(source: Source) -> Objects | None:
         if names_both_axes(row.cells) and not source.is_stated:
             return None
         if len(parts := _parts_in(row)) > 1:
-            rows = [one for one in source.rows[index + 1 :] if one.cells != row.cells and not one.is_comment]
             title = " ".join(" ".join(one.cells) for one in source.rows[:index])
-            return _objects(row, rows, parts, other_frame_in(title))
+            return _objects(row, source.rows_under(index), parts, other_frame_in(title))
     return None
 
 
