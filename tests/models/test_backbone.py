@@ -107,6 +107,14 @@ def test_threads_that_want_one_map_encode_it_once():
     assert (len(passes), len(set(got))) == (1, 1)
 
 
+def test_flat_crops_of_different_shapes_have_different_maps(tmp_path):
+    shapes = (4, 3, 112, 112), (1, 3, 224, 224)  # four thumbnails have the bytes of one crop
+    for folder in (None, tmp_path):
+        maps = cache.FeatureCache(torch.device("cpu"), folder)
+        got = [maps.get(torch.zeros(shape), lambda shape=shape: torch.tensor(shape)) for shape in shapes]
+        assert [tuple(one.tolist()) for one in got] == list(shapes)
+
+
 def test_pixel_noise_goes_past_the_cache(counted):
     (backbone, passes), crops, points = counted, torch.zeros(1, 3, 224, 224), torch.rand(1, 3, 2)
     for _ in range(2):

@@ -24,7 +24,8 @@ class FeatureCache:
 
     def get(self, crops: Tensor, encode: Callable[[], Tensor]) -> Tensor:
         """The maps (batch, rows, columns, channels) of crops (batch, 3, size, size) on the CPU."""
-        key = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
+        content = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
+        key = "x".join(map(str, crops.shape)) + f"-{content}"
         with self._lock:
             if key not in self._recent:
                 self._recent[key] = self._read_or_encode(key, encode)
@@ -42,5 +43,4 @@ class FeatureCache:
             with NamedTemporaryFile(dir=self.folder, delete=False) as partial:
                 partial.write(save({"map": encode().cpu()}))
             Path(partial.name).replace(path)
-        maps = load_file(path)["map"].to(self.device)
-        return maps.view(-1, *maps.shape[-3:])  # release 0.1 stored no batch axis
+        return load_file(path)["map"].to(self.device)
