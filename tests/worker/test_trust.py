@@ -131,6 +131,7 @@ def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answ
         ({"samples": 0, "min_confidence": 0.99}, False),
         ({"samples": 0, "allow_unmatched": True}, False),
         ({"samples": 49}, False),
+        ({"samples": 50, "selection_samples": 1}, False),
         ({"samples": 50, "alpha": 1e-6}, False),
         ({"samples": 50, "target_radius": 1}, False),
         ({"samples": 50, "noise": {"sigma": 9}}, False),

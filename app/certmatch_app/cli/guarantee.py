@@ -6,7 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from certmatch.request import Options
-from certmatch_models.catalogue.trust import GUARANTEE_ALPHA, GUARANTEE_SAMPLES, Guarantee
+from certmatch_models.catalogue.trust import (
+    GUARANTEE_ALPHA,
+    GUARANTEE_SAMPLES,
+    GUARANTEE_SELECTION,
+    Guarantee,
+)
 from certmatch_models.confidence.precision import Outcome, Trial, fewest_pairs, try_thresholds
 from certmatch_models.datasets.layouts import Dataset
 from certmatch_models.datasets.protocols import disjoint_pairs
@@ -37,7 +42,12 @@ def prove_precision(loaded: LoadedModel, datasets: list[Dataset], arguments: Nam
 
     pairs = disjoint_pairs(in_content_order(fresh), arguments.seed)
     precision, delta = arguments.precision, arguments.delta
-    options = Options(samples=GUARANTEE_SAMPLES, alpha=GUARANTEE_ALPHA, seed=arguments.seed)
+    options = Options(
+        samples=GUARANTEE_SAMPLES,
+        selection_samples=GUARANTEE_SELECTION,
+        alpha=GUARANTEE_ALPHA,
+        seed=arguments.seed,
+    )
     results = certify_pairs(certifier_of(matcher, description.noise), pairs, options)
     trials = try_thresholds([_outcome(matcher, one) for one in results], precision, delta) if pairs else []
     print(f"{len(pairs)} pairs, with no photo in two of them.")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 DEFAULT_MIN_CONFIDENCE = 0.9
-# The least of a job's samples, and its least alpha, that the test of a guarantee covers.
-GUARANTEE_SAMPLES, GUARANTEE_ALPHA = 50, 0.001
+# The test of a guarantee runs with these, and covers no job with less.
+GUARANTEE_SAMPLES, GUARANTEE_SELECTION, GUARANTEE_ALPHA = 50, 5, 0.001
 
 Logistic = dict[str, float]
 """A weight for each signal, by its name in confidence/signals.py."""

@@ -9,6 +9,7 @@ from certmatch_models.catalogue.trust import (
     DEFAULT_MIN_CONFIDENCE,
     GUARANTEE_ALPHA,
     GUARANTEE_SAMPLES,
+    GUARANTEE_SELECTION,
     Guarantee,
 )
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
@@ -94,4 +95,6 @@ def _untested(options: Options) -> str | None:
         return "target_radius"
     if options.samples < GUARANTEE_SAMPLES or options.alpha < GUARANTEE_ALPHA:
         return f"under {GUARANTEE_SAMPLES} samples, or an alpha under {GUARANTEE_ALPHA}"
+    if options.selection < GUARANTEE_SELECTION:
+        return f"under {GUARANTEE_SELECTION} selection_samples"
     return None
