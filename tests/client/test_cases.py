@@ -19,13 +19,17 @@ REFUSED = {
     "excel_windows_1252.csv": "line 3 is not UTF-8 text; save it as UTF-8",
     "matlab_v73.mat": "save it with -v7",
     "index_and_x_only.csv": "has no y column",
+    "grid_columns.csv": "could be in 'col, row' or in 'imagecol, imagerow'",
+    "face_2d_and_3d.csv": "has both 'x_0' and 'X_0'",
+    "elastix_point.txt": "says 'point 6'.*state the `frame`",
+    "percent_beside_size.json": "original_width.*per cent.*state the `frame`",
 }
 READ = [name for name, case in EXPECTED.items() if "points" in case and name not in REFUSED]
 PICTURES = [name for name, case in EXPECTED.items() if "picture" in case]
 
 
 def test_every_case_is_tested():
-    assert {*READ, *REFUSED, *PICTURES, "blank.png"} == EXPECTED.keys()
+    assert {*READ, *REFUSED, *PICTURES, "blank.png", "tracks_and_frames.csv"} == EXPECTED.keys()
 
 
 @pytest.mark.parametrize("name", READ)
@@ -48,6 +52,18 @@ def test_a_refusal_says_what_to_do(name, cause):
     assert EXPECTED[name]["may_refuse"] or "points" not in EXPECTED[name]
     with pytest.raises(InputError, match=cause):
         read(CASES / name)
+
+
+def test_a_stated_frame_settles_per_cent():
+    name = "percent_beside_size.json"
+    np.testing.assert_allclose(read(CASES / name, frame="percent")[0].keypoints, EXPECTED[name]["points"])
+
+
+def test_tracks_are_the_points_of_each_frame():
+    with pytest.raises(InputError, match="holds 3 objects.*FRAME 0, 4 points"):
+        read(CASES / "tracks_and_frames.csv")
+    points = [(241.2, 85.8), (178.2, 152.2), (97.5, 173.0), (202.4, 122.6)]
+    assert read(CASES / "tracks_and_frames.csv", object=1)[0].keypoints == points
 
 
 @pytest.mark.parametrize("name", PICTURES)

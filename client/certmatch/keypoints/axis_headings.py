@@ -9,6 +9,7 @@ PLACE = "(location )?(cent(er|re|roid)|keypoint|kpt|landmark|lm|joint|loc|locati
 OF_AN_AXIS = re.compile(rf"{PLACE} ?(?P<after>[xy])|(?P<before>[xy]) ?{PLACE}")
 # scikit-image numbers the row first.
 WHOLE = {"cx": "x", "cy": "y", "px": "x", "py": "y", "u": "x", "v": "y", "centroid 1": "x", "centroid 0": "y"}
+TWINS = (("x", "y"), ("col(umn)?", "row"), ("^u$", "v"), ("(?<=centroid.)1", "0"))
 
 
 def plainly_named(header: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
@@ -23,6 +24,18 @@ def plainly_named(header: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
         return list(header), ()
     names = [f"{axes[i]} {_unit_of(text)}".strip() if i in axes else text for i, text in enumerate(header)]
     return names, (f"{x[:40]} was read as x, and {y[:40]} as y",)
+
+
+def other_axes(header: Sequence[str], used: tuple[int, int]) -> list[tuple[str, str]]:
+    """The further pairs of headings that could be an x and a y, such as `imagecol` and `imagerow`."""
+    others = {text[:200].lower(): text for i, text in enumerate(header) if i not in used}
+    return [
+        (others[name], others[twin])
+        for name in others
+        for x, y in TWINS
+        for found in re.finditer(x, name)
+        if (twin := name[: found.start()] + y + name[found.end() :]) in others
+    ]
 
 
 def _axis_of(text: str) -> str | None:

@@ -1,12 +1,22 @@
 """From named columns to objects. Every column and row is used, noted as left out, or refused by name."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
+from certmatch.keypoints.axis_headings import other_axes
 from certmatch.keypoints.cells import Row, as_number, check_cells
 from certmatch.keypoints.flags import check_no_flags, flag_columns, mark_in
 from certmatch.keypoints.grouping import AS_ONE, groups_of, names_of, splitting_columns
-from certmatch.keypoints.headings import SIZE, columns_of, heading_of, is_no_point, other_frame_in
+from certmatch.keypoints.headings import (
+    SIZE,
+    columns_of,
+    heading_of,
+    is_no_point,
+    other_frame_in,
+    sized_things,
+)
+from certmatch.keypoints.json_fields import doubted_as_percent
 from certmatch.keypoints.objects import (
     Keypoints,
     Objects,
@@ -20,6 +30,8 @@ from certmatch.keypoints.objects import (
 from certmatch.keypoints.repeats import check_one_round
 from certmatch.keypoints.summaries import without_summaries
 from certmatch.keypoints.table import Table
+
+ON_THE_IMAGE = re.compile(r"(?i)(image|img|pxl|pixel)[\W_]?(x|col)(?![a-z])")
 
 
 def objects_of(table: Table, **fields: Any) -> Objects:
@@ -53,12 +65,17 @@ def objects_of(table: Table, **fields: Any) -> Objects:
             check_one_round(names, f"add a column `object`, or, {AS_ONE}")
         own = names_of(table, dict(zip(splitting, key, strict=True)))
         objects.append(marked([marks[i] for i in indices], labels=labels, **fields | own))
-    return numbered(objects or [Keypoints([], **fields)])
+    return numbered(doubted_as_percent(objects, table.header) or [Keypoints([], **fields)])
 
 
 def _axes(table: Table) -> tuple[int, int]:
     x, y = (_axis(table, role) for role in "xy")
     of_a_grid = [i for i in (x, y) if heading_of(table.header[i]).words in ("row", "col", "column")]
+    for pair in other_axes(table.header, (x, y)):
+        # Beside another pair, these may be a place in a grid, or a box's corner.
+        if of_a_grid or "" in sized_things(table.header) or ON_THE_IMAGE.match(pair[0]):
+            ours, theirs = (shortened(", ".join(one)) for one in ((table.name(x), table.name(y)), pair))
+            raise ValueError(f"the points could be in {ours!r} or in {theirs!r}; keep one pair, as x and y")
     # Pixel rows and columns reach further than those that count a table's rows, or a pattern's.
     values = [as_number(cell) or 0 for column in of_a_grid for cell in table.values(column)]
     could_be_others = len(of_a_grid) == 1 or len(table.header) > 3

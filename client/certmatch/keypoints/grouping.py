@@ -20,6 +20,7 @@ from certmatch.keypoints.table import Table
 from certmatch.request import Point
 
 AS_ONE = "if it is one object, state its `format`"
+OF_A_STACK = ("frame", "slice", "plane", "video")
 Groups = dict[tuple[str, ...], list[int]]
 """The rows' indices, by their cells in the columns that split them."""
 
@@ -39,7 +40,7 @@ def splitting_columns(
     if not table.rows:
         return [], []
     images = [i for i in range(len(table.header)) if i not in used and _names_images(table, i)]
-    named = images + [i for i in columns_of("object", table.header) if _is_meant(table, i)]
+    named = _without_point_numbers(table, images, columns_of("object", table.header))
     if table.is_stated:
         return named, []
     # What holds for the first object holds for all.
@@ -65,6 +66,16 @@ def names_of(table: Table, key: dict[int, str]) -> dict[str, Any]:
 
 def _names_images(table: Table, column: int) -> bool:
     return table.role(column) == "image" or all(PICTURE_NAME.search(row.cell(column)) for row in table.rows)
+
+
+def _without_point_numbers(table: Table, images: list[int], objects: list[int]) -> list[int]:
+    """Where each track or object has one row in a frame, those are the frame's points."""
+    pictures = images + [i for i in objects if heading_of(table.header[i]).words.startswith(OF_A_STACK)]
+    if pictures and len(groups_of(table, pictures)) < len(groups_of(table, images + objects)) == len(
+        table.rows
+    ):
+        return pictures
+    return images + [i for i in objects if _is_meant(table, i)]
 
 
 def _is_meant(table: Table, column: int) -> bool:

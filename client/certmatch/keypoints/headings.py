@@ -41,11 +41,16 @@ ROLES = {
 }
 ENDINGS = (" visible", " visibility", " vis", " valid")
 SIZE = re.compile(r"((image|img|frame|original|orig) ?)?(size|shape|dimensions|dims|resolution|wh|hw)")
-MEASURE = re.compile(r"(bbox|bounding box)\b.*|offset|spacing|padding|dpi")
+MEASURE = re.compile(
+    r"(bbox|bounding box)\b.*|offset|spacing|padding|dpi"
+    r"|.*\b(gaze|velocity|acceleration|direction|vector)\b.*"
+)
 MEASURE_OR_POINT = ("box", "roi", "crop", "scale")  # a bird has a crop, and a fish has scales
 OTHER_FRAME = re.compile(
     r"origin\W.{0,20}(bottom|lower)\S*|(bottom|lower).{0,12}origin|\by[ _-]?(axis\W+)?(\w+ )?up(wards?)?\b"
-    r"|\bper ?cent|\b(units?|in)\W{1,4}(%|(mm|cm|[uµ]m|microns?)\b)"
+    r"|\bper ?cent|\b(units?|in|coordinates|positions|landmarks|points)\W{1,4}"
+    r"(%|(mm|cm|[uµ]m|microns?|(milli|centi|micro)met(er|re)s?)\b)|\b(physical|world) (units|coordinates)"
+    r"|^point \d+$"  # elastix's word for physical units, and the count
     r"|\b(order|axes|format)\W+(y\W*x|row\W*col)",
     re.IGNORECASE,
 )
@@ -84,6 +89,15 @@ def columns_of(role: str, header: Sequence[str]) -> list[int]:
 
 def names_both_axes(header: Sequence[str]) -> bool:
     return bool(columns_of("x", header) and columns_of("y", header))
+
+
+def sized_things(header: Sequence[str]) -> set[str]:
+    """What has a width and a height in it: `face rect` for `FaceRectW` and `FaceRectH`, or just ``."""
+    names = [" ".join(words_of(text)).rpartition(" ") for text in header]
+    widths, heights = (
+        {of for of, _, last in names if last in (side, side[0])} for side in ("width", "height")
+    )
+    return widths & heights
 
 
 def is_no_point(name: str, numbers: Sequence[Any] = ()) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from certmatch.images import PICTURE_NAME
-from certmatch.keypoints.headings import SIZE, heading_of, other_frame_in
+from certmatch.keypoints.headings import SIZE, heading_of, other_frame_in, sized_things
 from certmatch.keypoints.objects import Keypoints, box_of, check_count, left_out, shortened, size_of
 
 Entry = dict[str, Any]
@@ -33,7 +33,15 @@ def described(objects: list[Keypoints], about: Entry) -> list[Keypoints]:
     if name := shortened(", ".join(filter(None, [*naming[:3], fields.get("image_name")]))):
         fields["name"] = name
     notes = left_out("fields", about)
-    return [replace(one, **fields).noting(*notes) for one in objects]
+    return doubted_as_percent([replace(one, **fields).noting(*notes) for one in objects], list(about))
+
+
+def doubted_as_percent(objects: list[Keypoints], names: list[str]) -> list[Keypoints]:
+    """Label Studio keeps the image's size beside its points, which are in per cent of it."""
+    if "original" not in sized_things(names) or any(max(p) > 100 for one in objects for p in one.points if p):
+        return objects
+    doubt = "original_width, as Label Studio does beside per cent"
+    return [one if one.frame else replace(one, other_frame=doubt) for one in objects]
 
 
 def _names_an_object(name: str, value: Any) -> bool:

@@ -34,7 +34,7 @@ def from_array(array: np.ndarray, is_stated: bool) -> Objects:
         array = array[:, 0]
     # MATLAB and R stack specimens along the last axis.
     if array.ndim == 3 and array.shape[2] in (2, 3) and (array.shape[1] > 2 or len(array) == 1):
-        return numbered(from_rows(one, is_stated, is_predicted=True) for one in array.tolist())
+        return numbered(from_rows(_rows(one), is_stated, is_predicted=True) for one in array)
     if array.ndim == 3 and len(array) == 1:
         array = array[0]
     has_two_long_rows = array.ndim == 2 and len(array) == 2 and array.shape[1] > 2
@@ -42,7 +42,12 @@ def from_array(array: np.ndarray, is_stated: bool) -> Objects:
         array = array.T
     if array.ndim != 2 or array.shape[1] not in (2, 3):
         raise ValueError(f"an array of shape {shape} is not one object's points; save it as (n, 2)")
-    return {0: from_rows(array.tolist(), is_stated)}
+    return {0: from_rows(_rows(array), is_stated)}
+
+
+def _rows(array: np.ndarray) -> list[list[float] | None]:
+    """A point is missing if a masked array hides any of its numbers."""
+    return [None if None in row else row for row in array.tolist()]
 
 
 def read_npy(source: Source) -> Objects | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, dropwhile, pairwise, takewhile
 from typing import Any
 
 from certmatch.keypoints.axis_headings import plainly_named
@@ -29,7 +29,7 @@ from certmatch.keypoints.headings import (
     words_of,
 )
 from certmatch.keypoints.objects import Objects
-from certmatch.keypoints.repeats import FEWEST_PARTS, look_alike
+from certmatch.keypoints.repeats import FEWEST_PARTS, are_numbered_alike, look_alike
 from certmatch.keypoints.source import Source
 from certmatch.keypoints.summaries import BY_WORD
 from certmatch.keypoints.table import Table
@@ -62,6 +62,7 @@ def table_under(source: Source, index: int, header: Row) -> tuple[Table, dict[st
     x, y = (columns_of(axis, header.cells)[0] for axis in "xy")
     written = source.rows[index].cells
     rows = [row for row in source.rows[index + 1 :] if row.cells != written and not _is_comment(row, x, y)]
+    rows = list(dropwhile(lambda row: names_both_axes([row.cell(x), row.cell(y)]), rows))  # further headers
     if rows and all(RULE.fullmatch(cell) for cell in rows[0].cells):
         rows = rows[1:]
     if rows and _is_unit(rows[0].cell(x)) and _is_unit(rows[0].cell(y)):
@@ -149,7 +150,7 @@ def _doubts_of_one_block(table: Table, remarks: dict[int, str]) -> tuple[str, ..
 
 
 def _unheaded(source: Source) -> tuple[Table, dict[str, Any]]:
-    rows = _data_rows([row for row in source.rows if not row.is_comment])
+    rows = _data_rows([row for row in source.rows if not row.is_comment], source.is_stated)
     notes: tuple[str, ...] = ()
     if len(rows) > FEWEST_PARTS and rows[0].cells == [str(len(rows) - 1), "2"] and not source.is_stated:
         raise ValueError(f"{rows[0]} could be the table's shape, or a point; {SETTLE}")
@@ -184,7 +185,7 @@ def _three_columns(rows: list[Row], columns: list[int]) -> list[str]:
     raise ValueError(f"the table has 3 columns of numbers; {SETTLE}")
 
 
-def _data_rows(rows: list[Row]) -> list[Row]:
+def _data_rows(rows: list[Row], is_stated: bool) -> list[Row]:
     """Without the title above them. A line that may be a mistyped point is kept, to be refused."""
     first = next((i for i, row in enumerate(rows) if row.numbers >= 2), None)
     if first is None:
@@ -199,6 +200,8 @@ def _data_rows(rows: list[Row]) -> list[Row]:
             if all(cells):
                 raise ValueError(f"{above} looks like a header, but names no x and y; {SETTLE}")
             break
+        if not any(cells) and _is_title(above, rows[first:], is_stated):
+            break
         first -= 1
     # pandas heads unnamed columns with their numbers.
     named = [cell for cell in rows[first].cells if cell]
@@ -208,3 +211,17 @@ def _data_rows(rows: list[Row]) -> list[Row]:
         if len(named) == 2 or not is_index([as_number(row.cell(0)) for row in rows[first:]]):
             raise ValueError(f"{rows[first]} could be column numbers or the point (0, 1); {SETTLE}")
     return rows[first:]
+
+
+def _is_title(row: Row, below: list[Row], is_stated: bool) -> bool:
+    """A spreadsheet pads a title with empty cells, and it then looks like a name whose point is missing."""
+    column = next(i for i, cell in enumerate(row.cells) if cell)
+    text, names = row.cells[column], [one.cell(column) for one in below]
+    if are_numbered_alike(names) and len(set(names)) > 1:
+        return not are_numbered_alike([text, *names])
+    stands_apart = below[0].line - row.line > min((b.line - a.line for a, b in pairwise(below)), default=1)
+    if stands_apart or len(text.split()) > 1 + max(len(name.split()) for name in names):
+        return True
+    if not is_stated:
+        raise ValueError(f"{row} could be a title or a missing point; {SETTLE}")
+    return False

@@ -16,6 +16,8 @@ from certmatch.keypoints.headings import (
     is_no_point,
     names_both_axes,
     other_frame_in,
+    sized_things,
+    words_of,
 )
 from certmatch.keypoints.objects import Keypoints, Objects, left_out, marked, numbered, shortened
 from certmatch.keypoints.source import Source
@@ -49,23 +51,37 @@ def read_wide(source: Source) -> Objects | None:
 
 def _parts_in(header: Row) -> Parts:
     parts: Parts = defaultdict(dict)
+    clashes = []
     for column, cell in enumerate(header.cells):
         name = re.sub(r"(?i)\s*[(\[](px|pixels?)[)\]]$", "", cell[:200])
         readings = [found for pattern in HEADINGS if (found := pattern.fullmatch(name))]
         # `c_x` is the x of the point c, and `p1_c` is a flag of the point p1.
         found = min(readings[::-1], key=lambda one: one["field"].lower() not in ("x", "y"), default=None)
-        if found and parts[found["part"]].setdefault(found["field"].lower(), column) != column:
-            return {}
-    points = [name for name in parts if name.lower() == "crop" or not is_no_point(name)]
+        if found and (first := parts[found["part"]].setdefault(found["field"].lower(), column)) != column:
+            clashes.append(f"{header.cells[first][:40]!r} and {cell[:40]!r}")
+    points = _less_measures(list(parts), header)
     if any(name.lower() in ("min", "max") for name in points):  # the corners of boxes
         return {}
-    if len(whole := [name for name in points if {"x", "y"} <= parts[name].keys()]) > 1:
-        for name in points:
-            if len({"x", "y"} & parts[name].keys()) == 1:
-                raise ValueError(f"{header} has only one of x and y for {name!r}")
-    return {
-        name: parts[name] for name in (sorted(whole, key=int) if all(map(str.isdecimal, whole)) else whole)
-    }
+    if len(whole := [name for name in points if {"x", "y"} <= parts[name].keys()]) < 2:
+        return {}
+    if clashes:
+        raise ValueError(f"{header} has both {clashes[0]}; keep the columns that are in pixels")
+    for name in points:
+        if len({"x", "y"} & parts[name].keys()) == 1:
+            raise ValueError(f"{header} has only one of x and y for {name!r}")
+    if not (named := [name for name in whole if not name.isdecimal()]):
+        whole.sort(key=int)
+    elif len(whole) - len(named) > 1:
+        raise ValueError(f"{header} has {named[0]!r} beside numbered points; keep the points' columns alone")
+    return {name: parts[name] for name in whole}
+
+
+def _less_measures(names: list[str], header: Row) -> list[str]:
+    """An x and a y with a width and a height are a box."""
+    boxes = sized_things(header.cells)
+    # If all have a size, they are the centres of spots.
+    others = [name for name in names if " ".join(words_of(name)) not in boxes] or names
+    return [name for name in others if name.lower() == "crop" or not is_no_point(name)]
 
 
 def _numbers_its_columns(row: Row) -> bool:
