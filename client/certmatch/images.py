@@ -36,10 +36,15 @@ PREVIEW_SIZE = (700, 520)  # as much as the overlay shows of an image
 
 
 def decode_image(data: bytes, field: str = "image") -> Image.Image:
-    """Decode to upright RGB."""
+    """Decode to upright RGB, with transparency laid over white."""
+    return decode_with_mask(data, field)[0]
+
+
+def decode_with_mask(data: bytes, field: str = "image") -> tuple[Image.Image, Image.Image | None]:
+    """Also a mask, which is 0 at fully transparent pixels and 255 elsewhere. None if there are none."""
     image = _opened(data, field, None)
     with _decoding(field):
-        return _to_rgb(_upright(image))
+        return _to_rgb(_upright(image)), _mask_of(image)
 
 
 def decode_small(
@@ -74,9 +79,12 @@ def displayed_size(data: bytes, field: str = "image") -> tuple[int, int]:
 
 
 def as_displayed(image: Image.Image) -> Image.Image:
-    """Apply the EXIF rotation, scale deep values to 8 bits, and lay transparency over white."""
+    """As RGB or RGBA, with the EXIF rotation applied and deep values scaled to 8 bits."""
     is_inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == WHITE_IS_ZERO
-    return _to_rgb(_shallow(ImageOps.exif_transpose(image), is_inverted))
+    image = _shallow(ImageOps.exif_transpose(image), is_inverted)
+    if not image.has_transparency_data:
+        return _to_rgb(image)
+    return Image.fromarray(np.asarray(image.convert("RGBA")))  # without the file's own metadata
 
 
 def _opened(data: bytes, field: str, max_pixels: int | None) -> Image.Image:
@@ -123,9 +131,7 @@ def _shallow(image: Image.Image, is_inverted: bool = False) -> Image.Image:
         return image
     shallow = in_8_bits(values := np.asarray(image), is_inverted)
     if "transparency" in image.info:
-        shallow = Image.fromarray(
-            np.where(values == image.info["transparency"], np.uint8(255), np.asarray(shallow))
-        )
+        shallow.putalpha(Image.fromarray(values != image.info["transparency"]))
     shallow.getexif().update(image.getexif())
     return shallow
 
@@ -145,6 +151,15 @@ def _to_rgb(image: Image.Image, shrunk_by: int = 1) -> Image.Image:
             strip = strip.convert("RGB")
         rgb.paste(strip.reduce(shrunk_by), (0, top // shrunk_by))
     return rgb
+
+
+def _mask_of(image: Image.Image) -> Image.Image | None:
+    if not image.has_transparency_data:
+        return None
+    mask = Image.new("L", image.size)
+    for top, strip in _strips(image, 1):
+        mask.paste(strip.convert("RGBA").getchannel("A").point([0] + [255] * 255), (0, top))
+    return mask if mask.getextrema()[0] == 0 else None
 
 
 def _strips(image: Image.Image, multiple: int) -> Iterator[tuple[int, Image.Image]]:

@@ -8,13 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
 from certmatch.errors import InputError
 from certmatch.frames import PIXELS
 from certmatch.images import as_displayed, displayed_size
+from certmatch.in_memory import SupportsArray, array_to_image, as_csv, as_numpy
 from certmatch.keypoints import as_input_errors, read_objects
 from certmatch.keypoints.choosing import check_no_namesake, choose
 from certmatch.keypoints.objects import Keypoints, Objects
@@ -24,8 +24,8 @@ from certmatch.keypoints.readers.plain_json import objects_in
 from certmatch.request import CallOptions, JobRequest, Side, SideOptions, first_input_error
 from certmatch.result import LONGEST_REMARK, MOST_REMARKS, Reading
 
-ImageSource = str | PathLike[str] | bytes | Image.Image | np.ndarray
-KeypointSource = str | PathLike[str] | bytes | np.ndarray | list[Any] | tuple[Any, ...] | dict[str, Any]
+ImageSource = str | PathLike[str] | bytes | Image.Image | SupportsArray
+KeypointSource = str | PathLike[str] | bytes | SupportsArray | list[Any] | tuple[Any, ...] | dict[str, Any]
 ReadSide = tuple[Side, Reading | None]
 REMEMBERED_FILES = 4
 
@@ -133,26 +133,13 @@ def _size_for(found: Keypoints, image: bytes, extra: SideOptions, key: str) -> t
 
 
 def _image_file(image: ImageSource, key: str) -> bytes:
-    if isinstance(image, np.ndarray):
-        image = _array_to_image(image, f"{key}.image")
+    if isinstance(image, SupportsArray):
+        image = array_to_image(as_numpy(image), f"{key}.image")
     if isinstance(image, Image.Image):
         buffer = io.BytesIO()
         as_displayed(image).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
     return _content(image, f"{key}.image")
-
-
-def _array_to_image(array: np.ndarray, field: str) -> Image.Image:
-    """(height, width) or (height, width, 1, 3 or 4), in RGB order; floats are in [0, 1]."""
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if array.dtype.kind in "fb" and array.size and array.min() >= 0 and array.max() <= 1:
-        array = np.rint(array * 255).astype(np.uint8)
-    grey = array.ndim == 2 and array.dtype in (np.uint8, np.uint16)
-    if not grey and not (array.ndim == 3 and array.shape[2] in (3, 4) and array.dtype == np.uint8):
-        expected = "(height, width) or (height, width, 3), as uint8 or as floats in [0, 1]"
-        raise InputError(field, f"an image array is {expected}; this is {array.shape} of {array.dtype}")
-    return Image.fromarray(array)
 
 
 def _content(source: Any, field: str) -> bytes:
@@ -168,11 +155,13 @@ def _content(source: Any, field: str) -> bytes:
 
 def _objects_in_memory(source: Any, field: str, stated: str | None) -> Objects:
     with as_input_errors(field):
+        if csv := as_csv(source):
+            return read_objects(csv, field, stated)
         if not isinstance(source, dict | list | tuple):
-            return from_array(np.asarray(source), is_stated=True)
+            return from_array(as_numpy(source), is_stated=True)
         if isinstance(source, dict) or any(isinstance(item, dict) for item in source):
             return read_objects(
                 json.dumps(source, default=lambda array: array.tolist()).encode(), field, stated
             )
         # OpenCV's KeyPoint keeps its position in `pt`.
-        return objects_in([np.asarray(getattr(item, "pt", item)).tolist() for item in source], is_stated=True)
+        return objects_in([as_numpy(getattr(item, "pt", item)).tolist() for item in source], is_stated=True)
