@@ -201,6 +201,8 @@ class Reading(Reply):
 
 
 class Result(Reply):
+    summary: str | None = None
+    """A sentence or two for a person, the most useful first. Null in a result stored without one."""
     matches: list[Match]
     unmatched: Unmatched
     certificate: Certificate | None
@@ -210,6 +212,8 @@ class Result(Reply):
     warnings: list[str]
     related: float | None = None
     """The estimated probability that the images show one scene, or one kind of thing."""
+    same_scene: float | None = None
+    """The estimated probability that they show one scene. Null where no field between them was sought."""
     min_confidence: float | None = None
     """The threshold that `trusted` was decided by."""
     precision_guarantee: PrecisionGuarantee | None = None

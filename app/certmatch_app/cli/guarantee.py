@@ -68,9 +68,7 @@ def _outcome(matcher: NetworkMatcher, result: CertifiedPair) -> Outcome:
     """The worst of what a job could return. A wrong pair counts whether or not it is matched or certified; a
     right one only if the plain match holds it, and so few samples certify it."""
     pair, evidence = result.pair, result.evidence
-    assert matcher.confidence
-    signals = matcher.prepare(pair.a, pair.b).signals(pair.points_a, pair.points_b)
-    confidence, _ = signals.weighed(matcher.confidence)
+    confidence, _ = matcher.prepare(pair.a, pair.b).confidences(pair.points_a, pair.points_b)
     rows, truth = np.arange(len(pair.truth)), pair.truth.numpy()
     certified = np.array([evidence.match(point).radius is not None for point in rows.tolist()])
     counted = found(evidence.core, pair) & found(plain_match(matcher, pair), pair) & certified

@@ -10,7 +10,7 @@ from certmatch.result import Result
 from certmatch.sides import build_request
 
 YES_NO = {True: "yes", False: "no"}
-MOST_LISTED = 512
+MOST_LISTED, SCREEN = 512, 40
 
 
 def run(arguments: Namespace) -> int:
@@ -34,22 +34,32 @@ def as_table(result: Result) -> str:
         is_listed = len(indices) <= MOST_LISTED and not result.detected
         if indices:
             lines.append(f"Unmatched in {key}: {indices if is_listed else listing(indices)}")
-    certificate = result.certificate
-    if certificate and certificate.radii and result.noise:
-        lines.append(
-            f"\nCertified: most noisy matches keep {certificate.required_matches} of these "
-            f"{len(result.matches)} "
-            f"pairs within a joint radius of {_floored(certificate.radii.joint)} ({result.noise.unit}), "
-            f"at alpha {certificate.alpha:g}."
-        )
-        if exit_code(result):
-            lines.append(f"That falls short of the target radius, {certificate.target_radius:g}.")
-    elif certificate:
-        lines.append(f"\nAbstained. {certificate.reason}")
-    lines += _trust(result)
+    lines += ["", *_stability(result), *_trust(result)]
     for key, reading in result.readings.items():
         lines.append(printable("; ".join([f"Read {key} as {reading.format}", *reading.notes])) + ".")
-    return "\n".join(lines + [f"Warning: {printable(warning)}" for warning in result.warnings])
+    lines += [f"Warning: {printable(warning)}" for warning in result.warnings]
+    summary = [printable(result.summary)] if result.summary else []
+    # After a long table, the first line has scrolled away.
+    return "\n".join([*summary, *[""] * len(summary), *lines, *summary * (len(lines) > SCREEN)])
+
+
+def _stability(result: Result) -> list[str]:
+    """Where it would contradict what is trusted, it does not take the verdict's word."""
+    if (certificate := result.certificate) is None:
+        return []
+    is_trusted = any(match.trusted for match in result.matches)
+    if not (certificate.radii and result.noise):
+        return [f"{'As a whole, it is not certified' if is_trusted else 'Abstained'}. {certificate.reason}"]
+    is_judged = any(match.confidence is not None for match in result.matches)
+    word = "Stable, but not trusted" if is_judged and not is_trusted else "Certified"
+    claim = (
+        f"{word}: most noisy matches keep {certificate.required_matches} of these {len(result.matches)} "
+        f"pairs within a joint radius of {_floored(certificate.radii.joint)} ({result.noise.unit}), "
+        f"at alpha {certificate.alpha:g}."
+    )
+    if exit_code(result):
+        return [claim, f"That falls short of the target radius, {certificate.target_radius:g}."]
+    return [claim]
 
 
 def _match_rows(result: Result) -> list[list[str]]:
@@ -88,6 +98,8 @@ def _trust(result: Result) -> list[str]:
         lines.append(f"Trusted: {trusted} of {judged}, at a confidence of {least:g} or more.")
     if result.related is not None:
         lines.append(f"Related: {_floored(result.related)}.")
+    if result.same_scene is not None:
+        lines.append(f"Same scene: {_floored(result.same_scene)}.")
     if promise := result.precision_guarantee:
         lines.append(
             f"Guaranteed: {promise.precision:g} of trusted matches are right on pairs like the "

@@ -6,6 +6,7 @@ from PIL import Image
 from torch import Tensor
 
 Box = tuple[float, float, float, float]
+OUTLINE = 1  # pixels
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class View:
 
     image: Image.Image
     box: Box
+    mask: Image.Image | None = None  # of the image's size: 0 where a pixel is no part of the picture
     _resized: dict[int, Image.Image] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -27,6 +29,13 @@ class View:
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Which of the points (..., 2), in pixels, lie in the box."""
         return np.asarray(((points >= self.box[:2]) & (points <= self.box[2:])).all(axis=-1))
+
+    def shows(self, points: np.ndarray) -> np.ndarray:
+        """Which of the points (k, 2) lie on the picture, or on its outline: not on transparent pixels."""
+        if self.mask is None:
+            return np.ones(len(points), bool)
+        corners = np.floor(np.hstack([points - OUTLINE, points + OUTLINE + 1]).clip(-9, 2**20)).astype(int)
+        return np.array([self.mask.crop(one).getbbox() is not None for one in corners.tolist()], bool)
 
     def resized(self, size: int) -> Image.Image:
         """The latest is kept, so that it can be made ahead of time."""

@@ -1,6 +1,7 @@
 """A matcher made of a frozen backbone, a network and rounding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from certmatch_models.catalogue.checkpoint import Sight
 from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.confidence.signals import Signals, read_signals
+from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
 from certmatch_models.features.smoothing import smoothed
@@ -25,6 +27,7 @@ from certmatch_models.matchers.protocol import Judgement
 from certmatch_models.matchers.rounding import round_plans
 
 PLAIN_SIGHT = Sight()
+MOST_IF_CONTRADICTED = 0.45  # by the match from b to a; it is below any threshold that a guarantee may set
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,10 @@ class Seen:
 
 @dataclass
 class PreparedPair(Prepared):
+    matcher: "NetworkMatcher"
     assigner: Assigner
     views: tuple[View, View]
     seen: tuple[Seen, Seen]
-    confidence: ConfidenceWeights | None
     is_quick: bool
     fused: FusedOtgm | None = None
 
@@ -75,10 +78,30 @@ class PreparedPair(Prepared):
         return read_signals(plan, partners, maps, (a, b), is_partial)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
-        if self.confidence is None:
+        if self.matcher.confidence is None:
             return None
-        confidence, related = self.signals(points_a, points_b).weighed(self.confidence)
-        return Judgement(confidence[np.arange(len(partners)), partners], related)
+        confidence, related = self.confidences(points_a, points_b)
+        return Judgement(confidence[np.arange(len(partners)), partners], related, self.vetoes.doubt)
+
+    def confidences(self, points_a: Tensor, points_b: Tensor) -> tuple[np.ndarray, float | None]:
+        """Of every possible pair (n, m) of the clean points, and `related`."""
+        assert self.matcher.confidence
+        signals = self.signals(points_a, points_b)
+        if cleaned := self.vetoes.cleaned:
+            sides = zip(self.views, cleaned, (points_a, points_b), strict=True)
+            a, b = (old.to_unit(at) * at.new_tensor(new.extent) for old, new, at in sides)
+            signals = replace(signals, of_images=self.matcher.prepare(*cleaned).signals(a, b).of_images)
+        confidence, related = signals.weighed(self.matcher.confidence)
+        back = self.matcher.prepare(*self.views[::-1], signals.is_partial).match_once(points_b, points_a)
+        is_confirmed = back == np.arange(len(points_a))[:, None]
+        confidence = np.where(is_confirmed, confidence, confidence.clip(max=MOST_IF_CONTRADICTED))
+        return confidence * self.vetoes.allow(
+            points_a.cpu().numpy()[:, None], points_b.cpu().numpy()
+        ), related
+
+    @cached_property
+    def vetoes(self) -> Vetoes:
+        return Vetoes(self.views, self.matcher.backbone, self.matcher.crop_size)
 
     @torch.inference_mode()
     def _solved(self, points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
@@ -124,9 +147,7 @@ class NetworkMatcher(PreparingMatcher):
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
-        return PreparedPair(
-            self.assigners[allow_unmatched], (a, b), seen, self.confidence, network.is_quick, fused
-        )
+        return PreparedPair(self, self.assigners[allow_unmatched], (a, b), seen, network.is_quick, fused)
 
     @torch.inference_mode()
     def match_crops(

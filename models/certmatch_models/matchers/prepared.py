@@ -27,6 +27,7 @@ class Carried:
     confidence: np.ndarray  # (n,)
     drift: np.ndarray  # (n,): the most that each moves, in b's pixels, while its source moves by one of a's
     related: float
+    doubt: str | None = None  # as a `Judgement`'s
 
 
 class Prepared(ABC):

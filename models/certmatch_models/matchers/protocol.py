@@ -27,6 +27,7 @@ MatchCrops = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 class Judgement:
     confidence: ArrayLike  # (n,): for each of a's points, the probability that its partner is right
     related: float | None = None  # the probability that the images show one scene, or one kind of thing
+    doubt: str | None = None  # a warning for the caller, about the images
 
 
 class Matcher(Protocol):

@@ -3,7 +3,7 @@
 Within this package, positions on a canvas follow OpenCV: (0, 0) is the centre of the first pixel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -20,12 +20,45 @@ SHORTEST_SIDE = 48  # OpenCV's filters and its optical flow need some room
 class Canvas:
     view: View
     rgb: np.ndarray  # (height, width, 3) of uint8: the view's box
+    hidden: np.ndarray  # (height, width): what is no part of the scene, and has been painted over
+    is_mirrored: bool = False  # left to right
 
     @classmethod
     def of(cls, view: View, longest: int = LONGEST_SIDE) -> "Canvas":
         shrink = min(longest / max(view.extent), 1)
         width, height = (max(round(side * shrink), SHORTEST_SIDE) for side in view.extent)
-        return cls(view, np.asarray(view.image.resize((width, height), Image.Resampling.BICUBIC, view.box)))
+        rgb = np.asarray(view.image.resize((width, height), Image.Resampling.BICUBIC, view.box))
+        canvas = cls(view, rgb, np.zeros((height, width), bool))
+        if view.mask is None:
+            return canvas
+        opaque = np.asarray(view.mask.resize((width, height), Image.Resampling.BOX, view.box))
+        return canvas.without(grown(opaque < 255, int(shrink != 1)))
+
+    def without(self, hidden: np.ndarray) -> "Canvas":
+        """A mask of any size is stretched over it. That part is painted from around, and leaves no edge."""
+        if not hidden.any():
+            return self
+        hidden = stretched(hidden, self.size) | self.hidden
+        painted = _painted(self.rgb.astype(np.float32), (~hidden).astype(np.float32))
+        return replace(self, rgb=painted.round().astype(np.uint8), hidden=hidden)
+
+    def mirrored(self) -> "Canvas":
+        rgb, hidden = self.rgb[:, ::-1].copy(), self.hidden[:, ::-1].copy()
+        return Canvas(self.view, rgb, hidden, not self.is_mirrored)
+
+    @property
+    def mirroring(self) -> np.ndarray:
+        """(3, 3): from positions on it to those on its mirror image, and back."""
+        return np.array([[-1, 0, self.size[0] - 1], [0, 1, 0], [0, 0, 1]])
+
+    def hides(self, points: np.ndarray) -> np.ndarray:
+        """At positions (..., 2) on it."""
+        x, y = np.moveaxis(points.round().clip(0, np.subtract(self.size, 1)).astype(int), -1, 0)
+        return np.asarray(self.hidden[y, x])
+
+    def shows(self, points: np.ndarray) -> np.ndarray:
+        """Which of the points (k, 2), in the image's pixels, lie in the box and on the scene."""
+        return self.view.holds(points) & ~self.hides(self.from_image(points))
 
     @cached_property
     def grey(self) -> np.ndarray:
@@ -41,10 +74,32 @@ class Canvas:
         return np.array(self.view.extent) / self.size
 
     def to_image(self, points: np.ndarray) -> np.ndarray:
-        return (points + 0.5) * self.pixel + self.view.box[:2]
+        return (self._unmirrored(points) + 0.5) * self.pixel + self.view.box[:2]
 
     def from_image(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.view.box[:2]) / self.pixel - 0.5
+        return self._unmirrored((points - self.view.box[:2]) / self.pixel - 0.5)
+
+    def _unmirrored(self, points: np.ndarray) -> np.ndarray:
+        return points * (-1, 1) + (self.size[0] - 1, 0) if self.is_mirrored else points
+
+
+def _painted(pixels: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Pixels (height, width, 3), with those not `known` (height, width) taken from a coarser copy."""
+    if known.all() or known.size == 1:
+        return pixels
+    weight = cv2.pyrDown(known)
+    coarse = cv2.pyrDown(pixels * known[..., None]) / (weight[..., None] + 1e-9)
+    around = cv2.resize(_painted(coarse, (weight > 0.01).astype(np.float32)), known.shape[::-1])
+    return np.where(known[..., None] > 0, pixels, around)
+
+
+def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0
+
+
+def stretched(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """To that (width, height)."""
+    return cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
 def shrunk(pixels: np.ndarray, longest: float) -> tuple[np.ndarray, np.ndarray]:

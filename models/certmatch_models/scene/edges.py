@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from certmatch_models.datasets.warps import inside, warp_points
-from certmatch_models.scene.canvas import shrunk, warped, zoom_at
+from certmatch_models.scene.canvas import Canvas, shrunk, stretched, warped, zoom_at
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
 
 
@@ -20,8 +20,15 @@ class Sweep:
     angles: range  # degrees
 
 
-BLACK = 16
+BLACK, PERIOD_SIDE = 16, 256
+LINES = (
+    np.ones((1, 9), np.uint8),
+    np.ones((9, 1), np.uint8),
+    np.eye(9, dtype=np.uint8),
+    np.eye(9, dtype=np.uint8)[::-1],
+)
 UPRIGHT = Sweep(128, 1.09 ** np.arange(-4, 5), range(-20, 21, 5))
+NEARLY_UPRIGHT = Sweep(128, np.ones(1), range(-20, 21, 5))
 ANY_ANGLE = Sweep(84, 1.13 ** np.arange(-3, 4), range(0, 360, 6))
 
 
@@ -47,11 +54,14 @@ def _within_frame(rgb: np.ndarray) -> np.ndarray:
     return within if within.mean() > 0.5 else np.ones_like(within)
 
 
-def rough_alignments(rgb_a: np.ndarray, rgb_b: np.ndarray, sweep: Sweep, count: int) -> list[np.ndarray]:
+def rough_alignments(first: Canvas, second: Canvas, sweep: Sweep, count: int) -> list[np.ndarray]:
     """The best maps (3, 3) from a to b, among all shifts and some scales and turns."""
-    (small_a, to_a), (small_b, to_b) = shrunk(rgb_a, sweep.side), shrunk(rgb_b, sweep.side)
+    (small_a, to_a), (small_b, to_b) = shrunk(first.rgb, sweep.side), shrunk(second.rgb, sweep.side)
     side = fft.next_fast_len(sweep.side * 3 // 2)
-    a, b = (edge_directions(one, _within_frame(one)) for one in (small_a, small_b))
+    a, b = (
+        edge_directions(small, _within_frame(small)) * ~stretched(canvas.hidden, small.shape[1::-1])
+        for small, canvas in ((small_a, first), (small_b, second))
+    )
     spectrum, centre = fft.fft2(b, (side, side)), np.array(a.shape[::-1]) / 2
     found = []
     for scale, angle in product(sweep.scales, sweep.angles):
@@ -74,9 +84,22 @@ def rough_alignments(rgb_a: np.ndarray, rgb_b: np.ndarray, sweep: Sweep, count: 
     return [np.linalg.inv(to_b) @ one @ to_a for one in chosen]
 
 
+def strongest_period(canvas: Canvas) -> np.ndarray:
+    """The shift (3, 3) under which its edges best repeat: the highest separate peak of their correlation."""
+    small, to_small = shrunk(canvas.rgb, PERIOD_SIDE)
+    side = fft.next_fast_len(PERIOD_SIDE * 3 // 2)
+    scores = fft.fftshift(fft.ifft2(np.square(np.abs(fft.fft2(edge_directions(small), (side, side))))).real)
+    # Along a straight edge the correlation is a ridge, and the lowest that a peak falls each way leaves none.
+    heights = scores - np.max([cv2.morphologyEx(scores, cv2.MORPH_OPEN, line) for line in LINES], axis=0)
+    heights[side // 2 - 7 : side // 2 + 8, side // 2 - 7 : side // 2 + 8] = 0
+    shift = np.eye(3)
+    shift[:2, 2] = (_peaks(heights[None])[0] - side // 2) / to_small.diagonal()[:2]
+    return shift
+
+
 def patch_seeds(
-    rgb_a: np.ndarray,
-    rgb_b: np.ndarray,
+    first: Canvas,
+    second: Canvas,
     homography: np.ndarray,
     longest: int,
     patch: int,
@@ -85,13 +108,11 @@ def patch_seeds(
 ) -> tuple[Seeds, float]:
     """Each patch of a, every `step` pixels, is sought within `reach` of where the homography puts it, in a
     frame of at most `longest` pixels around what both show. Also gives that frame's pixel, in b's."""
-    frame = _shared_frame(rgb_a.shape[1::-1], rgb_b.shape[1::-1], homography, longest)
+    frame = _shared_frame(first.size, second.size, homography, longest)
     if frame is None or min(frame[1]) < patch:
         return NO_SEEDS, 1.0
     to_a, size = frame
-    a, b = (
-        edge_directions(*warped(rgb, to, size)) for rgb, to in ((rgb_a, to_a), (rgb_b, homography @ to_a))
-    )
+    a, b = _warped_directions(first, to_a, size), _warped_directions(second, homography @ to_a, size)
     wide = patch + 2 * reach
     patches = sliding_window_view(a, (patch, patch))[::step, ::step]
     windows = sliding_window_view(np.pad(b, reach), (wide, wide))[::step, ::step]
@@ -104,6 +125,13 @@ def patch_seeds(
     centres = np.column_stack([columns, rows]) * step + (patch - 1) / 2
     seeds = Seeds(warp_points(centres, to_a), warp_points(centres + shifts, homography @ to_a))
     return seeds, float(np.median(zoom_at(homography @ to_a, centres)))
+
+
+def _warped_directions(canvas: Canvas, source: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    directions = edge_directions(*warped(canvas.rgb, source, size))
+    if canvas.hidden.any():
+        directions *= warped(canvas.hidden * np.uint8(255), source, size)[0] < 64
+    return directions
 
 
 def _shared_frame(

@@ -1,6 +1,6 @@
 """From seeds to a field, and to maps of how far it can be relied on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,10 +9,12 @@ from scipy.spatial import KDTree
 from certmatch_models.scene.canvas import Canvas, zoom_at
 from certmatch_models.scene.field import Field
 from certmatch_models.scene.flow import Overlay, Overlayer
+from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.mesh import STEP, Mesh
+from certmatch_models.scene.rivals import Repeats, of_one_period
 from certmatch_models.scene.rule import Rule
-from certmatch_models.scene.search import Overlap
-from certmatch_models.scene.seeds import Seeds
+from certmatch_models.scene.search import BARELY_ENOUGH, Overlap
+from certmatch_models.scene.seeds import NO_SEEDS, Seeds
 
 LIMIT, REACH = 6.0, 3.0  # the rule's, in pixels of b's canvas
 ON_PLANE = 3.0  # pixels, on a canvas of 800
@@ -28,7 +30,9 @@ class Fit:
     signals: dict[str, np.ndarray]  # each (rows, columns) at the field's nodes; lengths in b's canvas pixels
     overall: dict[str, float]
     is_rough: bool
-    is_ambiguous: bool
+    is_weak: bool
+    is_ambiguous: bool  # other fields fit as well
+    canvases: tuple[Canvas, Canvas]  # without their borders
     unit: float  # a pixel of b's canvas, in b's own: 1 unless b is very large
 
     @property
@@ -36,8 +40,12 @@ class Fit:
         return Rule(self.field, LIMIT * self.unit, REACH * self.unit)
 
 
-def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
-    mesh, seeds = Mesh(a.size), overlap.sift + overlap.patches
+def fit_field(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit:
+    """The field is fitted without any overlay. It is judged with it, as with all that hides the scene."""
+    (a, b), framed = masked.clean, masked.framed
+    if overlap.is_mirrored:
+        b, framed = b.mirrored(), (framed[0], framed[1].mirrored())
+    mesh, seeds = Mesh(a.size), overlap.seeds
     tolerance = ON_PLANE * max(max(b.size) / 800, 1)
     average = np.vstack([np.linalg.lstsq(np.c_[seeds.a, np.ones(len(seeds))], seeds.b, None)[0].T, [0, 0, 1]])
     plane = seeds.homography(tolerance) if overlap.plane is None else overlap.plane
@@ -45,7 +53,8 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
     off_plane = seeds.errors(plane)
     share, anchors = float(np.mean(off_plane < tolerance)), seeds.a[off_plane <= np.median(off_plane)]
     flat = mesh.of_plane(plane, anchors.mean(axis=0))
-    overlayer = Overlayer(mesh, a.grey, b.grey, float(np.median(zoom_at(plane, anchors)).clip(1 / 8, 8)))
+    zoom = float(np.median(zoom_at(plane, anchors)).clip(1 / 8, 8))
+    overlayer = Overlayer(mesh, a.grey, b.grey, zoom)
 
     smooth = flat if share > MOSTLY_FLAT_SHARE else mesh.of_plane(average, anchors[0])
     is_flat = share > FLAT_SHARE or overlap.plane is not None
@@ -70,10 +79,17 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
     weight = cv2.GaussianBlur(cv2.medianBlur(better.astype(np.float32), 3), (0, 0), 0.6)
     targets = rest + weight[..., None] * (flowed - rest)
 
-    signals = _signals(overlayer.along(targets), targets, seeds)
+    overlay = overlayer.along(targets)
+    repeats = Repeats.of(overlay, _lands_on(targets, b), overlap.fits_a_period_away)
+    may_mix_periods = repeats.are_many and not is_settled and len(overlap.sift) >= BARELY_ENOUGH
+    if may_mix_periods and len(kept := of_one_period(seeds, overlayer, tolerance)) < len(seeds):
+        return fit_field(masked, replace(overlap, sift=kept, patches=NO_SEEDS, plane=None), True)
+    if masked.clean[0] is not masked.framed[0]:
+        overlay = Overlayer(mesh, framed[0].grey, framed[1].grey, zoom).along(targets)
+    signals = _signals(overlay, targets, seeds)
     signals["off_plane"] = _log_length(targets - flat)
     signals["flow_doubt"] = _log_length(targets - flowed)
-    shown = _lands_on(targets, b)
+    shown = _lands_on(targets, b) & ~framed[0].hides(mesh.nodes) & ~framed[1].hides(targets)
     for name in ("likeness", "edges"):
         # Where the images agree well elsewhere, a place where they do not is hidden or wrong.
         usual = max(np.quantile(signals[name][shown], 0.8), 0) if shown.any() else 0
@@ -93,7 +109,9 @@ def fit_field(a: Canvas, b: Canvas, overlap: Overlap) -> Fit:
         signals,
         overall,
         overlap.is_rough,
-        overlap.is_ambiguous,
+        overlap.is_weak,
+        (repeats.are_many or overlap.fits_a_period_away) and not repeats.are_told_apart,
+        framed,
         max(float(b.pixel.max()), 1),
     )
 

@@ -1,6 +1,6 @@
 """The model `scene`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,13 +13,15 @@ from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatch
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
 from certmatch_models.scene.canvas import Canvas
 from certmatch_models.scene.fitting import Fit, fit_field
-from certmatch_models.scene.search import find_overlap
+from certmatch_models.scene.masking import Masked
+from certmatch_models.scene.rivals import better_of
+from certmatch_models.scene.search import find_overlaps
 from certmatch_models.scene.signals import field_signals, match_signals, related_signals
 
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
 BLANK = 0.2  # of the agreement of edges where it is best
-MOST_IF_UNSEEN, MOST_IF_AMBIGUOUS = 0.8, 0.3
+MOST_IF_UNSEEN, MOST_IF_WEAK, MOST_IF_AMBIGUOUS = 0.8, 0.5, 0.3
 MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
 BYTES_PER_PAIR, BYTES_PER_POINT, MOST_POINTS_A_BATCH = 32, 160, 300_000
 NO_FIELD = (
@@ -27,9 +29,10 @@ NO_FIELD = (
     "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm."
 )
 AMBIGUOUS_FIELD = (
-    "The images are mostly a repeating pattern, so the field may be off by a period or a turn, and the "
-    "confidence is low. Include some of the pattern's surroundings."
+    "What the images share is a repeating pattern or is symmetric, so the field may be off by a period, a "
+    "rotation or a mirror, and the confidence is low. Include some surroundings that both images show."
 )
+WEAK_FIELD = "So little agrees between the images that it may be chance, and the confidence is low."
 ROUGH_FIELD = (
     "The images share only their outlines, so the field is rough, and they may show two different objects. "
     "For a few landmarks, the model otgm does better."
@@ -63,26 +66,19 @@ class NoField(Prepared):
 @dataclass(frozen=True)
 class PreparedScene(Prepared):
     fit: Fit
-    views: tuple[View, View]
     scorers: SceneScorers
     related: float
     is_linear = is_quick = True
 
     @property
     def doubt(self) -> str | None:
-        return ROUGH_FIELD if self.fit.is_rough else AMBIGUOUS_FIELD if self.fit.is_ambiguous else None
+        fit = self.fit
+        doubts = (ROUGH_FIELD, fit.is_rough), (AMBIGUOUS_FIELD, fit.is_ambiguous), (WEAK_FIELD, fit.is_weak)
+        return next((doubt for doubt, holds in doubts if holds), None)
 
     @property
-    def shares_only_background(self) -> bool:
-        """As two animals before a fixed camera do: alike around the edge, and unlike in the middle."""
-        likeness = self.fit.signals["wide_likeness"]
-        weight = self.fit.signals["texture"] * self.views[1].holds(self.fit.field.targets) + 1e-6
-        x, y = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in likeness.shape[::-1]))
-        middle, edge = (
-            np.average(likeness[part] > 0.7, weights=weight[part])
-            for part in (np.hypot(x, y) < 0.3, np.hypot(x, y) >= 0.3)
-        )
-        return bool(edge > 0.15 and middle < 0.4 * edge)
+    def is_mirrored(self) -> bool:
+        return self.fit.canvases[1].is_mirrored
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         if _tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):
@@ -125,14 +121,20 @@ class PreparedScene(Prepared):
         )
 
     def _limited(self, confidence: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        in_boxes = self.views[0].holds(starts) & self.views[1].holds(ends)
-        return confidence * in_boxes * self.related * (MOST_IF_AMBIGUOUS if self.fit.is_ambiguous else 1)
+        a, b = self.fit.canvases
+        return confidence * a.shows(starts) * b.shows(ends) * self.related
 
 
 def find_fit(a: View, b: View, backbone: Backbone) -> Fit | None:
-    first, second = Canvas.of(a), Canvas.of(b)
-    overlap = find_overlap(first, second, backbone)
-    return fit_field(first, second, overlap) if overlap else None
+    masked = Masked.of(Canvas.of(a), Canvas.of(b))
+    overlaps = find_overlaps(*masked.clean, backbone)
+    if overlaps and (again := masked.without_a_moved_overlay(overlaps[0].seeds)):
+        masked, overlaps = again, find_overlaps(*again.clean, backbone)
+    fits = [fit_field(masked.spared_by(overlap.seeds), overlap) for overlap in overlaps]
+    if len(fits) < 2:
+        return fits[0] if fits else None
+    winner, is_clear = better_of(fits[0].signals, fits[1].signals)
+    return fits[winner] if is_clear else replace(fits[winner], is_ambiguous=True)
 
 
 class SceneMatcher(PreparingMatcher):
@@ -143,7 +145,9 @@ class SceneMatcher(PreparingMatcher):
         """Points may always go unmatched."""
         fit = find_fit(a, b, self.backbone)
         related = float(self.scorers.related(related_signals(fit)))
-        return PreparedScene(fit, (a, b), self.scorers, related) if fit else NoField(related)
+        if fit and (fit.is_ambiguous or fit.is_weak):
+            related = min(related, MOST_IF_AMBIGUOUS if fit.is_ambiguous else MOST_IF_WEAK)
+        return PreparedScene(fit, self.scorers, related) if fit else NoField(related)
 
 
 def _tries_all_pairs(n: int, m: int, device: torch.device) -> bool:

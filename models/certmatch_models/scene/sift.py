@@ -13,12 +13,12 @@ from certmatch_models.scene.canvas import scaling, shrunk
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
 
 FEATURES, CONTRAST, RATIO = 4000, 0.015, 0.9
+SAMPLED, CLEAR_RATIO = 300, 0.75
 NEIGHBOURS, TRIALS, LEAST_AGREEING = 24, 24, 5
 STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of the distance to its centre
 MOST_STRETCH = 4  # between a fit's two axes
 MOST_SCALE_ERROR, MOST_TURN_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
 TWIN = 0.97  # the cosine of two descriptors
-PATTERN_SHARE = 0.65  # of an image's features that have twins
 TILT, TILT_DIRECTIONS = 2.5, (0, 45, 90, 135)
 
 
@@ -40,15 +40,18 @@ class Features:
         frames = size * np.exp(1j * np.radians(angle))
         return cls(np.column_stack([x, y]), frames, torch.from_numpy(roots), np.linalg.inv(to_copy))
 
+    def mirrored(self, mirroring: np.ndarray) -> "Features":
+        """As they would be found on the canvas's mirror image, to which `mirroring` (3, 3) leads."""
+        cells = self.descriptors.reshape(-1, 4, 4, 8).flip(1)[..., -torch.arange(8)]
+        to_canvas = mirroring @ self.to_canvas @ np.diag([-1, 1, 1])
+        return Features(self.points * (-1, 1), -self.frames.conj(), cells.reshape(-1, 128), to_canvas)
+
     def have_twins(self, chosen: np.ndarray) -> np.ndarray:
         """For each index: the same image looks just like that somewhere else, as a chessboard does."""
-        rows, columns = np.nonzero((self.descriptors[chosen] @ self.descriptors.T).numpy() > TWIN)
+        alike = np.flatnonzero((self.descriptors[chosen] @ self.descriptors.T).numpy() > TWIN)
+        rows, columns = np.divmod(alike, len(self.points))
         elsewhere = np.abs(self.points[chosen[rows]] - self.points[columns]).max(axis=1, initial=0) > 4
         return np.bincount(rows[elsewhere], minlength=len(chosen)) > 0
-
-    @property
-    def is_pattern(self) -> bool:
-        return bool(self.have_twins(np.arange(len(self.points))).sum() >= PATTERN_SHARE * len(self.points))
 
 
 def features_at(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> list[Features]:
@@ -85,16 +88,31 @@ def sift_seeds(a: Features, b: Features) -> Seeds:
     if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
         return NO_SEEDS
     cosine = a.descriptors @ b.descriptors.T
-    best, partners = cosine.topk(2, dim=1)
-    distances = (2 - 2 * best).clamp(min=0).sqrt()
-    is_mutual = cosine.amax(dim=0)[partners[:, 0]] == best[:, 0]
-    rows = np.flatnonzero((is_mutual & (distances[:, 0] < RATIO * distances[:, 1])).numpy())
-    rows = rows[~(a.have_twins(rows) & b.have_twins(partners[:, 0].numpy()[rows]))]
+    best_of_b = cosine.amax(dim=0).numpy()
+    partners, best, ratios = _nearest(cosine.numpy())
+    rows = np.flatnonzero((best_of_b[partners] == best) & (ratios < RATIO))
+    rows = rows[~a.have_twins(rows) | ~b.have_twins(partners[rows])]
     rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
-    columns = partners[:, 0].numpy()[rows]
+    columns = partners[rows]
     seeds = Seeds(a.points[rows], b.points[columns])
     seeds = seeds[_agree_locally(seeds, b.frames[columns] / a.frames[rows])]
     return Seeds(warp_points(seeds.a, a.to_canvas), warp_points(seeds.b, b.to_canvas))
+
+
+def clear_matches(a: Features, b: Features) -> int:
+    """Among a few of a's features: a quick measure of how many seeds there would be."""
+    if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
+        return 0
+    cosine = a.descriptors[:: len(a.points) // SAMPLED + 1] @ b.descriptors.T
+    return int((_nearest(cosine.numpy())[2] < CLEAR_RATIO).sum())
+
+
+def _nearest(cosine: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: its best column, that cosine, and Lowe's ratio of distances. It overwrites the best."""
+    rows, columns = np.arange(len(cosine)), cosine.argmax(axis=1)
+    best = cosine[rows, columns]
+    cosine[rows, columns] = -1
+    return columns, best, np.sqrt((1 - best).clip(min=1e-9) / (1 - cosine.max(axis=1)).clip(min=1e-9))
 
 
 def _agree_locally(seeds: Seeds, turns: np.ndarray) -> np.ndarray:

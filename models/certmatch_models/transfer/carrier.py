@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from certmatch_models.catalogue.checkpoint import file_hash, read_weights
 from certmatch_models.confidence.scorer import Scorer, Signals
+from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.turns import choose_turns
 from certmatch_models.features.view import View
@@ -32,6 +33,15 @@ class PreparedCarrier:
     carrier: "Carrier"
 
     @cached_property
+    def vetoes(self) -> Vetoes:
+        return Vetoes(self.views, self.carrier.backbone, CROP_SIZE)
+
+    @cached_property
+    def related(self) -> float:
+        plan = self.carrier.prepare(*cleaned).plan if (cleaned := self.vetoes.cleaned) else self.plan
+        return float(self.carrier.related({**plan.overall}))
+
+    @cached_property
     def field(self) -> Field:
         (a, b), steps = self.views, torch.linspace(0, 1, NODES, device=self.plan.a.device)
         ends = self.plan.carry(torch.cartesian_prod(steps, steps).flip(1)).double().cpu().numpy()
@@ -40,12 +50,13 @@ class PreparedCarrier:
 
     def carry(self, points: np.ndarray) -> Carried:
         """Points (n, 2) in a's pixels."""
-        landed, related = self.field(points), float(self.carrier.related({**self.plan.overall}))
+        landed, related = self.field(points), self.related
         starts, ends = (
             view.to_unit(torch.from_numpy(at)) for view, at in zip(self.views, (points, landed), strict=True)
         )
         confidence = self.carrier.carry(carry_signals(self.plan, starts, ends)) * self.views[0].holds(points)
-        return Carried(landed, confidence * related, self.field.lipschitz(points, 1), related)
+        confidence *= self.vetoes.allow(points, landed) * related
+        return Carried(landed, confidence, self.field.lipschitz(points, 1), related, self.vetoes.doubt)
 
     def surest_points(self, most: int) -> tuple[np.ndarray, Carried]:
         """Some of a's detected points (k, 2), well apart in both images, and where they are carried."""

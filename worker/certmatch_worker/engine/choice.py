@@ -9,6 +9,7 @@ from certmatch.request import Options
 from certmatch.result import Result
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
+from certmatch_models.scene.foreground import follows_only_background
 from certmatch_models.scene.matcher import NoField, PreparedScene, SceneMatcher
 
 MOST_PARTS = 64  # so few points are likely to mark an object, and not its surroundings
@@ -18,6 +19,7 @@ MOST_PARTS = 64  # so few points are likely to mark an object, and not its surro
 class Choice:
     loaded: LoadedModel
     scene: PreparedScene | NoField | None = None  # the model `scene` on these images, if that is what runs
+    same_scene: float | None = None  # None if no field was sought
 
 
 def choose(
@@ -25,7 +27,8 @@ def choose(
 ) -> Choice:
     """A count is 0 for an image without keypoints. `Settings.model_for` has settled the plainer cases."""
     if isinstance(loaded.matcher, SceneMatcher):
-        return Choice(loaded, loaded.matcher.prepare(*views))
+        scene = loaded.matcher.prepare(*views)
+        return Choice(loaded, scene, scene.related)
     if loaded.choices is None:
         return Choice(loaded)
     objects, scenes = loaded.choices
@@ -35,7 +38,9 @@ def choose(
         suits_objects = abilities.allow_unmatched and max(counts) <= abilities.max_points
     else:
         suits_objects = abilities.keypoints_optional
-    return Choice(objects) if suits_objects and not _suits_scene(as_scene, options, counts) else as_scene
+    if suits_objects and not _suits_scene(as_scene, options, counts):
+        return Choice(objects, None, as_scene.same_scene)
+    return as_scene
 
 
 def _suits_scene(choice: Choice, options: Options, counts: tuple[int, int]) -> bool:
@@ -43,13 +48,17 @@ def _suits_scene(choice: Choice, options: Options, counts: tuple[int, int]) -> b
         return False
     if not 0 < max(counts) <= MOST_PARTS:
         return True
+    fit, matcher = choice.scene.fit, choice.loaded.matcher
+    assert isinstance(matcher, SceneMatcher)
+    if fit.is_ambiguous or fit.is_weak or follows_only_background(fit, matcher.backbone):
+        return False
     # Noise or a radius of this size would carry every pair past the rule's limit.
     asked = (
         max(np.max(options.noise.sigma or 0), options.target_radius or 0)
         if options.samples and all(counts)
         else 0
     )
-    return asked <= choice.scene.fit.rule.limit / 3 and not choice.scene.shares_only_background
+    return asked <= fit.rule.limit / 3
 
 
 def advice_on(choice: Choice, loaded: LoadedModel, result: Result) -> list[str]:

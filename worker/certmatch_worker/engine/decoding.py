@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from certmatch.checks import CheckedSide, check_sides
-from certmatch.images import decode_image
+from certmatch.images import decode_with_mask
 from certmatch.request import Box, JobRequest
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
@@ -49,11 +49,14 @@ def _views_of(
     request: JobRequest, known: Sequence[View | None] = (None, None)
 ) -> tuple[Sides, tuple[View, View]]:
     images = [
-        view.image if view else decode_image(side.image, f"{key}.image")
+        (view.image, view.mask) if view else decode_with_mask(side.image, f"{key}.image")
         for view, (key, side) in zip(known, request.sides.items(), strict=True)
     ]
-    sides = check_sides(request, [image.size for image in images])
-    a, b = (view or View(image, side.box) for view, image, side in zip(known, images, sides, strict=True))
+    sides = check_sides(request, [image.size for image, _ in images])
+    a, b = (
+        view or View(image, side.box, mask)
+        for view, (image, mask), side in zip(known, images, sides, strict=True)
+    )
     return (_warned_if_flat(sides[0], a, "a"), _warned_if_flat(sides[1], b, "b")), (a, b)
 
 

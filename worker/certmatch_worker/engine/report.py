@@ -22,10 +22,19 @@ DECIMALS = 4  # beyond these, thread counts and processors differ
 
 
 def report(
-    request: JobRequest, sides: Sides, plan: Plan, evidence: Evidence, provenance: Provenance
+    request: JobRequest,
+    sides: Sides,
+    plan: Plan,
+    evidence: Evidence,
+    provenance: Provenance,
+    are_found: bool = False,
 ) -> Result:
+    """If the points `are_found` by the service, the caller cannot be advised to leave any out."""
     result = _matches_only(request, sides, evidence.core, provenance)
-    return _with_certificate(result, request, sides, evidence, plan.ruler) if plan.ruler else result
+    if plan.ruler:
+        _add_claims(result, sides, evidence, plan.ruler)
+        result.certificate = _certificate(request, sides[0].indices, evidence, plan.ruler, are_found)
+    return result
 
 
 def add_exact_radii(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray) -> None:
@@ -83,9 +92,7 @@ def _matches_only(request: JobRequest, sides: Sides, partners: np.ndarray, prove
     )
 
 
-def _with_certificate(
-    result: Result, request: JobRequest, sides: Sides, evidence: Evidence, ruler: Ruler
-) -> Result:
+def _add_claims(result: Result, sides: Sides, evidence: Evidence, ruler: Ruler) -> None:
     # Thousands of matches share a few counts, so each count is bounded once.
     hits = evidence.counts.hits.tolist()
     claims = {count: evidence.match(point) for count, point in {hits[i]: i for i in evidence.matched}.items()}
@@ -95,11 +102,9 @@ def _with_certificate(
         match.count, match.alpha, match.p_lower = claim.count, claim.alpha, claim.p_lower
         match.certified, match.radius = radius is not None, radius and radius.model_copy()
     result.subspaces = [_subspace(evidence, required, ruler) for required in evidence.rows]
-    result.certificate = _certificate(request, sides[0].indices, evidence, ruler)
     result.noise = ruler.noise()
     if isinstance(ruler, KeypointRuler):
         result.warnings += crowding_warnings(sides, ruler.noises)
-    return result
 
 
 def _subspace(evidence: Evidence, required: int, ruler: Ruler) -> Subspace:
@@ -115,12 +120,14 @@ def _subspace(evidence: Evidence, required: int, ruler: Ruler) -> Subspace:
     )
 
 
-def _certificate(request: JobRequest, indices: list[int], evidence: Evidence, ruler: Ruler) -> Certificate:
+def _certificate(
+    request: JobRequest, indices: list[int], evidence: Evidence, ruler: Ruler, are_found: bool
+) -> Certificate:
     claim = evidence.headline()
     unstable = [indices[point] for point in unstable_points(evidence)]
     return Certificate(
         certified=claim.radius is not None,
-        reason=None if claim.radius else abstention_reason(evidence, unstable),
+        reason=None if claim.radius else abstention_reason(evidence, [] if are_found else unstable),
         unstable_points=unstable,
         similarity=request.similarity,
         required_matches=evidence.required,

@@ -1,18 +1,21 @@
 """One request to one result, in four steps: resolve, select, count and report. Then it is judged."""
 
+import numpy as np
 import torch
 
 from certmatch.request import JobRequest
 from certmatch.result import Result
 from certmatch_models.matchers.loading import LoadedModel
+from certmatch_models.scene.matcher import PreparedScene
 from certmatch_worker.engine.advice import advised_for_scene, failure_notice
 from certmatch_worker.engine.choice import advice_on, choose
 from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.provenance import provenance_of
-from certmatch_worker.engine.report import add_exact_radii, add_failures, add_reason, report
+from certmatch_worker.engine.report import add_exact_radii, add_failures, add_reason, report, rounded_down
 from certmatch_worker.engine.sampling import Sampling
 from certmatch_worker.engine.steps import OnBatch, Tally, evidence_of, unwatched
+from certmatch_worker.engine.summary import summary_of
 from certmatch_worker.engine.trust import add_confidence, add_trust
 from certmatch_worker.engine.without_keypoints import TOO_FEW_POINTS, Detection, transfer
 from certmatch_worker.seeds import seed_for
@@ -62,19 +65,27 @@ class Run:
         request, choice = self.request, self.choice
         if tally is None:
             provenance = provenance_of(request, self.views, self.sides, choice.loaded, seed_for(request))
-            result = transfer(request, self.views, self.sides[0], choice, provenance)
+            result, doubt = transfer(request, self.views, self.sides[0], choice, provenance)
         else:
-            result = self._matched(tally)
+            result, doubt = self._matched(tally)
         if self.detection:
             self.detection.add_to(result)
         result.warnings += advice_on(choice, self.loaded, result)
-        if doubt := choice.scene and choice.scene.doubt:
-            add_reason(result, doubt)
+        doubts = [one for one in (doubt, choice.scene and choice.scene.doubt) if isinstance(one, str)]
+        for one in doubts:
+            add_reason(result, one)
+        doubt = doubts[-1] if doubts else None
+        if is_mirrored := isinstance(choice.scene, PreparedScene) and choice.scene.is_mirrored and not doubt:
+            result.warnings.append("b is a mirror image of a, and the field follows the mirror.")
+        if choice.same_scene is not None:
+            (result.same_scene,) = rounded_down(np.array([choice.same_scene]))
         guarantee = None if self.asked.lacks_keypoints else choice.loaded.model.description.guarantee
         add_trust(result, request, guarantee, is_explained=bool(doubt))
+        result.summary = summary_of(result, doubt, bool(choice.scene), is_mirrored)
         return result
 
-    def _matched(self, tally: Tally) -> Result:
+    def _matched(self, tally: Tally) -> tuple[Result, str | None]:
+        """Also what is amiss with the images, if anything is."""
         assert self.sampling
         plan, loaded, inputs = self.sampling.plan, self.choice.loaded, self.inputs
         evidence = evidence_of(plan, tally)
@@ -82,12 +93,10 @@ class Run:
         if failed and failed == drawn:
             raise ValueError(failure_notice(failed, drawn))
         provenance = provenance_of(self.request, self.views, self.sides, loaded, plan.seed)
-        result = report(self.request, self.sides, plan, evidence, provenance)
+        result = report(self.request, self.sides, plan, evidence, provenance, are_found=bool(self.detection))
         if failed:
             add_failures(result, failed, drawn)
         if min(map(len, inputs.points)) < 2:
-            add_reason(result, TOO_FEW_POINTS)
-        else:
-            add_exact_radii(result, plan, inputs, evidence.core)
-            add_confidence(result, plan, inputs, evidence.core, loaded.model)
-        return result
+            return result, TOO_FEW_POINTS
+        add_exact_radii(result, plan, inputs, evidence.core)
+        return result, add_confidence(result, plan, inputs, evidence.core, loaded.model)

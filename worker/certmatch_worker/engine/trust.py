@@ -19,7 +19,8 @@ from certmatch_worker.engine.report import rounded_down
 LONGEST_CAUSE = 300
 
 
-def add_confidence(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray, model: Model) -> None:
+def add_confidence(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray, model: Model) -> str | None:
+    """Gives the model's doubt about the images, if it has one."""
     assert plan.prepared
     try:
         judgement = plan.prepared.judge(*inputs.points, core)
@@ -30,7 +31,7 @@ def add_confidence(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray,
         # The certificate stands without it, and may have taken hours.
         cause = repr(error)[:LONGEST_CAUSE]
         result.warnings.append(f"{model.name}'s judge failed, so nothing is trusted: {cause}")
-        return
+        return None
     if figures:
         confidences, result.related = figures
         for match, confidence in zip(result.matches, confidences, strict=True):
@@ -40,6 +41,7 @@ def add_confidence(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray,
             f"{model.name} has no confidence, so nothing is trusted. "
             "`certmatch calibrate --confidence` fits one."
         )
+    return str(judgement.doubt)[:LONGEST_CAUSE] if judgement and judgement.doubt else None
 
 
 def add_trust(

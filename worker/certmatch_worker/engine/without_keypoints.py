@@ -20,8 +20,8 @@ TOO_FEW_POINTS = "Too few points were found to match: an image is blank, or has 
 
 def transfer(
     request: JobRequest, views: tuple[View, View], a: CheckedSide, choice: Choice, provenance: Provenance
-) -> Result:
-    """Each of a's points on b. Nothing is sampled, so there is no certificate."""
+) -> tuple[Result, str | None]:
+    """Each of a's points on b, and any doubt about the images. Nothing is sampled or certified."""
     result = Result(
         matches=[],
         unmatched=Unmatched(a=[], b=[]),
@@ -33,7 +33,7 @@ def transfer(
     )
     if isinstance(choice.scene, NoField):
         result.unmatched.a, result.related = a.indices, round(choice.scene.related, DECIMALS)
-        return result
+        return result, None
     if choice.scene:
         carried = choice.scene.carry(a.points)
     else:
@@ -57,7 +57,7 @@ def transfer(
             a.indices, a.points.tolist(), carried.points.tolist(), confidences, drifts.tolist(), strict=True
         )
     ]
-    return result
+    return result, carried.doubt
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,123 @@
+"""Places on two objects that look alike for a reason that says nothing about the objects.
+
+Like every signal, these only lower a confidence, and change no match.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from certmatch_models.datasets.warps import warp_points
+from certmatch_models.features.backbone import Backbone
+from certmatch_models.features.smoothing import smoothed
+from certmatch_models.features.view import View
+from certmatch_models.scene.canvas import Canvas, grown
+from certmatch_models.scene.masking import Masked
+from certmatch_models.scene.search import BARELY_ENOUGH, CLEARLY_MORE, seeds_both_ways
+from certmatch_models.transfer.plan import cell_centres
+
+SIDE, MIRROR_SIDE, CROP_SIZE = 512, 300, 336  # pixels, at which each test looks
+FAR = 0.25  # of the box
+# DINOv2's cosines between a cell and those far from it.
+TEXTURE = 0.7  # which a fifth of them reach
+PATTERN = 0.85  # which a twentieth of them reach
+NO_OBJECT = 0.68  # likewise, for nearly every cell
+SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
+OFF_THE_MIRROR = 0.04  # of b's longer side
+NOTHING_DISTINCT = (
+    "Every place in an image looks like many others, as in noise, sky, gravel or a pattern, so the "
+    "confidence is 0."
+)
+MIRRORED = (
+    "b is a mirror image of a, and pairs that do not follow the mirror have a confidence of 0. "
+    "The model scene follows it."
+)
+
+
+@dataclass(frozen=True)
+class Vetoes:
+    views: tuple[View, View]
+    backbone: Backbone
+    crop_size: int = CROP_SIZE  # that of the model, whose features are then at hand
+
+    def allow(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Which pairs of points on a and b may be trusted. Each is (..., 2) in pixels, and they broadcast."""
+        allowed = self._tell(0, starts) & self._tell(1, ends)
+        if self._mirror is not None:
+            a, b = self._canvases
+            landed = b.mirrored().to_image(warp_points(a.from_image(starts).reshape(-1, 2), self._mirror))
+            misses = np.linalg.norm(landed.reshape(starts.shape) - ends, axis=-1)
+            allowed &= misses < OFF_THE_MIRROR * max(b.view.extent)
+        return np.asarray(allowed)
+
+    @property
+    def doubt(self) -> str | None:
+        """For the caller, where it holds of the images as a whole."""
+        if not all(one.any() for one in self._distinct_cells):
+            return NOTHING_DISTINCT
+        return None if self._mirror is None else MIRRORED
+
+    @cached_property
+    def cleaned(self) -> tuple[View, View] | None:
+        """The boxes with a shared overlay painted over, on which to ask whether they are related. None if
+        there is no overlay."""
+        if not any(one.hidden.any() for one in self._canvases):
+            return None
+        a, b = (View.whole(Image.fromarray(one.rgb)) for one in self._canvases)
+        return a, b
+
+    def _tell(self, side: int, points: np.ndarray) -> np.ndarray:
+        """Which points (..., 2) lie on the picture, and on a place that is unlike the rest of it."""
+        view, canvas, cells = self.views[side], self._canvases[side], self._distinct_cells[side]
+        shape, points = points.shape[:-1], points.reshape(-1, 2)
+        x, y = ((points - view.box[:2]) / view.extent * len(cells)).clip(0, len(cells) - 1).astype(int).T
+        return np.asarray(
+            view.shows(points) & ~canvas.hides(canvas.from_image(points)) & cells[y, x]
+        ).reshape(shape)
+
+    @cached_property
+    def _canvases(self) -> tuple[Canvas, Canvas]:
+        # Transparency is left white, since a landmark may lie on the outline of a cut-out.
+        return Masked.of(*(Canvas.of(View(one.image, one.box), SIDE) for one in self.views)).of_objects
+
+    @cached_property
+    def _cells(self) -> list[Tensor]:
+        """Of each image, unit features (cells, width)."""
+        crops = (one.crop(self.crop_size)[None] for one in self.cleaned or self.views)
+        maps = (smoothed(self.backbone.deepest(self.backbone.cached(one)), 0.5) for one in crops)
+        return [functional.normalize(one.flatten(0, 2).float(), dim=1).cpu() for one in maps]
+
+    @cached_property
+    def _distinct_cells(self) -> list[np.ndarray]:
+        """Of each image (side, side). A convolutional backbone has another scale of cosines, and no test."""
+        if self.backbone.spec.is_cnn:
+            return [np.ones((1, 1), bool)] * 2
+        return [_distinct(one) for one in self._cells]
+
+    @cached_property
+    def _mirror(self) -> np.ndarray | None:
+        """(3, 3) from a's canvas to the mirror image of b's, if they show the very same thing."""
+        if (self._cells[0] @ self._cells[1].T).amax(dim=1).quantile(0.8) < SAME_THING:
+            return None
+        plain, mirrored = seeds_both_ways(*self._canvases, MIRROR_SIDE)
+        return (
+            mirrored.homography(3) if len(mirrored) > len(plain) * CLEARLY_MORE**0.5 + BARELY_ENOUGH else None
+        )
+
+
+def _distinct(cells: Tensor) -> np.ndarray:
+    side = round(len(cells) ** 0.5)
+    centres = cell_centres(side, cells.device)
+    is_far = (torch.cdist(centres, centres) > FAR).numpy()
+    likest = np.sort(np.where(is_far, (cells @ cells.T).numpy(), -1), axis=1)[:, ::-1]
+    many, few = (
+        likest[np.arange(len(cells)), (share * is_far.sum(axis=1)).astype(int)] for share in (0.2, 0.05)
+    )
+    is_distinct = (many < TEXTURE) & (few < PATTERN) & (np.quantile(few, 0.03) < NO_OBJECT)
+    # A landmark on an outline may fall just beside its object, on a plain background.
+    return np.asarray(grown(is_distinct.reshape(side, side), 1))
