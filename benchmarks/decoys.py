@@ -6,10 +6,11 @@ With --tuning it draws from the photos and seeds that may choose settings, in pl
 import zlib
 from argparse import ArgumentParser
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import permutations
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
@@ -22,6 +23,7 @@ from certmatch_models.datasets.decoys import NOTHING_IN_COMMON, TRUE_MOTION, Dec
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.protocols import by_kind
 from certmatch_models.datasets.warps import inside
+from certmatch_models.scene import matcher
 
 WRONG = 10  # pixels
 POINTS, FOUND_WITH = 12, 10  # that a caller gives; and right and trusted matches that count as the motion
@@ -60,12 +62,23 @@ def _results(local: Local, decoy: Decoy) -> Iterator[Result | None]:
     the true places of a's, or else b's own corners."""
     (a, b), rng = decoy.images, np.random.default_rng(0)
     starts, ends = (_some_corners(one, rng) for one in decoy.images)
-    yield local.certify(a, b, samples=SAMPLES, seed=0)
-    yield local.certify(a, starts, b)
+    # The search depends on the images alone and takes most of the time, so the two jobs share one.
+    with patch.object(matcher, "find_fit", _once(matcher.find_fit)):
+        yield from [local.certify(a, b, samples=SAMPLES, seed=0), local.certify(a, starts, b)]
     if decoy.homography is not None:
         starts = starts[inside(decoy.truth(starts), b.size) & decoy.shows(starts)]
         ends = rng.permutation(decoy.truth(starts))
     yield local.certify(a, starts, b, ends, samples=SAMPLES, seed=0) if len(starts) > 1 else None
+
+
+def _once(function: Callable[..., object]) -> Callable[..., object]:
+    answers: list[object] = []
+
+    def remembering(*arguments: object) -> object:
+        answers.append(answers[0] if answers else function(*arguments))
+        return answers[0]
+
+    return remembering
 
 
 def _some_corners(image: Image.Image, rng: np.random.Generator) -> np.ndarray:

@@ -30,7 +30,9 @@ def as_released(result):
     """Less the fields that came later."""
     later = dict.fromkeys(
         (
+            "summary",
             "related",
+            "same_scene",
             "min_confidence",
             "precision_guarantee",
             "transferred",

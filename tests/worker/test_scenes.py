@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy.stats import beta
 from skimage import data
 
@@ -83,10 +83,7 @@ def test_with_no_field_the_job_succeeds_and_says_why(engine, samples):
 
 
 def test_auto_takes_two_objects_to_otgm_unless_there_are_too_many_points(engine):
-    a, b = (
-        Image.fromarray(data.chelsea()).reduce(2),
-        ImageOps.mirror(Image.fromarray(data.chelsea()).reduce(2)),
-    )
+    a, b = Image.fromarray(data.chelsea()).reduce(2), COFFEE
     for count, model in ((6, "otgm"), (513, "scene")):
         points = np.random.default_rng(0).uniform(0, 150, (count, 2))
         result = engine.run(request_for(a, points, b, points, model="auto", allow_unmatched=True, samples=0))

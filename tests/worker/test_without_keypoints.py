@@ -17,7 +17,7 @@ OTHER_CAT, NOSE = ImageOps.mirror(CAT), np.array([[172.0, 243.0]])
 
 @pytest.fixture
 def no_field(monkeypatch):
-    """On some CPUs `scene` finds the reflection, which two objects would not have."""
+    """`scene` would follow the reflection, which two objects would not have."""
     monkeypatch.setattr("certmatch_models.scene.matcher.find_fit", lambda *_: None)
 
 

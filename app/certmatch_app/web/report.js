@@ -7,28 +7,31 @@ import { onChange } from "./work.js";
 // Rounding a bound up would claim more than was proved.
 export const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1000 + 1e-9) / 1000).toFixed(3));
 
-function summary({ certificate, matches, transferred, noise }) {
+function stability({ certificate, matches, transferred, noise }) {
+  const isTrusted = matches.some((match) => match.trusted);
   if (transferred.length) return `Carried ${counted(transferred.length, "point")} over. These get no certificate.`;
   if (!certificate) return `Matched ${counted(matches.length, "pair")}, with no certificate.`;
-  if (!certificate.certified) return `Abstained. ${certificate.reason}`;
+  if (!certificate.certified) return `${isTrusted ? "As a whole, it is not certified" : "Abstained"}. ${certificate.reason}`;
+  const isJudged = matches.some((match) => match.confidence != null);
   const { joint, per_point } = certificate.radii;
   const within =
     noise.on === "pixels"
       ? `the pixel values change by ${floored(joint)} in all`
       : `the points move by ${floored(joint)} px in all, or each by ${floored(per_point)} px`;
   return (
-    `Certified at alpha ${certificate.alpha}: most noisy matches keep ${certificate.required_matches} of these ${matches.length} pairs while ${within}.` +
+    `${isJudged && !isTrusted ? "Stable, but not trusted," : "Certified"} at alpha ${certificate.alpha}: most noisy matches keep ${certificate.required_matches} of these ${matches.length} pairs while ${within}.` +
     (certificate.target_met === false ? ` That falls short of the target radius, ${certificate.target_radius}.` : "")
   );
 }
 
-function trust({ related, min_confidence, precision_guarantee: promise, unmatched }) {
+function trust({ related, same_scene, min_confidence, precision_guarantee: promise, unmatched }) {
   const { all } = review;
   return [
     all.some((pair) => pair.confidence != null) &&
       `Trusted: ${all.filter((pair) => pair.trusted).length} of ${all.length}, at a confidence of ${min_confidence} or more.`,
     unmatched.a.length + unmatched.b.length > 0 && `Unmatched: ${unmatched.a.length} on a, ${unmatched.b.length} on b.`,
     related != null && `Related: ${floored(related)}.`,
+    same_scene != null && `Same scene: ${floored(same_scene)}.`,
     promise &&
       `Guaranteed: ${promise.precision} of trusted matches are right on pairs like the ${promise.pairs} of ${promise.data}.`,
   ]
@@ -57,7 +60,8 @@ onChange(() => {
   if (!result || result === shown) return;
   shown = result;
   if (!isOld) $("[name=tool][value=select]").click(); // so that a stray click adds no point
-  $("#status").textContent = summary(result);
+  $("#summary").textContent = result.summary ?? "";
+  $("#status").textContent = stability(result);
   $("#trust").textContent = trust(result);
   $("#provenance").textContent = provenance(result);
   $("#warnings").replaceChildren(

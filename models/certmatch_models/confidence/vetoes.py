@@ -18,6 +18,7 @@ from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
 from certmatch_models.scene.canvas import Canvas, grown
 from certmatch_models.scene.masking import Masked
+from certmatch_models.scene.repeats import is_pattern
 from certmatch_models.scene.search import BARELY_ENOUGH, CLEARLY_MORE, seeds_both_ways
 from certmatch_models.transfer.plan import cell_centres
 
@@ -26,7 +27,7 @@ FAR = 0.25  # of the box
 # DINOv2's cosines between a cell and those far from it.
 TEXTURE = 0.7  # which a fifth of them reach
 PATTERN = 0.85  # which a twentieth of them reach
-NO_OBJECT = 0.68  # likewise, for nearly every cell
+NO_OBJECT, MAY_REPEAT, TWINS = 0.8, 0.65, 4  # which more than so many reach, for nearly every cell
 SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
 OFF_THE_MIRROR = 0.04  # of b's longer side
 NOTHING_DISTINCT = (
@@ -71,6 +72,12 @@ class Vetoes:
         a, b = (View.whole(Image.fromarray(one.rgb)) for one in self._canvases)
         return a, b
 
+    def on_cleaned(self, side: int, points: Tensor) -> Tensor:
+        """Of that image's points (k, 2), those that were not painted over, in the `cleaned` view's pixels."""
+        canvas = self._canvases[side]
+        moved = canvas.from_image(points.cpu().numpy())
+        return points.new_tensor(moved[~canvas.hides(moved)] + 0.5)
+
     def _tell(self, side: int, points: np.ndarray) -> np.ndarray:
         """Which points (..., 2) lie on the picture, and on a place that is unlike the rest of it."""
         view, canvas, cells = self.views[side], self._canvases[side], self._distinct_cells[side]
@@ -97,7 +104,7 @@ class Vetoes:
         """Of each image (side, side). A convolutional backbone has another scale of cosines, and no test."""
         if self.backbone.spec.is_cnn:
             return [np.ones((1, 1), bool)] * 2
-        return [_distinct(one) for one in self._cells]
+        return [_distinct(cells, canvas) for cells, canvas in zip(self._cells, self._canvases, strict=True)]
 
     @cached_property
     def _mirror(self) -> np.ndarray | None:
@@ -110,7 +117,7 @@ class Vetoes:
         )
 
 
-def _distinct(cells: Tensor) -> np.ndarray:
+def _distinct(cells: Tensor, canvas: Canvas) -> np.ndarray:
     side = round(len(cells) ** 0.5)
     centres = cell_centres(side, cells.device)
     is_far = (torch.cdist(centres, centres) > FAR).numpy()
@@ -118,6 +125,9 @@ def _distinct(cells: Tensor) -> np.ndarray:
     many, few = (
         likest[np.arange(len(cells)), (share * is_far.sum(axis=1)).astype(int)] for share in (0.2, 0.05)
     )
-    is_distinct = (many < TEXTURE) & (few < PATTERN) & (np.quantile(few, 0.03) < NO_OBJECT)
+    least = np.quantile(likest[:, TWINS], 0.03)
+    if least > NO_OBJECT or (least > MAY_REPEAT and is_pattern(canvas)):
+        return np.zeros((side, side), bool)
+    is_distinct = (many < TEXTURE) & (few < PATTERN)
     # A landmark on an outline may fall just beside its object, on a plain background.
     return np.asarray(grown(is_distinct.reshape(side, side), 1))

@@ -87,10 +87,13 @@ class PreparedPair(Prepared):
         """Of every possible pair (n, m) of the clean points, and `related`."""
         assert self.matcher.confidence
         signals = self.signals(points_a, points_b)
-        if cleaned := self.vetoes.cleaned:
-            sides = zip(self.views, cleaned, (points_a, points_b), strict=True)
-            a, b = (old.to_unit(at) * at.new_tensor(new.extent) for old, new, at in sides)
-            signals = replace(signals, of_images=self.matcher.prepare(*cleaned).signals(a, b).of_images)
+        if self.vetoes.cleaned:
+            a, b = (self.vetoes.on_cleaned(side, at) for side, at in enumerate((points_a, points_b)))
+            if min(len(a), len(b)) < 2:
+                return np.zeros((len(points_a), len(points_b))), None
+            signals = replace(
+                signals, of_images=self.matcher.prepare(*self.vetoes.cleaned).signals(a, b).of_images
+            )
         confidence, related = signals.weighed(self.matcher.confidence)
         back = self.matcher.prepare(*self.views[::-1], signals.is_partial).match_once(points_b, points_a)
         is_confirmed = back == np.arange(len(points_a))[:, None]

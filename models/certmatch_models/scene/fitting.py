@@ -11,7 +11,7 @@ from certmatch_models.scene.field import Field
 from certmatch_models.scene.flow import Overlay, Overlayer
 from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.mesh import STEP, Mesh
-from certmatch_models.scene.rivals import Repeats, of_one_period
+from certmatch_models.scene.repeats import Repeats, of_one_period
 from certmatch_models.scene.rule import Rule
 from certmatch_models.scene.search import BARELY_ENOUGH, Overlap
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
@@ -34,6 +34,10 @@ class Fit:
     is_ambiguous: bool  # other fields fit as well
     canvases: tuple[Canvas, Canvas]  # without their borders
     unit: float  # a pixel of b's canvas, in b's own: 1 unless b is very large
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.canvases[1].is_mirrored
 
     @property
     def rule(self) -> Rule:
@@ -97,6 +101,9 @@ def fit_field(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit
     x, y = np.moveaxis(mesh.nodes / a.size - 0.5, 2, 0)
     middle = np.exp(-(x * x + y * y) / (2 * 0.2**2)) * shown * signals["texture"]
     overall = {
+        "agreeing": float(
+            np.average(signals["likeness"] > WIDELY_ALIKE, weights=shown * signals["corner"] + 1e-9)
+        ),
         "rough": float(overlap.is_rough),
         "flatness": share,
         "by_patches": float(overlap.plane is not None),

@@ -16,6 +16,8 @@ MOVED_CELLS = 12
 
 
 def follows_only_background(fit: Fit, backbone: Backbone) -> bool:
+    if (fit.is_ambiguous or fit.is_weak) and fit.overall["all_likeness"] > SAME_SENSOR / 2:
+        return True
     likeness = fit.signals["wide_likeness"]
     weight = fit.signals["texture"] * fit.canvases[1].view.holds(fit.field.targets) + 1e-6
     x, y = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in likeness.shape[::-1]))

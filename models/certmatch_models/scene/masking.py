@@ -1,6 +1,6 @@
 """Sets aside what two images share that is not their scene, since it would match whatever they show."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -23,6 +23,7 @@ class Masked:
 
     framed: tuple[Canvas, Canvas]  # without their borders
     clean: tuple[Canvas, Canvas]  # and without what lies over both
+    alignment: np.ndarray  # (3, 3) from a to b, under which an overlay was sought
     stillness: Stillness
     is_fixed_camera: bool = False  # most of what they show stands still, so nothing is set aside
 
@@ -30,46 +31,41 @@ class Masked:
     def of(cls, a: Canvas, b: Canvas) -> "Masked":
         frames = borders(shrunk(a.grey, SIDE)[0], shrunk(b.grey, SIDE)[0])
         framed = a.without(frames[0]), b.without(frames[1])
-        alignment = in_place(a, b)
+        alignment = _in_place(a, b)
         stillness = _stillness(*framed, alignment)
         if stillness.share > FIXED_CAMERA and stillness.agreement.sum() > FEWEST_EDGES:
-            return cls((a, b), (a, b), stillness, True)
-        return cls(framed, _without(stillness.still, *framed, alignment), stillness)
+            return cls((a, b), (a, b), alignment, stillness, True)
+        return cls(framed, _without(stillness.still, *framed, alignment), alignment, stillness)
 
     @property
     def of_objects(self) -> tuple[Canvas, Canvas]:
         """Specimens that were photographed alike share outlines too, but then their shading also agrees."""
         return self.clean if self.stillness.share_elsewhere < UNRELATED else self.framed
 
-    def spared_by(self, seeds: Seeds) -> "Masked":
-        """Where the scene around it stands still too, what was set aside is part of the scene."""
+    def moves_with_the_overlay(self, seeds: Seeds) -> bool:
+        """Then the overlay is part of the scene, or else the seeds are on what is left of it."""
         a, b = self.clean
         places = np.argwhere((a.hidden & ~self.framed[0].hidden)[::8, ::8])[:, ::-1] * 8
         if not len(places):
-            return self
-        moves = seeds.errors(in_place(a, b))[KDTree(seeds.a).query(places)[1]]
-        return replace(self, clean=self.framed) if np.quantile(moves, 0.75) < STILL * max(b.size) else self
+            return False
+        moves = seeds.errors(self.alignment)[KDTree(seeds.a).query(places)[1]]
+        return bool(np.quantile(moves, 0.75) < STILL * max(b.size))
 
     def without_a_moved_overlay(self, seeds: Seeds) -> "Masked | None":
         """An overlay lies elsewhere on an image of another size. Then the seeds are on an upright patch
         around which nothing agrees. None if they are not."""
-        if self.is_fixed_camera or (alignment := seeds.affinity(1)) is None:
-            return None
-        (wide, slant), (lean, tall) = alignment[:2, :2]
-        if (
-            max(abs(slant), abs(lean), abs(wide - tall)) > 0.03 * wide
-            or np.median(seeds.errors(alignment)) > 3
-        ):
+        alignment = None if self.is_fixed_camera else seeds.upright(1.5)
+        if alignment is None or np.mean(seeds.errors(alignment) < 3) < 1 / 3:
             return None
         stillness = _stillness(*self.clean, alignment)
         near = grown(stillness.still, 12)
-        x, y = (seeds.a / self.clean[0].size * near.shape[::-1]).astype(int).T
-        if near[y, x].mean() < 0.5 or stillness.share_elsewhere > UNRELATED:
+        x, y = (seeds.a[seeds.errors(alignment) < 3] / self.clean[0].size * near.shape[::-1]).astype(int).T
+        if near[y, x].mean() < 1 / 3 or stillness.share_elsewhere > UNRELATED:
             return None
-        return Masked(self.framed, _without(stillness.still, *self.clean, alignment), stillness)
+        return Masked(self.framed, _without(stillness.still, *self.clean, alignment), alignment, stillness)
 
 
-def in_place(a: Canvas, b: Canvas) -> np.ndarray:
+def _in_place(a: Canvas, b: Canvas) -> np.ndarray:
     """(3, 3) from a's canvas to the same place on b's, whatever their boxes."""
     scale = np.divide(b.view.image.size, a.view.image.size)
     x, y = b.from_image(a.to_image(np.zeros(2)) * scale)

@@ -1,6 +1,6 @@
 """The model `scene`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,11 +11,8 @@ from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
-from certmatch_models.scene.canvas import Canvas
-from certmatch_models.scene.fitting import Fit, fit_field
-from certmatch_models.scene.masking import Masked
-from certmatch_models.scene.rivals import better_of
-from certmatch_models.scene.search import find_overlaps
+from certmatch_models.scene.fitting import Fit
+from certmatch_models.scene.pipeline import find_fit
 from certmatch_models.scene.signals import field_signals, match_signals, related_signals
 
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
@@ -76,10 +73,6 @@ class PreparedScene(Prepared):
         doubts = (ROUGH_FIELD, fit.is_rough), (AMBIGUOUS_FIELD, fit.is_ambiguous), (WEAK_FIELD, fit.is_weak)
         return next((doubt for doubt, holds in doubts if holds), None)
 
-    @property
-    def is_mirrored(self) -> bool:
-        return self.fit.canvases[1].is_mirrored
-
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         if _tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):
             return self.fit.rule.match_on_device(points_a.double(), points_b.double())
@@ -123,18 +116,6 @@ class PreparedScene(Prepared):
     def _limited(self, confidence: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         a, b = self.fit.canvases
         return confidence * a.shows(starts) * b.shows(ends) * self.related
-
-
-def find_fit(a: View, b: View, backbone: Backbone) -> Fit | None:
-    masked = Masked.of(Canvas.of(a), Canvas.of(b))
-    overlaps = find_overlaps(*masked.clean, backbone)
-    if overlaps and (again := masked.without_a_moved_overlay(overlaps[0].seeds)):
-        masked, overlaps = again, find_overlaps(*again.clean, backbone)
-    fits = [fit_field(masked.spared_by(overlap.seeds), overlap) for overlap in overlaps]
-    if len(fits) < 2:
-        return fits[0] if fits else None
-    winner, is_clear = better_of(fits[0].signals, fits[1].signals)
-    return fits[winner] if is_clear else replace(fits[winner], is_ambiguous=True)
 
 
 class SceneMatcher(PreparingMatcher):

@@ -9,6 +9,7 @@ from certmatch_models.scene.canvas import grown, stretched
 
 FAINT_EDGE = 1.2  # grey levels per pixel; noise stays below it
 FLAT = 3  # grey levels
+MOST_FLAT = 0.75  # of the picture; beyond that it is a drawing, whose outlines are its scene
 RIM = 4  # pixels around a flat region
 Slopes = tuple[tuple[np.ndarray, np.ndarray], ...]  # of each picture, across and down
 
@@ -25,6 +26,7 @@ class Stillness:
     def of(cls, a: np.ndarray, b: np.ndarray, counted: np.ndarray) -> "Stillness":
         (ax, ay), (bx, by) = units = _unit_slopes(a), _unit_slopes(b)
         flat = _shared_flat_regions(a, b)
+        flat &= flat.mean() < MOST_FLAT
         voting = counted & ~flat
         agreement, detail = ax * bx + ay * by, (ax * ax + ay * ay + bx * bx + by * by) / 2
         return cls(flat | _shared_detail(units, counted), agreement * voting, detail * voting)

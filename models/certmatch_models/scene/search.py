@@ -49,6 +49,10 @@ class Overlap:
         return self.sift + self.patches
 
     @property
+    def is_ample(self) -> bool:
+        return len(self.sift) >= ENOUGH or self.surprise >= AMPLE_SURPRISE
+
+    @property
     def is_weak(self) -> bool:
         """Straight edges make the patches agree more often than CHANCE has it."""
         return len(self.sift) < BARELY_ENOUGH and 0 < self.surprise < SURE_SURPRISE
@@ -62,7 +66,7 @@ def find_overlaps(a: Canvas, b: Canvas, backbone: Backbone) -> list[Overlap]:
         plain, mirrored = max(plain, more[0], key=len), max(mirrored, more[1], key=len)
     may_be_mirrored = len(mirrored) >= max(BARELY_ENOUGH, len(plain) / CLEARLY_MORE)
     rival = _search(a, b.mirrored(), mirrored) if may_be_mirrored else None
-    is_settled = rival and len(mirrored) > max(CLEARLY_MORE * len(plain), ENOUGH)
+    is_settled = rival and len(plain) < BARELY_ENOUGH and len(mirrored) > ENOUGH
     found = None if is_settled else _search(a, b, plain, Guesses(a, b, backbone))
     if found and found.plane is not None and not found.is_rough and len(plain) < ENOUGH:
         # Patches tell less apart than SIFT does, so they must prefer this plane to those of a's symmetries.
@@ -101,9 +105,9 @@ def _search(a: Canvas, b: Canvas, sift: Seeds, guesses: "Guesses | None" = None)
 
 
 def _by_symmetry(a: Canvas, b: Canvas, plane: np.ndarray, least: float) -> Overlap | None:
-    onto_itself = a.mirroring @ rough_alignments(a, a.mirrored(), NEARLY_UPRIGHT, 1)[0]
-    rival = _checked_by_patches(a, b.mirrored(), b.mirroring @ plane @ onto_itself)
-    return rival if rival.surprise > least else None
+    symmetries = (a.mirroring @ one for one in rough_alignments(a, a.mirrored(), NEARLY_UPRIGHT, 1))
+    rivals = (_checked_by_patches(a, b.mirrored(), b.mirroring @ plane @ one) for one in symmetries)
+    return next((one for one in rivals if one.surprise > least), None)
 
 
 @dataclass(frozen=True)

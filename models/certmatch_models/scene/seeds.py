@@ -39,6 +39,17 @@ class Seeds:
         top = cv2.estimateAffine2D(self.a, self.b, ransacReprojThreshold=tolerance, maxIters=4000)[0]
         return None if top is None else _invertible(np.vstack([top, [0, 0, 1]]))
 
+    def upright(self, tolerance: float) -> np.ndarray | None:
+        """(3, 3) likewise, with only a shift and a zoom."""
+        if len(self) < 4:
+            return None
+        top, is_on = cv2.estimateAffinePartial2D(self.a, self.b, ransacReprojThreshold=tolerance)
+        if top is None:
+            return None
+        on, zoom = self[is_on[:, 0] > 0], top[0, 0]
+        x, y = np.median(on.b - zoom * on.a, axis=0)
+        return _invertible(np.array([[zoom, 0, x], [0, zoom, y], [0, 0, 1]]))
+
 
 def _invertible(matrix: np.ndarray | None) -> np.ndarray | None:
     return (

@@ -9,7 +9,7 @@ from certmatch_models.datasets.layers import layered_views
 from certmatch_models.datasets.warps import inside, random_homography, turning, warp_image, warp_points
 from certmatch_models.features.view import View
 from certmatch_models.scene import search
-from certmatch_models.scene.matcher import find_fit
+from certmatch_models.scene.pipeline import find_fit
 from certmatch_models.scene.seeds import NO_SEEDS
 
 PHOTO = Image.fromarray(data.astronaut()).resize((320, 320))

@@ -50,7 +50,7 @@ def _suits_scene(choice: Choice, options: Options, counts: tuple[int, int]) -> b
         return True
     fit, matcher = choice.scene.fit, choice.loaded.matcher
     assert isinstance(matcher, SceneMatcher)
-    if fit.is_ambiguous or fit.is_weak or follows_only_background(fit, matcher.backbone):
+    if follows_only_background(fit, matcher.backbone):
         return False
     # Noise or a radius of this size would carry every pair past the rule's limit.
     asked = (

@@ -75,7 +75,11 @@ class Run:
         for one in doubts:
             add_reason(result, one)
         doubt = doubts[-1] if doubts else None
-        if is_mirrored := isinstance(choice.scene, PreparedScene) and choice.scene.is_mirrored and not doubt:
+        if (
+            is_mirrored := isinstance(choice.scene, PreparedScene)
+            and choice.scene.fit.is_mirrored
+            and not doubt
+        ):
             result.warnings.append("b is a mirror image of a, and the field follows the mirror.")
         if choice.same_scene is not None:
             (result.same_scene,) = rounded_down(np.array([choice.same_scene]))

@@ -1,4 +1,4 @@
-"""A field against its rivals: the same one a period away, and that of the mirror image."""
+"""On a repeating pattern, a field that is a period away fits as well as the true one."""
 
 from dataclasses import dataclass
 
@@ -8,14 +8,16 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
-from certmatch_models.scene.canvas import grown, shrunk, stretched
+from certmatch_models.scene.canvas import Canvas, grown, shrunk, stretched
 from certmatch_models.scene.flow import Overlay, Overlayer
+from certmatch_models.scene.mesh import Mesh
 from certmatch_models.scene.seeds import Seeds
 
 SIDE, PATCH = 200, 12  # pixels
 FEW_PATCHES, MOST_PATCHES = 40, 250
 FAINT = 0.12  # of the usual contrast
 REPEATED, STRAIGHT, ALIKE, UNLIKE, LEAD = 0.8, 0.7, 0.6, 0.3, 0.1  # correlations
+EXACT = 0.93
 PATTERN_SHARE = 0.4  # of the patches that match
 MOST_PLANES = 4
 
@@ -93,6 +95,14 @@ def _rival(scores: np.ndarray, row: int, column: int) -> float:
     return peak + sum((one[0] - one[2]) ** 2 / (8 * (2 * peak - one[0] - one[2]) + 1e-6) for one in lines)
 
 
+def is_pattern(canvas: Canvas) -> bool:
+    """Most of its detail comes again, all but exactly."""
+    mesh = Mesh(canvas.size)
+    itself = Overlayer(mesh, canvas.grey, canvas.grey, 1).along(mesh.nodes)
+    rivals = Repeats.of(itself, np.ones(mesh.nodes.shape[:2], bool), False).rival
+    return bool((rivals > EXACT).sum() > len(rivals) / 2 + 2)
+
+
 def of_one_period(seeds: Seeds, overlayer: Overlayer, tolerance: float) -> Seeds:
     """On a pattern, each period has its own plane of seeds. This keeps the plane along which the images are
     most alike, and other seeds only where that one fails."""
@@ -113,11 +123,3 @@ def of_one_period(seeds: Seeds, overlayer: Overlayer, tolerance: float) -> Seeds
         :, 0
     ]
     return seeds[(seeds.errors(plane) < 3 * tolerance) | (fails > 0.5)]
-
-
-def better_of(plain: dict[str, np.ndarray], mirrored: dict[str, np.ndarray]) -> tuple[int, bool]:
-    """From two fields' signals: which is better, and whether clearly. What counts is the share of the nodes
-    at which the images agree along one and far less along the other."""
-    first, second = (np.maximum(one["likeness"], one["edges"]) for one in (plain, mirrored))
-    leads = [np.mean((x > UNLIKE) & (x > y + UNLIKE)) for x, y in ((first, second), (second, first))]
-    return int(np.argmax(leads)), bool(max(leads) > 2 * min(leads) + 0.003)

@@ -1,0 +1,92 @@
+"""A small pair of each kind that tempts a wrong match, under default options."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from skimage import data
+
+from certmatch.cli.certify import as_table
+from certmatch_models.confidence import vetoes
+from certmatch_models.datasets import decoys
+from certmatch_models.datasets.detectors import detected
+from certmatch_models.datasets.warps import inside
+from tests.helpers import request_for
+
+PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())
+RNG = np.random.default_rng
+
+
+@pytest.fixture(autouse=True)
+def small_images(monkeypatch):
+    monkeypatch.setattr(decoys, "_size", lambda _: (380, 290))
+
+
+def run(engine, a, points_a, b, points_b=None, /, **options):
+    return engine.run(request_for(a, points_a, b, points_b, **{"model": None, "samples": 0, **options}))
+
+
+def errors(result, decoy):
+    starts, ends = result.trusted_points()
+    return np.linalg.norm(decoy.truth(starts) - ends, axis=1)[decoy.shows(starts)]
+
+
+@pytest.mark.parametrize("kind", decoys.NOTHING_IN_COMMON)
+def test_nothing_is_trusted_with_nothing_in_common(engine, kind):
+    a, b = decoys.NOTHING_IN_COMMON[kind](PHOTOS, RNG(1)).images
+    corners = [np.vstack([detected(one, "corners", 10), RNG(0).uniform(0, 240, (4, 2))]) for one in (a, b)]
+    found, given = run(engine, a, None, b), run(engine, a, corners[0], b, corners[1])
+    transferred = run(engine, a, corners[0], b, model="otgm")
+    assert [len(one.trusted_points()[0]) for one in (found, given, transferred)] == [0, 0, 0]
+    assert found.same_scene <= 0.5 and given.same_scene is None
+    assert found.summary.startswith("Nothing is trusted. ")
+
+
+@pytest.mark.parametrize("kind", decoys.TRUE_MOTION)
+def test_the_true_motion_is_found(engine, kind):
+    decoy = decoys.TRUE_MOTION[kind](PHOTOS, RNG(2))
+    result = run(engine, decoy.images[0], None, decoy.images[1])
+    assert len(errors(result, decoy)) > 20 and (errors(result, decoy) < 10).mean() > 0.97
+    assert result.same_scene > 0.9 and ("mirror" in result.summary) == (kind == "mirror")
+
+
+def test_a_transparent_pixel_masks_the_picture_under_it(engine):
+    a, points = PHOTOS[0].reduce(2), np.mgrid[20:240:12, 20:240:12].reshape(2, -1).T
+    masked = a.convert("RGBA")
+    masked.paste(0, (60, 60, 160, 160))
+    for model in ("scene", "otgm"):
+        for side, inputs in enumerate([(masked, points, a), (a, points, masked)]):
+            trusted = run(engine, *inputs, model=model, min_confidence=0.01).trusted_points()[side]
+            assert len(trusted) > 100 and not inside(trusted - 63, (94, 94)).any()
+
+
+def test_given_points_are_trusted_only_if_they_follow_a_mirror(engine):
+    decoy = decoys.mirrored(PHOTOS, RNG(1))
+    starts = np.array([[120.0, 100], [260, 100], [130, 200], [250, 200], [190, 150]])
+    result = run(engine, decoy.images[0], starts, decoy.images[1], decoy.truth(starts), min_confidence=0.01)
+    assert vetoes.MIRRORED in result.warnings and (errors(result, decoy) < 10).all()
+
+
+def test_a_pair_that_the_reverse_direction_contradicts_is_not_trusted(engine):
+    a, contradicted = PHOTOS[0].reduce(2), 0
+    b = ImageOps.fit(a.rotate(25), (256, 200))
+    for seed in range(4):
+        at_a, at_b = RNG(seed).uniform(20, 190, (2, 25, 2))
+        back = {(one.b, one.a) for one in run(engine, b, at_b, a, at_a).matches}
+        others = [one for one in run(engine, a, at_a, b, at_b).matches if (one.a, one.b) not in back]
+        contradicted += len(others)
+        assert all(one.confidence < 0.5 for one in others)
+    assert contradicted > 5
+
+
+def test_the_command_leads_with_what_is_trusted(engine):
+    points = RNG(0).uniform(20, 230, (8, 2))
+    stable = run(engine, PHOTOS[0], points, PHOTOS[1], points, samples=50, noise={"sigma": 0.01})
+    assert stable.certificate.certified and "Certified" not in as_table(stable)
+    assert as_table(stable).startswith("Nothing is trusted. The images look unrelated.")
+
+    a, b = decoys.TRUE_MOTION["banner"](PHOTOS, RNG(1)).images
+    shaky = run(engine, a, None, b, samples=50, noise={"sigma": 1.5})
+    assert not shaky.certificate.certified and shaky.summary.startswith(
+        f"{len(shaky.trusted_points()[0])} of "
+    )
+    assert "Abstained" not in as_table(shaky) and "leaving them out" not in as_table(shaky)
