@@ -3,7 +3,7 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install install-dev serve test pytest test-all test-lowest test-images lint constraints solvers table1
+.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu lint constraints solvers table1
 
 PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
@@ -35,6 +35,12 @@ test-lowest:
 	build/lowest/bin/uv pip compile pyproject.toml --python build/lowest --extra cnn --resolution lowest-direct --no-deps -o build/lowest/versions.txt
 	build/lowest/bin/uv pip install --python build/lowest --constraint build/lowest/versions.txt --editable '.[dev]'
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
+
+test-gpu: install-dev
+	$(BIN)/python -m benchmarks.gpu_report $(if $(PRETEND),--pretend)
+
+test-pretend-gpu: install-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) --pretend-cuda -m '(gpu or pretend) and not slow'
 
 test-images: install
 	docker/check.sh

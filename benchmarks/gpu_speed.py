@@ -1,7 +1,9 @@
 """The GPU's rows of `benchmarks.speed`, alone."""
 
 import shutil
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -22,51 +24,66 @@ from certmatch_worker.engine.sampling import gather_evidence
 NOT_MEASURED = "not measured"
 
 
+@dataclass(frozen=True)
+class Sizes:
+    jobs: int = 31
+    samples: int = 1_000_000
+    pixel_samples: int = 1000
+    points: int = 512
+    scene_points: int = 2000
+    celery_jobs: int = 300
+
+
+SMALL = Sizes(2, 500, 10, 12, 100, 0)  # for a rehearsal, whose device no other process has
+
+
 def _timed(action: Callable[[], object], rounds: int = 3) -> str:
     """Each action ends by reading its counts, which waits for the device."""
     return f"{median_seconds(action, rounds=rounds)[0]:.3g} s"
 
 
-def _job(bench: Bench) -> str:
+def _job(bench: Bench, count: int) -> str:
     run = partial(run_job, loaded=bench.loaded, settings=bench.shelf.settings)
-    return _timed(each_in_turn(run, 31), 31)
+    return _timed(each_in_turn(run, count), count)
 
 
-def _scene(bench: Bench) -> str:
+def _scene(bench: Bench, count: int) -> str:
     rng, image, loaded = np.random.default_rng(0), bench.view.image, bench.shelf.load(SCENE_MODEL)
-    homography, points = random_homography(image.size, rng, 0.2), np.array(bench.points(2000))
+    homography, points = random_homography(image.size, rng, 0.2), np.array(bench.points(count))
     a, b = (torch.tensor(one, device=loaded.device) for one in (points, warp_points(points, homography)))
     inputs = Inputs((bench.view, View.whole(warp_image(image, homography))), (a, b))
     options = Options(allow_unmatched=True, selection_samples=100, seed=0)
-    field = choose(loaded, options, inputs.views, (2000, 2000)).scene
+    field = choose(loaded, options, inputs.views, (count, count)).scene
     assert field and not field.matches_nothing
     plan = resolve(options, inputs, loaded.matcher, loaded.model.description.noise, prepared=field)
     return _timed(partial(gather_evidence, plan))
 
 
-def _through_celery(bench: Bench) -> str:
-    if not shutil.which("redis-server"):
-        return f"{NOT_MEASURED}, for lack of redis-server"
-    return f"{jobs_a_second(str(bench.loaded.device), 300):.0f} a second"
+def _through_celery(bench: Bench, count: int) -> str:
+    if not (count and shutil.which("redis-server")):
+        return NOT_MEASURED + ", for lack of redis-server" * bool(count)
+    return f"{jobs_a_second(str(bench.loaded.device), count):.0f} a second"
 
 
-ROWS: dict[str, Callable[[Bench], str]] = {
-    "a job in the worker, with new images": _job,
-    "1,000,000 samples": lambda bench: _timed(bench.sampling(samples=1_000_000)),
-    "1,100 pixel samples": lambda bench: _timed(bench.sampling(noise={"on": "pixels"})),
-    "512 points a side": lambda bench: _timed(bench.sampling(512)),
-    "`scene` at 2,000 points, on a field already made": _scene,
-    "jobs through HTTP and Celery": _through_celery,
-}
-
-
-def on_a_gpu() -> None:
-    bench = Bench("cuda") if torch.cuda.is_available() else None
+def on_a_gpu(sizes: Sizes | None = None) -> None:
+    bench, sizes = Bench("cuda") if torch.cuda.is_available() else None, sizes or Sizes()
+    rows: dict[str, Callable[[Bench], str]] = {
+        "a job in the worker, with new images": partial(_job, count=sizes.jobs),
+        f"{sizes.samples:,} samples": lambda one: _timed(one.sampling(samples=sizes.samples)),
+        f"{sizes.pixel_samples * 11 // 10:,} pixel samples": lambda one: _timed(
+            one.sampling(noise={"on": "pixels"}, samples=sizes.pixel_samples)
+        ),
+        f"{sizes.points} points a side": lambda one: _timed(one.sampling(sizes.points)),
+        f"`scene` at {sizes.scene_points:,} points, on a field already made": partial(
+            _scene, count=sizes.scene_points
+        ),
+        "jobs through HTTP and Celery": partial(_through_celery, count=sizes.celery_jobs),
+    }
     header("on one GPU", "")
-    for name, measure in ROWS.items():
+    for name, measure in rows.items():
         row(name, measure(bench) if bench else NOT_MEASURED)
 
 
 if __name__ == "__main__":
     print_hardware()
-    on_a_gpu()
+    on_a_gpu(SMALL if "--small" in sys.argv else None)

@@ -21,26 +21,35 @@ from certmatch_worker import seeds
 from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
+from tests.gpu import pretend
 from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing
 from tests.releases.release import CHECKPOINTS, RELEASED_PLUG_INS
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--pretend-cuda", action="store_true", help="run on the device of tests/gpu/pretend.py")
+
+
+def pytest_configure(config):
+    if config.getoption("--pretend-cuda"):
+        pretend.install()
     for name in [name for name in os.environ if name.startswith("CERTMATCH_")]:
         del os.environ[name]
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that share a running service stay in one process, so that it starts once. The quick ones go
     last, so that the two processes end together."""
+    if not config.getoption("--pretend-cuda"):
+        items[:] = [item for item in items if not item.get_closest_marker("pretend")]
     items.sort(key=lambda item: ROOT / "tests/models" in item.path.parents)
     for item in items:
         shares_a_service = {"embedded", "distributed", "service"} & {*item.fixturenames}
         item.add_marker(pytest.mark.xdist_group("service" if shares_a_service else item.path.stem))
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")

@@ -47,6 +47,8 @@ class Loading:
         while not self._load_the_rest():
             time.sleep(next(pauses))
         log.info("worker ready", worker=worker_id, device=self.shelf.loader.device)
+        if fault := self.shelf.loader.device_fault:
+            log.warning("GPU not used", cause=fault)
         threading.Thread(target=self._keep_trying, args=(pauses,), daemon=True).start()
 
     def _load_the_rest(self) -> bool:
@@ -56,7 +58,10 @@ class Loading:
                 self._attempt(self.shelf.load, name)
                 self._publish()
         if self.shelf.loaded:
-            self._publish(state="ready", detail=f"models loaded on {self.shelf.loader.device}")
+            loader = self.shelf.loader
+            self._publish(
+                state="ready", detail=f"models loaded on {loader.device}", device_fault=loader.device_fault
+            )
         else:
             self._publish(
                 state="failed", detail=f"no model is loaded. {summary(self.shelf.offered().failed)}"
@@ -88,7 +93,7 @@ class Loading:
             if watched:
                 self.presence.announce(loads_begun=begun | {name: 0} if name in self.shelf.loaded else begun)
 
-    def _publish(self, **state: str) -> None:
+    def _publish(self, **state: str | None) -> None:
         offered = self.shelf.offered()
         self.presence.announce(
             models=offered.models,

@@ -1,6 +1,7 @@
 """Every setting. Each is read from the variable CERTMATCH_<NAME>; docs/operations.md explains them."""
 
 import hashlib
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -24,10 +25,12 @@ class Settings(BaseSettings):
         env_prefix="CERTMATCH_", env_ignore_empty=True, hide_input_in_errors=True
     )
 
-    redis_url: str | None = None
+    redis_url: str | None = Field(None, repr=False)
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".local/share/certmatch")
     cache_dir: Path = Field(default_factory=lambda: Path.home() / ".cache/certmatch")
     api_keys: Annotated[list[str], NoDecode] = Field([], repr=False)
+    key_owners: dict[str, str] = Field({}, repr=False)
+    metrics_key: str | None = Field(None, repr=False)
     allowed_hosts: Annotated[list[str], NoDecode] = []
     webhook_urls: Annotated[list[str], NoDecode] = []
     webhook_secret: str | None = Field(None, repr=False)
@@ -70,7 +73,13 @@ class Settings(BaseSettings):
     @property
     def owners(self) -> set[str]:
         """The names under which callers' jobs are kept. Keys themselves are never stored."""
-        return {owner_of(key.encode()) for key in self.api_keys} or {ANONYMOUS}
+        return {*self.owners_by_hash.values()} or {ANONYMOUS}
+
+    @property
+    def owners_by_hash(self) -> dict[str, str]:
+        """For each key's hash: that same hash, unless the key has taken over another's data."""
+        hashes = {key: owner_of(key.encode()) for key in self.api_keys}
+        return {hashes[key]: self.key_owners.get(key, hashes[key]) for key in hashes}
 
     @property
     def patience_seconds(self) -> float:
@@ -98,4 +107,14 @@ class Settings(BaseSettings):
             plain_url(url)
         if self.webhook_urls:
             signing_key(self.webhook_secret)
+        return self
+
+    @model_validator(mode="after")
+    def _keys_are_consistent(self) -> Self:
+        if not self.key_owners.keys() <= {*self.api_keys}:
+            raise ValueError("each key in CERTMATCH_KEY_OWNERS must be in CERTMATCH_API_KEYS too")
+        if not all(re.fullmatch(f"[0-9a-f]{{64}}|{ANONYMOUS}", one) for one in self.key_owners.values()):
+            raise ValueError("CERTMATCH_KEY_OWNERS maps a key to an owner as `certmatch keys` prints it")
+        if self.metrics_key in self.api_keys:
+            raise ValueError("CERTMATCH_METRICS_KEY sees every key's figures, so it must be no caller's key")
         return self

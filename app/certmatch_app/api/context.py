@@ -54,6 +54,10 @@ class Caller:
     owner: str
     request: Request
 
+    def location(self, path: str) -> str:
+        """Under a proxy's prefix, if there is one."""
+        return self.request.scope.get("root_path", "") + path
+
     def body(self) -> AbstractAsyncContextManager[Body]:
         return self.request.app.state.traffic.body(self.request, self.owner)
 

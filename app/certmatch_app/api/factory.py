@@ -24,6 +24,7 @@ from certmatch_app.api.context import Service
 from certmatch_app.api.gate import PROTECTED, Gate
 from certmatch_app.api.origins import Origins
 from certmatch_app.api.page import WEB
+from certmatch_app.api.prefix import Prefix
 from certmatch_app.api.problems import install_problem_handlers
 from certmatch_app.api.traffic import Traffic
 from certmatch_app.sandbox.places import FOR_ONE_KEY
@@ -71,6 +72,7 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
     app.add_middleware(
         Gate, settings=settings, origins=Origins(settings.allowed_hosts, loopback), traffic=app.state.traffic
     )
+    app.add_middleware(Prefix)
     install_problem_handlers(app)
     for router in (submit.router, jobs.router, images.router, service.router, page.router):
         app.include_router(router)

@@ -13,6 +13,7 @@ from certmatch_app.api.traffic import BUSY, SMALL_BYTES, Claim, Traffic
 from certmatch_worker.settings import ANONYMOUS, Settings, owner_of
 
 PROTECTED = ("/v1/", "/metrics")
+OPERATOR = "operator"  # who holds the metrics key
 PIECE_BYTES = 2**16
 
 
@@ -21,7 +22,8 @@ class Gate:
 
     def __init__(self, app: ASGIApp, settings: Settings, origins: Origins, traffic: Traffic) -> None:
         self.app, self.origins, self.traffic = app, origins, traffic
-        self.limit, self.owners = settings.max_body_bytes, settings.owners
+        self.limit, self.owners = settings.max_body_bytes, settings.owners_by_hash
+        self.scrapers = {owner_of(settings.metrics_key.encode()): OPERATOR} if settings.metrics_key else {}
         self.has_keys, self.too_large = (
             bool(settings.api_keys),
             f"the body is over the limit of {self.limit} bytes",
@@ -43,7 +45,7 @@ class Gate:
             return await problem(403, cause)(scope, receive, send)
         if not path.startswith(PROTECTED):
             return await self.app(scope, receive, send)
-        owner = self._owner(headers)
+        owner = self._owner(headers, self.owners | self.scrapers if path == "/metrics" else self.owners)
         if refusal := self._refusal(owner, declared):
             return await refusal(scope, receive, send)
         assert owner
@@ -55,13 +57,13 @@ class Gate:
                 scope, self._within_limit(receive), self._counted(scope, receive, send, claim)
             )
 
-    def _owner(self, headers: Headers) -> str | None:
+    def _owner(self, headers: Headers, owners: dict[str, str]) -> str | None:
         if not self.has_keys:
             return ANONYMOUS
         scheme, _, key = headers.get("authorization", "").partition(" ")
         digest = owner_of(key.strip().encode("latin-1"))
-        known = any(secrets.compare_digest(digest, owner) for owner in self.owners)
-        return digest if known and scheme.lower() == "bearer" else None
+        known = [owner for one, owner in owners.items() if secrets.compare_digest(digest, one)]
+        return known[0] if known and scheme.lower() == "bearer" else None
 
     def _refusal(self, owner: str | None, declared: int) -> Response | None:
         if owner is None:
@@ -103,6 +105,7 @@ class Gate:
                     await send(message)
             elif not is_refused:
                 body = message.get("body", b"")
+                claim.resize(max(claim.size, len(body)))  # a held reply states no length
                 *starts, last = range(0, len(body) or 1, PIECE_BYTES)
                 for start in starts:
                     await send({**message, "body": body[start : start + PIECE_BYTES], "more_body": True})

@@ -32,7 +32,7 @@ async def store_image(response: Response, caller: TheCaller, expires_in: Seconds
     async with caller.body() as body:
         size = await caller.in_sandbox(read_image, body, settings)
         record = await caller.in_thread(uploads.add, caller.owner, body.content, size, seconds)
-    response.headers["Location"] = f"/v1/images/{record.id}"
+    response.headers["Location"] = caller.location(f"/v1/images/{record.id}")
     return _described(record)
 
 

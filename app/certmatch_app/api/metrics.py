@@ -15,16 +15,24 @@ from certmatch_worker.queue.records import LANES
 
 
 class StoreCollector(Collector):
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
+    def __init__(self, fleet: Fleet, owner: str | None) -> None:
+        """With an `owner`, only its own figures, since the totals would tell it of the others' jobs."""
+        self.fleet, self.owner = fleet, owner
 
     def collect(self) -> Iterator[Metric]:
-        counters, queued = defaultdict(float, self.fleet.store.counters()), self.fleet.queued()
-        ready = sum(worker.state == "ready" for worker in self.fleet.alive())
+        ready, sizes = sum(one.state == "ready" for one in self.fleet.alive()), self.fleet.store.usage().size
         yield GaugeMetricFamily("certmatch_workers_ready", "Workers with their models loaded", ready)
-        yield GaugeMetricFamily(
-            "certmatch_stored_bytes", "Bytes counted against the quota", self.fleet.store.usage().size.total()
-        )
+        stored = sizes[self.owner] if self.owner else sizes.total()
+        yield GaugeMetricFamily("certmatch_stored_bytes", "Bytes counted against the quota", stored)
+        depth = GaugeMetricFamily("certmatch_queue_depth", "Jobs waiting", labels=["lane"])
+        for lane, count in self.fleet.queued(self.owner).items():
+            depth.add_metric([lane], count)
+        yield depth
+        if not self.owner:
+            yield from self._totals()
+
+    def _totals(self) -> Iterator[Metric]:
+        counters = defaultdict(float, self.fleet.store.counters())
         yield CounterMetricFamily(
             "certmatch_abstentions", "Jobs that ended without a certificate", counters["abstentions"]
         )
@@ -33,7 +41,6 @@ class StoreCollector(Collector):
         for status in Status:
             if status.is_final:
                 ended.add_metric([status], counters[f"jobs:{status}"])
-        depth = GaugeMetricFamily("certmatch_queue_depth", "Jobs waiting", labels=["lane"])
         samples = CounterMetricFamily("certmatch_samples", "Noisy samples of succeeded jobs", labels=["lane"])
         speed = GaugeMetricFamily(
             "certmatch_samples_per_second", "Samples over running time, in all", labels=["lane"]
@@ -43,11 +50,10 @@ class StoreCollector(Collector):
         )
         for lane in LANES:
             drawn, seconds = counters[f"samples:{lane}"], counters[f"seconds:{lane}"]
-            depth.add_metric([lane], queued[lane])
             samples.add_metric([lane], drawn)
             speed.add_metric([lane], drawn / seconds if seconds else 0)
             totals = accumulate(counters[f"bucket:{lane}:{limit}"] for limit in DURATION_BUCKETS)
             times.add_metric(
                 [lane], list(zip(map(floatToGoString, DURATION_BUCKETS), totals, strict=True)), seconds
             )
-        yield from (ended, depth, samples, speed, times)
+        yield from (ended, samples, speed, times)

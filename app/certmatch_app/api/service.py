@@ -5,6 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from certmatch.result import ModelList
 from certmatch_app.api.context import TheCaller, TheService
+from certmatch_app.api.gate import OPERATOR
 from certmatch_app.api.metrics import StoreCollector
 from certmatch_app.api.problems import documented
 
@@ -37,5 +38,7 @@ def readiness(service: TheService) -> dict[str, str]:
     responses={200: {"content": {"text/plain": {}}}, **documented(401, 403, 429, 503)},
 )
 async def metrics(caller: TheCaller) -> Response:
-    text = await caller.in_thread(generate_latest, StoreCollector(caller.service.fleet))
+    sees_all = caller.owner == OPERATOR or len(caller.service.settings.owners) == 1
+    collector = StoreCollector(caller.service.fleet, None if sees_all else caller.owner)
+    text = await caller.in_thread(generate_latest, collector)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,9 +1,13 @@
 """The two routes that make a job."""
 
+import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Header, HTTPException, Response
+from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from certmatch.errors import InputError
 from certmatch.result import Job, ModelList
@@ -19,8 +23,10 @@ from certmatch_app.sandbox.tasks import (
 )
 from certmatch_worker.queue.forecast import require_time
 from certmatch_worker.queue.jobs import lane_of
-from certmatch_worker.queue.records import JobRecord
+from certmatch_worker.queue.records import JobRecord, Unreadable
 from certmatch_worker.queue.stores.base import StoreUnavailable
+
+SILENT_SECONDS = 5
 
 router = APIRouter(
     prefix="/v1/jobs", tags=["jobs"], responses=documented(400, 401, 403, 404, 408, 409, 413, 422, 429, 503)
@@ -31,18 +37,18 @@ IdempotencyKey = Annotated[
 ]
 
 
-@router.post("", status_code=202)
+@router.post("", status_code=202, response_model=Job)
 async def submit(
     response: Response, caller: TheCaller, wait: Wait, idempotency_key: IdempotencyKey = None
-) -> Job:
+) -> Job | Response:
     """Match two images' keypoints, and certify the match."""
     return await _answer(await _accept(from_json, caller, idempotency_key), caller, response, wait)
 
 
-@router.post("/upload", status_code=202)
+@router.post("/upload", status_code=202, response_model=Job)
 async def upload(
     response: Response, caller: TheCaller, wait: Wait, idempotency_key: IdempotencyKey = None
-) -> Job:
+) -> Job | Response:
     """The same, from files. Leave out `keypoints_b` to carry a's points over, or both to have them found."""
     return await _answer(await _accept(from_upload, caller, idempotency_key), caller, response, wait)
 
@@ -63,14 +69,34 @@ async def _accept(parse: Parse, caller: Caller, key: str | None) -> JobRecord:
     return record
 
 
-async def _answer(record: JobRecord, caller: Caller, response: Response, wait: float) -> Job:
-    response.headers["Location"] = f"/v1/jobs/{record.job.id}"
+async def _answer(record: JobRecord, caller: Caller, response: Response, wait: float) -> Job | Response:
+    location = response.headers["Location"] = caller.location(f"/v1/jobs/{record.job.id}")
     if not (wait or record.job.status.is_final):
         return record.job
-    # The job is accepted, and the caller must learn its id even if the store fails while we wait.
-    with suppress(StoreUnavailable):
-        return await caller.job_after_waiting(record.job.id, wait)
-    return record.job
+    until = time.monotonic() + min(wait, caller.service.settings.max_wait_seconds)
+    job, is_over = await _held(record.job, caller, until)
+    if is_over:
+        return job
+
+    async def keeping_alive() -> AsyncIterator[str]:
+        """A proxy would cut a silent reply off, and the id with it. JSON allows the spaces."""
+        yield f'{{"id":"{job.id}",'
+        with suppress(ClientDisconnect):
+            while not (latest := await _held(job, caller, until))[1]:
+                yield " "
+            yield await caller.in_thread(lambda: latest[0].model_dump_json(exclude={"id"})[1:])
+
+    headers = {"Location": location, "X-Accel-Buffering": "no"}
+    return StreamingResponse(keeping_alive(), 202, headers, "application/json")
+
+
+async def _held(job: Job, caller: Caller, until: float) -> tuple[Job, bool]:
+    """The job after some seconds at most, and whether the wait is over."""
+    # It is accepted, and the caller must learn its id even if the store fails while we wait.
+    with suppress(StoreUnavailable, HTTPException, Unreadable):
+        job = await caller.job_after_waiting(job.id, min(until - time.monotonic(), SILENT_SECONDS))
+        return job, job.status.is_final or time.monotonic() >= until or caller.service.endings.is_stopping
+    return job, True
 
 
 def _before_reading(caller: Caller, key: str | None) -> tuple[JobRecord | None, ModelList | None]:

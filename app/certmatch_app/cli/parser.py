@@ -22,6 +22,15 @@ def add_commands(command: AddCommand) -> None:
     )
     worker.add_argument("--check", action="store_true", help="only check that a worker on this host is ready")
 
+    # Celery's children must be forked, which only Linux does safely. The stores need POSIX.
+    worker.set_defaults(platforms={"linux": "Linux"})
+    serve.set_defaults(platforms={"linux": "Linux", "darwin": "macOS"})
+
+    keys = command(
+        "keys", "List what the store holds for each API key, or delete that of a key that is gone."
+    )
+    keys.add_argument("--purge", metavar="OWNER", help="delete this owner's jobs and stored images")
+
     command(
         "doctor",
         "Check the device, weights, store and workers, and say what is wrong.",

@@ -3,6 +3,9 @@ import signal
 from argparse import Namespace
 from multiprocessing.connection import wait
 
+import billiard
+
+from certmatch_app.cli.preflight import check_named_device, check_redis
 from certmatch_worker.process import start_worker
 from certmatch_worker.queue.celery_app import is_ready_here, work
 from certmatch_worker.queue.records import LANES
@@ -17,6 +20,12 @@ def run(arguments: Namespace) -> int:
         )
     if arguments.check:
         return int(not is_ready_here(settings))
+    if billiard.get_start_method() != "fork":
+        raise ValueError(
+            "a worker needs Celery to fork its children, as it does on Linux, and not to spawn them"
+        )
+    check_redis(settings.redis_url)
+    check_named_device(settings)
     if arguments.queue:
         work(settings, arguments.queue, start_worker)
     # A worker for each queue, so that a slow pixel job never holds up keypoint jobs.

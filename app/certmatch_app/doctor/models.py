@@ -7,8 +7,8 @@ from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch_app.doctor.findings import Finding, Findings, fault
 from certmatch_models.catalogue.entries import OBJECT_MODEL
+from certmatch_models.devices import fault_of
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_worker.engine.executor import device_works
 from certmatch_worker.engine.run_job import run_job
 from certmatch_worker.engine.shelf import ModelFailed, Shelf
 from certmatch_worker.queue.records import summary
@@ -21,7 +21,7 @@ SIGMA, MOST_DIFFERENCE = 20, 0.02
 
 def check_models(settings: Settings) -> Findings:
     shelf = Shelf(settings, warms_up=True)
-    if not device_works(shelf.loader.device):
+    if settings.device != "auto" and fault_of(settings.device):
         yield Finding("Not loaded, for lack of the device.")
         return
     for name in shelf.entries:

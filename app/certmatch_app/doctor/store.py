@@ -17,8 +17,9 @@ def check_store(settings: Settings) -> Findings:
     if settings.redis_url:
         try:
             store = RedisStore(settings.redis_url)
-        except ValueError:
-            yield fault("CERTMATCH_REDIS_URL is not a URL such as redis://host:6379/0.")
+            store.check_suitable()
+        except ValueError as error:
+            yield fault(f"{error}.")
             return
         given = store.client.connection_pool.connection_kwargs  # the URL may hold a password
         place = given.get("path") or f"{given.get('host')}:{given.get('port', 6379)}"
@@ -42,6 +43,8 @@ def check_store(settings: Settings) -> Findings:
     unfinished, size = usage.unfinished.total(), usage.size.total()
     used, room = size / MEGABYTE, settings.max_stored_bytes / MEGABYTE
     yield Finding(f"{unfinished} unfinished jobs; {used:.0f} of {room:.0f} MB used")
+    if stranded := sum(size for owner, size in usage.size.items() if owner not in {"", *settings.owners}):
+        yield Finding(f"{stranded / MEGABYTE:.0f} MB belong to keys that are gone; see `certmatch keys`.")
     try:
         store.require_space(0)
     except StoreFull as error:
@@ -68,6 +71,8 @@ def _check_workers(store: Store, is_embedded: bool) -> Findings:
     workers = [one for one in store.workers() if one.is_alive]
     for worker in workers:
         yield Finding(f"worker {worker.id}, for {worker.lane}: {worker.detail}", worker.state == "failed")
+        if worker.device_fault:
+            yield fault(f"On worker {worker.id}, {worker.device_fault}")
         if worker.failed and worker.state != "failed":
             yield fault(f"On worker {worker.id}, {summary(worker.failed)}")
     yield from map(fault, disagreements(workers).values())

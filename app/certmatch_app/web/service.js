@@ -62,7 +62,11 @@ export async function call(path, { headers = {}, as = "json", seconds = SILENT_S
     if (path.startsWith("v1/")) say("key");
     return body;
   }
-  const detail = typeof body.detail === "string" ? body.detail : `the service answered with status ${reply.status}`;
+  const unexplained =
+    reply.status === 413
+      ? "a proxy before the service refuses files of this size"
+      : `the service answered with status ${reply.status}`;
+  const detail = typeof body.detail === "string" ? body.detail : unexplained;
   throw new Refusal(plainly(detail.replace(`${body.field}: `, "")), reply.status, body.field ?? "");
 }
 

@@ -15,6 +15,8 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may not fit the terminal's encoding
     try:
+        if sys.platform not in (platforms := getattr(arguments, "platforms", {sys.platform: ""})):
+            raise ValueError(f"`{arguments.command}` runs only on {' and '.join(platforms.values())}")
         return import_module(f"{arguments.package}.{arguments.command}").run(arguments) or 0
     except (ValueError, OSError, ServiceError) as error:
         print(f"certmatch: {error}", file=sys.stderr)

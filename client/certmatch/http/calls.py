@@ -29,6 +29,10 @@ HOLD_SECONDS, CONNECT_SECONDS, SILENT_SECONDS = 20, 5, 60
 GRACE_SECONDS = 0.5  # for a reply that was held until the deadline
 PARTING_SECONDS, LOOK_SECONDS = 2, 0.02
 RETRIED, SHUT_OUT = (429, 502, 503, 504), (401, 403, 407)
+PROXY_LIMIT = (
+    "a proxy before the service refuses a request of this size (HTTP 413). Send smaller images, or have its "
+    "limit raised: in nginx, client_max_body_size"
+)
 SIDE_FIELDS = {"image_a": "a.image", "image_b": "b.image"}
 
 
@@ -178,7 +182,11 @@ class Call:
         try:
             problem = Problem.model_validate_json(reply.content)
         except ValidationError:
-            detail = f"HTTP {status}: {self.connection.without_key(reply.text)[:200]}"
+            if status == 413:
+                raise InputError("body", PROXY_LIMIT) from None
+            is_page = "html" in reply.headers.get("Content-Type", "")
+            text = httpx.codes.get_reason_phrase(status) if is_page else reply.text
+            detail = f"HTTP {status}: {self.connection.without_key(text)[:200]}"
         else:
             if status in (413, 422):
                 field = problem.field or "body"

@@ -1,5 +1,6 @@
 """Which backbones exist, where their files come from, and whether they are the right ones."""
 
+import errno
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,7 +98,12 @@ def download(spec: BackboneSpec, again: bool = False) -> Path:
     try:
         return Path(hf_hub_download(spec.repository, WEIGHTS, revision=spec.revision, force_download=again))
     except Exception as error:  # the hub's client raises its own errors, and those of its HTTP library
-        raise FileNotFoundError(f"{WEIGHTS} of {spec.repository} cannot be downloaded: {error}") from error
+        cause = f"{WEIGHTS} of {spec.repository} cannot be downloaded: {error}"
+        if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
+            cause += (
+                "; set HF_HOME to a folder that this user can write, or CERTMATCH_WEIGHTS_DIR to the weights"
+            )
+        raise FileNotFoundError(cause) from error
 
 
 def _tensors_hash(content: bytes) -> str | None:

@@ -1,6 +1,8 @@
 """A matcher under noise. The clean input is added to the noise here, and goes nowhere else."""
 
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +13,8 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import valid_and_failed
 from certmatch_models.matchers.protocol import MatchCrops, MatchPoints
 
+PAUSES = (0, 0.5, 1, 2, 0)  # seconds, after each try at a batch on a GPU
+
 
 @dataclass(frozen=True)
 class Sampler:
@@ -19,12 +23,13 @@ class Sampler:
     draw: Callable[[Stage, int, int], Tensor]
     n: int
     m: int
+    on_gpu: bool = False  # which rounds by a batch's shape
 
     def batches(
         self, stage: Stage, samples: range, size: int, failures: list[Tensor] | None = None
     ) -> Iterator[Tensor]:
-        """Partners (batch, n), each a partial permutation. Batches halve when memory runs out. `failures`
-        gets each batch's number of invalid answers, which match nothing.
+        """Partners (batch, n), each a partial permutation. On a CPU, batches halve when memory runs
+        out. `failures` gets each batch's number of invalid answers, which match nothing.
 
         They end at multiples of `size`, wherever the range starts, since a GPU rounds by the batch's shape.
         """
@@ -32,9 +37,11 @@ class Sampler:
         while start < samples.stop:
             stop = min((start // size + 1) * size, samples.stop)
             try:
-                partners = self.draw(stage, start, stop)
+                partners = (
+                    self._drawn_on_gpu(stage, start, stop) if self.on_gpu else self.draw(stage, start, stop)
+                )
             except (torch.cuda.OutOfMemoryError, MemoryError):
-                if stop - start == 1:
+                if stop - start == 1 or self.on_gpu:
                     raise
                 size = (stop - start) // 2
                 continue
@@ -44,6 +51,15 @@ class Sampler:
             yield partners
             start = stop
 
+    def _drawn_on_gpu(self, stage: Stage, start: int, stop: int) -> Tensor:
+        """A smaller batch could change a seeded result, so it waits for another process to free memory."""
+        for pause in PAUSES:
+            with suppress(torch.cuda.OutOfMemoryError):
+                return self.draw(stage, start, stop)
+            torch.cuda.empty_cache()
+            time.sleep(pause)
+        raise MemoryError(f"the GPU has no room for {stop - start} samples; lower CERTMATCH_MEMORY_BUDGET")
+
 
 def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Sampler:
     """The plain match, again and again. No certificate may rest on it."""
@@ -52,7 +68,7 @@ def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Samp
         a, b = (side.expand(stop - start, -1, -1) for side in points)
         return match(a, b)
 
-    return Sampler(draw, len(points[0]), len(points[1]))
+    return Sampler(draw, len(points[0]), len(points[1]), points[0].is_cuda)
 
 
 def keypoint_sampler(
@@ -71,7 +87,7 @@ def keypoint_sampler(
         )
         return match(a, b)
 
-    return Sampler(draw, len(points[0]), len(points[1]))
+    return Sampler(draw, len(points[0]), len(points[1]), points[0].is_cuda)
 
 
 def pixel_sampler(
@@ -94,4 +110,4 @@ def pixel_sampler(
         points_a, points_b = (side.expand(stop - start, -1, -1) for side in held)
         return match(a, b, points_a, points_b)
 
-    return Sampler(draw, len(points[0]), len(points[1]))
+    return Sampler(draw, len(points[0]), len(points[1]), points[0].is_cuda)

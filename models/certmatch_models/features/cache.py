@@ -3,7 +3,9 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -12,6 +14,17 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 CACHED_MAPS = 64
+_owner = ContextVar("owner", default="")
+
+
+@contextmanager
+def cached_for(owner: str) -> Iterator[None]:
+    """Owners share no maps, since a quick job would tell one that another had sent the same image."""
+    token = _owner.set(owner)
+    try:
+        yield
+    finally:
+        _owner.reset(token)
 
 
 class FeatureCache:
@@ -25,7 +38,7 @@ class FeatureCache:
     def get(self, crops: Tensor, encode: Callable[[], Tensor]) -> Tensor:
         """The maps (batch, rows, columns, channels) of crops (batch, 3, size, size) on the CPU."""
         content = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
-        key = "x".join(map(str, crops.shape)) + f"-{content}"
+        key = "x".join(map(str, crops.shape)) + f"-{content}{_owner.get()}"
         with self._lock:
             if key not in self._recent:
                 self._recent[key] = self._read_or_encode(key, encode)
@@ -38,9 +51,12 @@ class FeatureCache:
         if self.folder is None:
             return encode()
         path = self.folder / f"{key}.safetensors"
-        if not path.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with NamedTemporaryFile(dir=self.folder, delete=False) as partial:
-                partial.write(save({"map": encode().cpu()}))
-            Path(partial.name).replace(path)
+        try:
+            if not path.exists():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                with NamedTemporaryFile(dir=self.folder, delete=False) as partial:
+                    partial.write(save({"map": encode().cpu()}))
+                Path(partial.name).replace(path)
+        except OSError as error:
+            raise OSError(f"features cannot be kept ({error}); set CERTMATCH_CACHE_DIR") from error
         return load_file(path)["map"].to(self.device)

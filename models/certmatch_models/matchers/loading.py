@@ -9,6 +9,7 @@ import torch
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.checkpoint import read_weights
 from certmatch_models.catalogue.entries import CARRIER, SCENE_MODEL, Model
+from certmatch_models.devices import choose_device
 from certmatch_models.features.backbone import Backbone, load_backbone
 from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.network_matcher import NetworkMatcher
@@ -44,12 +45,12 @@ class Loader:
     cache_dir: Path | None = None
     backbone_hashes: Mapping[str, str] = field(default_factory=dict)
     precision: str = "auto"
+    device_fault: str | None = field(default=None, init=False)  # why `auto` passed a GPU over
     _backbones: dict[str, Backbone] = field(default_factory=dict, init=False)
     _ours: dict[tuple, LoadedModel] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        if self.device == "auto":
-            self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device, self.device_fault = choose_device(self.device)
 
     def backbone(self, name: str, expected_hash: str | None = None) -> Backbone:
         if name not in self._backbones or expected_hash not in (None, self._backbones[name].file_hash):

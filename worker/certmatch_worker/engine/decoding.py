@@ -25,6 +25,7 @@ class Decoded:
     request: JobRequest
     sides: Sides
     views: tuple[View, View]
+    owner: str = ""  # whose cached features the job may use
 
 
 class LatestViews:
@@ -32,11 +33,11 @@ class LatestViews:
     then no longer. Threads can at worst make it forget."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[bytes, Box | None], View | None] = {}
+        self._kept: dict[tuple[str, bytes, Box | None], View | None] = {}
 
-    def of(self, request: JobRequest) -> tuple[Sides, tuple[View, View]]:
+    def of(self, request: JobRequest, owner: str) -> tuple[Sides, tuple[View, View]]:
         kept = self._kept
-        keys = [(hashlib.sha256(side.image).digest(), side.box) for side in (request.a, request.b)]
+        keys = [(owner, hashlib.sha256(side.image).digest(), side.box) for side in (request.a, request.b)]
         sides, views = _views_of(request, [kept.get(key) for key in keys])
         self._kept = {
             key: view if key in kept and prod(view.image.size) <= MOST_KEPT_PIXELS else None
@@ -74,10 +75,12 @@ def _is_flat(image: Image.Image) -> bool:
     return bool(np.ptp(image.getextrema(), axis=1).max() <= FLAT_LEVELS)
 
 
-def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None) -> Decoded:
+def decode(
+    request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None, owner: str = ""
+) -> Decoded:
     # A plug-in might draw on an image, and so change the next job's.
-    sides, views = latest.of(request) if latest and not loaded.model.plug_in else _views_of(request)
+    sides, views = latest.of(request, owner) if latest and not loaded.model.plug_in else _views_of(request)
     if isinstance(loaded.matcher, NetworkMatcher) and not loaded.choices:
         for view in views:
             view.resized(loaded.matcher.crop_size)  # which the view keeps
-    return Decoded(request, sides, views)
+    return Decoded(request, sides, views, owner)

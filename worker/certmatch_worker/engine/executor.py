@@ -5,6 +5,7 @@ from dataclasses import astuple
 import torch
 
 from certmatch.request import JobRequest
+from certmatch_models.devices import fault_of
 from certmatch_worker.engine.decoding import Decoded, LatestViews, decode
 from certmatch_worker.engine.provenance import VERSION
 from certmatch_worker.engine.run_job import Run
@@ -37,8 +38,8 @@ class Engine:
             for name, loaded in self.shelf.loaded.copy().items()
         }
 
-    def decode(self, request: JobRequest) -> Decoded:
-        return decode(request, self.shelf.loaded[request.model or ""], self._latest)
+    def decode(self, request: JobRequest, owner: str = "") -> Decoded:
+        return decode(request, self.shelf.loaded[request.model or ""], self._latest, owner)
 
     def is_plainly_long(self, samples: int) -> bool:
         return self.device.type == "cpu" and samples > SAMPLES_A_THREAD_SECOND * torch.get_num_threads()
@@ -47,11 +48,4 @@ class Engine:
         return Run(decoded, self.shelf.loaded[decoded.request.model or ""], self.settings)
 
     def device_works(self) -> bool:
-        return device_works(str(self.device))
-
-
-def device_works(device: str) -> bool:
-    try:
-        return bool(torch.ones(1, device=device).item())
-    except (RuntimeError, AssertionError):  # the second is from a torch without CUDA
-        return False
+        return fault_of(str(self.device)) is None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from certmatch.request import Noise, Options
+from certmatch_models import devices
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.certify.noise import PointNoise
 from certmatch_models.certify.radii import NoisePair
@@ -20,11 +21,8 @@ from certmatch_models.matchers.prepared import Prepared, prepared_by
 from certmatch_models.matchers.protocol import Matcher, takes_crops
 from certmatch_worker.engine.rulers import KeypointRuler, PixelRuler, Ruler
 from certmatch_worker.seeds import seed_for
-from certmatch_worker.settings import MEGABYTE
 
 ROWS_FOR_MANY_POINTS = 50  # of the table of subspaces
-# On a CPU a batch should stay near the cache; on a GPU it should fill the device.
-MEMORY_BUDGET = {"cpu": 48 * MEGABYTE, "cuda": 8192 * MEGABYTE}
 BYTES_PER_CROP_PIXEL = 512
 
 
@@ -66,7 +64,7 @@ def resolve(
         return Plan(noiseless_sampler(prepared, points), no_samples, 1, seed, prepared=prepared)
 
     counts, device = (len(points[0]), len(points[1])), points[0].device
-    budget = memory_budget or MEMORY_BUDGET.get(device.type, MEMORY_BUDGET["cpu"])
+    budget = memory_budget or devices.memory_budget(device)
     fitting = prepared.batch_size(*counts, device, budget)
     ruler: Ruler
     if on_pixels:

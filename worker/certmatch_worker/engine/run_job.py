@@ -5,6 +5,7 @@ import torch
 
 from certmatch.request import JobRequest
 from certmatch.result import Result
+from certmatch_models.features.cache import cached_for
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.scene.matcher import PreparedScene
 from certmatch_worker.engine.advice import advised_for_scene, failure_notice
@@ -33,6 +34,11 @@ class Run:
     """A job, resolved. `sampling` is None where points are carried over, which draws no samples."""
 
     def __init__(self, decoded: Decoded, loaded: LoadedModel, settings: Settings) -> None:
+        self.owner = decoded.owner
+        with cached_for(self.owner):
+            self._resolve(decoded, loaded, settings)
+
+    def _resolve(self, decoded: Decoded, loaded: LoadedModel, settings: Settings) -> None:
         request, sides, views = decoded.request, decoded.sides, decoded.views
         self.asked, self.loaded, self.views = request, loaded, views
         self.choice = choice = choose(loaded, request, views, (len(sides[0].points), len(sides[1].points)))
@@ -62,6 +68,10 @@ class Run:
         return [*points, *self.sampling.plan.prepared.fingerprint()]
 
     def result(self, tally: Tally | None) -> Result:
+        with cached_for(self.owner):
+            return self._result(tally)
+
+    def _result(self, tally: Tally | None) -> Result:
         request, choice = self.request, self.choice
         if tally is None:
             provenance = provenance_of(request, self.views, self.sides, choice.loaded, seed_for(request))

@@ -13,45 +13,19 @@ from functools import cache, partial
 from multiprocessing.sharedctypes import RawValue
 from typing import NoReturn
 
-from celery import Celery, signals
-from kombu import Queue
+from celery import signals
 
 from certmatch_worker.logs import configure_logging
-from certmatch_worker.queue.celery_calls import TASK, CeleryWorkers, queue_name
+from certmatch_worker.queue.broker import TASK, make_celery, queue_name
+from certmatch_worker.queue.celery_calls import CeleryWorkers
+from certmatch_worker.queue.held_job import GaveUp
 from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import LANES, Lane
+from certmatch_worker.queue.records import Lane
 from certmatch_worker.queue.runner import Runner, stop_on_sigterm
 from certmatch_worker.queue.stores.base import StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
-from certmatch_worker.queue.stores.redis_commit import TIMEOUT_SECONDS
 from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
-
-
-def make_celery(settings: Settings) -> Celery:
-    celery = Celery("certmatch", broker=settings.redis_url, set_as_current=False)
-    celery.conf.update(
-        accept_content=["json"],
-        task_serializer="json",
-        task_ignore_result=True,
-        task_acks_late=True,
-        # Declaring a queue and keeping a message until it is done are writes, which a full Redis refuses.
-        task_queues=[Queue(queue_name(lane), no_declare=True) for lane in LANES],
-        worker_prefetch_multiplier=1,
-        worker_enable_remote_control=False,
-        worker_redirect_stdouts=False,
-        worker_proc_alive_timeout=24 * 3600,  # the child downloads and loads the models before it is up
-        worker_cancel_long_running_tasks_on_connection_loss=False,
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        broker_channel_error_retry=True,
-        broker_transport_options={
-            "ack_emulation": False,
-            "socket_timeout": TIMEOUT_SECONDS,
-            "socket_connect_timeout": TIMEOUT_SECONDS,
-        },
-    )
-    return celery
 
 
 def is_ready_here(settings: Settings) -> bool:
@@ -75,8 +49,9 @@ def work(settings: Settings, lane: Lane, start: StartExecutor) -> NoReturn:
         stop_on_sigterm()
         jobs = Jobs(settings)
         assert isinstance(jobs.store, RedisStore)
-        peers = CeleryWorkers(jobs.store)
+        peers = CeleryWorkers(jobs.store, settings)
         jobs.on_end, invite = peers.announce_end, partial(peers.wake_the_others, lane)
+        jobs.is_stopping = lambda: stopping.value
         return Runner(jobs, lane, start(jobs, worker_id, lane), worker_id, invite, is_replaceable=True)
 
     signals.worker_process_init.connect(lambda **_: runner(), weak=False)
@@ -84,7 +59,8 @@ def work(settings: Settings, lane: Lane, start: StartExecutor) -> NoReturn:
     @celery.task(name=TASK)
     def run_next() -> None:
         stop_on_sigterm()  # the pool sets its own handler after the models are loaded
-        runner().run_until_idle(lambda: stopping.value)
+        with suppress(GaveUp):
+            runner().run_until_idle(lambda: stopping.value)
 
     options = [
         "--pool=prefork",

@@ -1,35 +1,27 @@
-"""The waking of Celery's workers, by the API or by one of them, and their word to the API.
+"""The waking of Celery's workers, by the API or by one of them, and their word to the API."""
 
-Messages are written here, in Celery's protocol 2, since its own publisher fails while Redis is full, and
-then no accepted job would run.
-"""
-
-import base64
-import json
 import threading
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
+from kombu import Connection
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from certmatch_worker.queue.broker import TASK, make_celery, queue_name
 from certmatch_worker.queue.records import Lane
 from certmatch_worker.queue.stores.base import StoreUnavailable
 from certmatch_worker.queue.stores.redis import RedisStore
-from certmatch_worker.queue.stores.redis_commit import Commit
+from certmatch_worker.settings import Settings
 
-TASK = "certmatch.run_next"
 ENDED = "certmatch:ended"  # a channel of job ids
 MOST_MESSAGES = 256  # busy workers read none, and more would only pile up
 
 
-def queue_name(lane: Lane) -> str:
-    return f"certmatch.{lane}"
-
-
 class CeleryWorkers:
-    def __init__(self, store: RedisStore) -> None:
-        self.store, self._closed = store, threading.Event()
+    def __init__(self, store: RedisStore, settings: Settings) -> None:
+        self.store, self._celery, self._closed = store, make_celery(settings), threading.Event()
+        self._idle: list[Connection] = []  # Celery's own pool would wait for ever for a free one
 
     def wake(self, lane: Lane) -> None:
         # The job is already stored, and `keep_up` replaces a message that is lost here.
@@ -69,19 +61,16 @@ class CeleryWorkers:
         self._closed.set()
 
     def _send(self, lane: Lane, count: int) -> None:
-        Commit(self.store.client).add(
-            "LPUSH", queue_name(lane), *(_message(lane) for _ in range(count))
-        ).run()
-
-
-def _message(lane: Lane) -> str:
-    name, route = str(uuid.uuid4()), {"exchange": "", "routing_key": queue_name(lane)}
-    return json.dumps(
-        {
-            "body": base64.b64encode(b"[[], {}, {}]").decode(),
-            "content-type": "application/json",
-            "content-encoding": "utf-8",
-            "headers": {"lang": "py", "task": TASK, "id": name},
-            "properties": {"body_encoding": "base64", "delivery_tag": name, "delivery_info": route},
-        }
-    )
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._celery.connection_for_write(transport_options={"max_retries": 0})
+        try:
+            for _ in range(count):
+                self._celery.send_task(
+                    TASK, queue=queue_name(lane), connection=connection, declare=[], ignore_result=True
+                )
+        except (OperationalError, RedisError) as error:
+            connection.collect()
+            raise StoreUnavailable(str(error)) from error
+        self._idle.append(connection)

@@ -23,6 +23,7 @@ from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.queue.records import LANES, Lane
 from certmatch_worker.queue.runner import Runner, Stopping, stop_on_sigterm
 from certmatch_worker.queue.stores.base import Store, StoreFull, StoreUnavailable
+from certmatch_worker.queue.stores.sqlite import make_data_folder
 from certmatch_worker.queue.work import StartExecutor
 from certmatch_worker.settings import Settings
 
@@ -32,7 +33,7 @@ log = structlog.get_logger(__name__)
 @contextmanager
 def sole_service(folder: Path) -> Iterator[None]:
     """Two would take each other's workers for their own. The lock ends with the process."""
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_data_folder(folder)
     handle = os.open(folder, os.O_RDONLY)  # the folder itself, since a full disk has no room for a file
     try:
         try:
@@ -107,7 +108,10 @@ class EmbeddedWorkers:
                 command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[self._ended]
             )
             assert child.stdin
-            child.stdin.write(self.settings.model_dump_json(exclude={"api_keys"}).encode() + b"\n")
+            child.stdin.write(
+                self.settings.model_dump_json(exclude={"api_keys", "key_owners", "metrics_key"}).encode()
+                + b"\n"
+            )
             os.set_blocking(child.stdin.fileno(), False)
             return child
 

@@ -47,7 +47,7 @@ class Fleet:
     def __init__(self, jobs: Jobs) -> None:
         self.jobs, self.store, self.settings = jobs, jobs.store, jobs.settings
         self.workers: Workers = (
-            CeleryWorkers(self.store)
+            CeleryWorkers(self.store, self.settings)
             if isinstance(self.store, RedisStore)
             else EmbeddedWorkers(self.settings, self.store)
         )
@@ -63,6 +63,8 @@ class Fleet:
         self._closed.set()
         self._upkeep.join()
         self.workers.close()
+        with suppress(StoreUnavailable):
+            self.store.tidy()
 
     def alive(self) -> list[WorkerRecord]:
         return [worker for worker in self.store.workers() if worker.is_alive]
@@ -74,7 +76,8 @@ class Fleet:
             raise NoWorker(
                 workers[0].detail if workers else "no worker is running yet, so no model is loaded"
             )
-        return [*filter(None, [summary(_failures(workers))]), *disagreements(self.alive()).values()]
+        faults = dict.fromkeys([summary(_failures(workers)), *(one.device_fault for one in workers)])
+        return [*filter(None, faults), *disagreements(self.alive()).values()]
 
     def models(self) -> ModelList:
         """What the workers have published. It outlives them, so jobs are accepted while one restarts."""
@@ -95,8 +98,10 @@ class Fleet:
             models=list(models.values()), failed=failed, warnings=[*disagreements(workers).values()]
         )
 
-    def queued(self) -> dict[Lane, int]:
-        lanes = [record.lane for record in self.store.unfinished() if record.job.status is Status.QUEUED]
+    def queued(self, owner: str | None = None) -> dict[Lane, int]:
+        """Of one owner, or of all."""
+        records = [one for one in self.store.unfinished() if owner in (None, one.owner)]
+        lanes = [record.lane for record in records if record.job.status is Status.QUEUED]
         return {lane: lanes.count(lane) for lane in LANES}
 
     def _wanted(self) -> dict[Lane, int]:

@@ -25,6 +25,10 @@ Read = Any
 """What the executor decoded of a request."""
 
 
+class GaveUp(KeyboardInterrupt):
+    """The worker must stop, and the store is away. Its jobs come back when their leases run out."""
+
+
 class HeldJob:
     """`is_helping` is whether another worker claimed it. After each call, `is_open` says if more is to do."""
 
@@ -42,7 +46,7 @@ class HeldJob:
             decoded = read.result() if read else read_job(self.jobs, self.executor, self.held)
             is_known = self.held.sharing is not None  # to be long
             if is_announced := not is_known and self.executor.is_plainly_long(self.held.sure_samples):
-                patiently(self.ranges.announce)
+                patiently(self.jobs, self.ranges.announce)
                 invite()
             self._work = self.executor.start(decoded)
             if (sampling := self._work.sampling) is None:
@@ -56,7 +60,9 @@ class HeldJob:
             if sampling.is_over(tally):
                 self._finish(tally)
                 return
-            if not patiently(partial(self.ranges.join, self._work.fingerprint(), tally, self._done)):
+            if not patiently(
+                self.jobs, partial(self.ranges.join, self._work.fingerprint(), tally, self._done)
+            ):
                 raise LeaseLost
             self._has_joined = True
             log.info("long job joined", job_id=self.held.job.id)
@@ -68,12 +74,15 @@ class HeldJob:
         with self._guarded():
             sampling = self._work.sampling
             assert sampling
-            if (borrowed := patiently(partial(self.ranges.borrow, sampling))) is None:
+            if (borrowed := patiently(self.jobs, partial(self.ranges.borrow, sampling))) is None:
                 return False
             tally, samples = borrowed
             if samples:
                 started, piece = time.monotonic(), sampling.take(tally, samples, self._on_batch)
-                patiently(partial(self.ranges.deliver, sampling, samples, piece, time.monotonic() - started))
+                patiently(
+                    self.jobs,
+                    partial(self.ranges.deliver, sampling, samples, piece, time.monotonic() - started),
+                )
             else:
                 self._finish(tally)
         return True
@@ -93,7 +102,7 @@ class HeldJob:
             if doubt := disagreements(self.jobs.store.workers(), self.held.lane).get(result.provenance.model):
                 result.warnings.append(doubt)
         result.warnings += _changes(self.held.first_footing or self.footing, self.footing)
-        patiently(partial(self.jobs.succeed, self.held, result))
+        patiently(self.jobs, partial(self.jobs.succeed, self.held, result))
         self._close()
 
     def _close(self) -> None:
@@ -128,32 +137,36 @@ class HeldJob:
         except LeaseLost:
             log.info("job left", job_id=job_id)
         except Unreadable as error:
-            if needs := patiently(partial(self.jobs.unmet_needs, job_id)):
-                patiently(partial(self.jobs.hand_back, self.held, needs))
+            if needs := patiently(self.jobs, partial(self.jobs.unmet_needs, job_id)):
+                patiently(self.jobs, partial(self.jobs.hand_back, self.held, needs))
             else:
-                patiently(partial(self.jobs.fail, self.held, str(error)))
+                patiently(self.jobs, partial(self.jobs.fail, self.held, str(error)))
         except BaseException as error:  # a plug-in may call sys.exit
             log.exception("job raised", job_id=job_id)
             if self._has_joined or not self.is_helping:
-                patiently(partial(self.jobs.fail, self.held, f"{type(error).__name__}: {error}"[:500]))
+                patiently(
+                    self.jobs, partial(self.jobs.fail, self.held, f"{type(error).__name__}: {error}"[:500])
+                )
             if not self.executor.device_works():
                 os._exit(1)  # only a new process recovers from a CUDA fault
         self._close()
 
 
 def read_job(jobs: Jobs, executor: Executor, record: JobRecord) -> Read:
-    if (request := patiently(partial(jobs.request, record))) is None:
+    if (request := patiently(jobs, partial(jobs.request, record))) is None:
         raise LeaseLost
-    return executor.decode(request.model_copy(update={"model": record.model_name}))
+    return executor.decode(request.model_copy(update={"model": record.model_name}), record.owner)
 
 
-def patiently(action: Callable[[], T]) -> T:
+def patiently(jobs: Jobs, action: Callable[[], T]) -> T:
     """Wait out an outage of the store rather than lose the work."""
     while True:
         try:
             return action()
         except StoreUnavailable as error:
             warn_now_and_then("store unavailable", str(error))
+        if jobs.is_stopping():
+            raise GaveUp
         time.sleep(BEAT_SECONDS)
 
 

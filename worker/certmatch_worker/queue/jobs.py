@@ -58,6 +58,7 @@ class Jobs:
             0.0,
         )  # the bytes of the last job for which there was no space, and until when it counts
         self.on_end: Callable[[str], None] = lambda job_id: None
+        self.is_stopping: Callable[[], bool] = lambda: False  # then no outage of the store is waited out
 
     def submit(
         self,
@@ -217,6 +218,15 @@ class Jobs:
         self._update(
             job_id, lambda r: self.ended(r, Status.FAILED, cause) if r.job.status is Status.QUEUED else None
         )
+
+    def purge(self, owner: str) -> tuple[int, int]:
+        """Delete all its jobs and stored images, and count each."""
+        job_ids, image_ids = self.store.ids_of(owner)
+        for job_id in job_ids:
+            self.store.delete(job_id)
+        for image_id in image_ids:
+            self.store.delete_upload(image_id)
+        return len(job_ids), len(image_ids)
 
     def remove_expired(self) -> None:
         def keep_for_its_webhook(record: JobRecord) -> JobRecord | None:

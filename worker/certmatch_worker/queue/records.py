@@ -168,6 +168,7 @@ class WorkerRecord(BaseModel):
     detail: str = "the model's weights are downloading or loading"
     alive_until: float = 0
     failed: list[FailedModel] = []
+    device_fault: str | None = None  # why it runs on the CPU, though the machine has a GPU
     meets: set[str] = set()  # of jobs' needs
     loads_begun: dict[str, int] = {}  # for each model, those that its process did not live to end
     paces: dict[str, Pace] = {}  # of the models for which one is known

@@ -54,5 +54,5 @@ def balanced(scores: Tensor) -> Tensor:
 
 
 def counts(graph: Graph) -> Tensor:
-    """(batch,) point counts, as pygmtools wants them."""
-    return torch.full((len(graph.points),), graph.points.shape[1], device=graph.points.device)
+    """(batch,) point counts, as pygmtools wants them. It reads each many times, so they stay on the CPU."""
+    return torch.full((len(graph.points),), graph.points.shape[1])

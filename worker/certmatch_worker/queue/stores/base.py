@@ -16,6 +16,10 @@ class StoreFull(StoreUnavailable):
     """Its disk or its memory is. The message is fit for a caller to read."""
 
 
+class UnsuitableStore(StoreUnavailable):
+    """Waiting will not help. The message is fit for an operator to read."""
+
+
 @dataclass(frozen=True)
 class Usage:
     """By owner. What release 0.1 stored in Redis counts under no one's name."""
@@ -84,6 +88,9 @@ class Store(Protocol):
     def delete_upload(self, image_id: str) -> None: ...
 
     def expired_uploads(self, now: float) -> list[str]: ...
+
+    def ids_of(self, owner: str) -> tuple[list[str], list[str]]:
+        """Its jobs' and its uploads', whether or not the jobs can be read."""
 
     def usage(self) -> Usage: ...
 

@@ -19,7 +19,15 @@ from certmatch_worker.queue.records import (
     read,
     readable,
 )
-from certmatch_worker.queue.stores.base import Admit, Blobs, Change, StoreFull, StoreUnavailable, Usage
+from certmatch_worker.queue.stores.base import (
+    Admit,
+    Blobs,
+    Change,
+    StoreFull,
+    StoreUnavailable,
+    UnsuitableStore,
+    Usage,
+)
 from certmatch_worker.queue.stores.redis_commit import AT_MAXMEMORY, Commit, connect
 
 # These and tallies expire on their own, since a process of release 0.1 deletes a job without them.
@@ -48,6 +56,15 @@ class _Indexed(BaseModel):
 class RedisStore:
     def __init__(self, url: str) -> None:
         self.client, self._swept_to = connect(url), 0
+
+    def check_suitable(self) -> None:
+        """Raises ValueError for a Redis Cluster. A server that is down may yet come up, and passes."""
+        try:
+            self.client.exists(BYTES, INSERTS)  # which a cluster keeps in different slots
+        except UnsuitableStore as error:
+            raise ValueError(str(error)) from None
+        except StoreUnavailable:
+            return
 
     def insert(
         self, record: JobRecord, request: bytes, images: Mapping[str, bytes], admit: Admit
@@ -186,6 +203,11 @@ class RedisStore:
     def expired_uploads(self, now: float) -> list[str]:
         return [image_id.decode() for image_id in self.client.zrangebyscore(UPLOADS, 0, now, 0, 500)]
 
+    def ids_of(self, owner: str) -> tuple[list[str], list[str]]:
+        uploads = (self.upload(one.decode()) for one in self.client.zrange(UPLOADS, 0, -1))
+        positions = self.client.zrange(_key("owner", owner), 0, -1)
+        return [*map(_id_at, positions)], [one.id for one in uploads if one and one.owner == owner]
+
     def usage(self) -> Usage:
         job_ids = [*self.unfinished_ids()]
         entries = self.client.hmget(LEDGER, job_ids) if job_ids else []
@@ -195,11 +217,11 @@ class RedisStore:
 
     def require_space(self, size: int) -> None:
         """Redis holds a command while it stores what that brings, so twice the size must fit."""
+        self.client.exists(BYTES, INSERTS)  # no job is stored on a cluster, which refuses this
         try:
             memory = self.client.info("memory")
         except StoreUnavailable:
-            self.client.exists(BYTES)  # a hosted Redis may forbid INFO, and then refuses the job itself
-            return
+            return  # a hosted Redis may forbid INFO, and then refuses the job itself
         used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
         if 0 < memory.get("maxmemory", 0) < used + 2 * size:
             raise StoreFull(AT_MAXMEMORY)

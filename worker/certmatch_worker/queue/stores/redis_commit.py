@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.exceptions import OutOfMemoryError
-from redis.retry import Retry
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, OutOfMemoryError
 
 from certmatch_worker.queue.records import JobRecord, UploadRecord
-from certmatch_worker.queue.stores.base import StoreFull, StoreUnavailable
+from certmatch_worker.queue.stores.base import StoreFull, StoreUnavailable, UnsuitableStore
+from certmatch_worker.queue.stores.redis_url import connection_options
 
-TIMEOUT_SECONDS = 2
 SCRIPT = Path(__file__).with_name("commit.lua").read_bytes()
 AT_MAXMEMORY = "the job store is full: Redis is at its maxmemory"
+CLUSTER_ERRORS = AskError, ClusterCrossSlotError, ClusterDownError
+ON_A_CLUSTER = "CERTMATCH_REDIS_URL names a Redis Cluster, which cannot change keys together; use one server"
 
 
 class _Client(redis.Redis):
@@ -26,16 +26,13 @@ class _Client(redis.Redis):
             # Before version 7, Redis wraps what a script's command was told.
             if isinstance(error, OutOfMemoryError) or "-OOM " in str(error):
                 raise StoreFull(AT_MAXMEMORY) from error
+            if isinstance(error, CLUSTER_ERRORS) or "cluster mode" in str(error):
+                raise UnsuitableStore(ON_A_CLUSTER) from error
             raise StoreUnavailable(str(error)) from error
 
 
 def connect(url: str) -> Any:
-    return _Client.from_url(
-        url,
-        socket_timeout=TIMEOUT_SECONDS,
-        socket_connect_timeout=TIMEOUT_SECONDS,
-        retry=Retry(NoBackoff(), 0),
-    )
+    return _Client.from_pool(redis.ConnectionPool(**connection_options(url)))
 
 
 class Commit:

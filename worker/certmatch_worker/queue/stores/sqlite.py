@@ -1,7 +1,9 @@
 """The embedded store: one SQLite file, shared by the API and its worker processes."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,9 +35,17 @@ CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value REAL);
 TEXT = "CAST(record AS BLOB)"  # as bytes, since text that is not UTF-8 would fail the whole query
 
 
+def make_data_folder(folder: Path) -> None:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if os.access(folder, os.W_OK | os.X_OK):
+            return
+    raise ValueError(f"{folder} is not a folder that this user can write; set CERTMATCH_DATA_DIR to one")
+
+
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        make_data_folder(folder)
         self.path = folder / FILE_NAME
         self.file = SqliteFile(self.path, SCHEMA)
         self._run = self.file.run
@@ -81,7 +91,7 @@ class SqliteStore:
             self._hold(job_id, set())
 
         self.file.write(delete, FREEING)
-        self.file.shrink()
+        self.file.erase_deleted()
 
     def get(self, job_id: str) -> JobRecord | None:
         return self._one("id = ?", job_id)
@@ -146,9 +156,16 @@ class SqliteStore:
             self._hold(image_id, set())
 
         self.file.write(delete, FREEING)
+        self.file.erase_deleted()
 
     def expired_uploads(self, now: float) -> list[str]:
         return [one for (one,) in self._run("SELECT id FROM uploads WHERE expires_at <= ? LIMIT 500", now)]
+
+    def ids_of(self, owner: str) -> tuple[list[str], list[str]]:
+        jobs, uploads = (
+            self._run(f"SELECT id FROM {one} WHERE owner = ?", owner) for one in ("jobs", "uploads")
+        )
+        return [one for (one,) in jobs], [one for (one,) in uploads]
 
     def usage(self) -> Usage:
         jobs = self._run("SELECT owner, count(*) - count(expires_at), sum(size) FROM jobs GROUP BY owner")
@@ -163,7 +180,7 @@ class SqliteStore:
         self.file.require_space(size)
 
     def tidy(self) -> None:
-        self.file.shrink()
+        self.file.erase_deleted()
         self.file.reserve.refill()
 
     def put_worker(self, worker: WorkerRecord) -> None:

@@ -17,6 +17,7 @@ FILE_SETTINGS = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
 CONNECTION_SETTINGS = "PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = FAST;"
 CANNOT_GROW = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 PAGE_BYTES, FEWEST_PAGES, MOST_PAGES = 4096, 16, 1000  # the pages are of one step of shrinking
+BUSY_SECONDS, ERASING_MILLISECONDS = 10, 100
 SLACK_BYTES = 2**19
 # The share of the reserve that a write must leave: new jobs get none of it, and deletions all.
 NEW, ACCEPTED, FREEING = 1.0, 0.5, 0.0
@@ -25,6 +26,7 @@ NEW, ACCEPTED, FREEING = 1.0, 0.5, 0.0
 class SqliteFile:
     def __init__(self, path: Path, schema: str) -> None:
         self.path, self.reserve, self._local = path, Reserve(path.parent), threading.local()
+        _make_private(path)
         self._with_room(partial(self._script, FILE_SETTINGS + schema), FREEING)
 
     def run(self, statement: str, *values: Any) -> list[Any]:
@@ -63,6 +65,17 @@ class SqliteFile:
             self.shrink()
             if (spare := self.reserve.spare()) < 2 * size + SLACK_BYTES:
                 raise StoreFull(f"the job store's disk is full, with {max(spare, 0) / 2**20:.1f} MB to spare")
+
+    def erase_deleted(self) -> None:
+        """Deleted bytes stay in the file's free pages and in the log, until both are cut off."""
+        self.shrink()
+        # Writers wait while it waits for readers, so it soon gives up, and the next call tries again.
+        self.run(f"PRAGMA busy_timeout = {ERASING_MILLISECONDS}")
+        try:
+            with suppress(StoreFull):
+                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self.run(f"PRAGMA busy_timeout = {1000 * BUSY_SECONDS}")
 
     def shrink(self) -> None:
         """Give free pages back to the disk, in steps for which it has room."""
@@ -108,7 +121,16 @@ class SqliteFile:
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self.path, timeout=10, isolation_level=None)
+            connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
             connection.executescript(CONNECTION_SETTINGS)
             self._local.connection = connection
         return self._local.connection
+
+
+def _make_private(path: Path) -> None:
+    """Whatever the folder allows. SQLite gives a new log the mode of its database."""
+    with suppress(OSError):  # closing an existing database here would drop this process's locks on it
+        path.touch(0o600, exist_ok=False)
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(FileNotFoundError, PermissionError):
+            path.with_name(path.name + suffix).chmod(0o600)

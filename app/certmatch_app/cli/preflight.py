@@ -1,0 +1,24 @@
+"""What `serve` and `worker` refuse at the start, rather than at the first job."""
+
+import subprocess
+import sys
+
+from certmatch_worker.queue.stores.redis import RedisStore
+from certmatch_worker.settings import Settings
+
+
+def check_redis(url: str) -> None:
+    store = RedisStore(url)
+    with store.client:
+        store.check_suitable()
+
+
+def check_named_device(settings: Settings) -> None:
+    """In a process of its own, since CUDA that was touched before a fork is unusable after it."""
+    if settings.device in ("auto", "cpu"):
+        return
+    command = [sys.executable, "-P", "-m", "certmatch_models.devices", settings.device]
+    if (probe := subprocess.run(command, capture_output=True, text=True)).returncode:
+        raise ValueError(
+            probe.stdout.strip() or f"trying CERTMATCH_DEVICE={settings.device} ended the process"
+        )

@@ -1,0 +1,5 @@
+import sys
+
+from certmatch.cli import main
+
+sys.exit(main())
