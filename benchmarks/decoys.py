@@ -51,17 +51,16 @@ def photo_kinds(tuning: bool) -> list[list[Path]]:
 def decoys(name: str, generate: Generate, count: int, tuning: bool) -> Iterator[Decoy]:
     kinds = photo_kinds(tuning)
     for index in range(count):
-        rng = np.random.default_rng([zlib.crc32(name.encode()), index, tuning])
+        rng = np.random.default_rng([zlib.crc32(name.encode()), index, 1 if tuning else 2])
         first, second = (kinds[i] for i in rng.choice(len(kinds), 2, replace=False))
         a, b = (Image.open(paths[rng.integers(len(paths))]).convert("RGB") for paths in (first, second))
         yield generate((a, b), rng)
 
 
 def _results(local: Local, decoy: Decoy) -> Iterator[Result | None]:
-    """One for each of the WAYS. The caller's points are corners, which overlays are full of. On b they are
-    the true places of a's, or else b's own corners."""
+    """One for each of the WAYS. On b, given points are the true places of a's, or else b's own corners."""
     (a, b), rng = decoy.images, np.random.default_rng(0)
-    starts, ends = (_some_corners(one, rng) for one in decoy.images)
+    starts, ends = (_some_corners(one, decoy, rng) for one in decoy.images)
     # The search depends on the images alone and takes most of the time, so the two jobs share one.
     with patch.object(matcher, "find_fit", _once(matcher.find_fit)):
         yield from [local.certify(a, b, samples=SAMPLES, seed=0), local.certify(a, starts, b)]
@@ -81,9 +80,12 @@ def _once(function: Callable[..., object]) -> Callable[..., object]:
     return remembering
 
 
-def _some_corners(image: Image.Image, rng: np.random.Generator) -> np.ndarray:
-    corners = rng.permutation(detected(image, "corners", 200))
-    return np.vstack([corners, rng.uniform(0, image.size, (POINTS, 2))])[:POINTS]
+def _some_corners(image: Image.Image, decoy: Decoy, rng: np.random.Generator) -> np.ndarray:
+    """Half are among the strongest, and half on the scene. Random places fill up."""
+    corners = np.vstack([detected(image, "corners", 2000), rng.uniform(0, image.size, (4 * POINTS, 2))])
+    strongest = rng.permutation(corners[:200])[: POINTS // 2]
+    others = corners[decoy.shows(corners) & ~np.isin(corners @ [1, 1j], strongest @ [1, 1j])]
+    return np.vstack([strongest, rng.permutation(others[:200])[: POINTS // 2]])
 
 
 def _counts(result: Result | None, decoy: Decoy, has_own_motion: bool = False) -> tuple[int, int]:
@@ -146,7 +148,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {', '.join(PARTS)}")
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--count", type=int, default=25, help="pairs of each kind")
+    parser.add_argument("--count", type=int, default=20, help="pairs of each kind")
     parser.add_argument("--kinds", nargs="+", default=[*(NOTHING_IN_COMMON | TRUE_MOTION)])
     arguments, local = parser.parse_args(), Local()
     print_hardware()

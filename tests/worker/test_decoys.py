@@ -59,11 +59,12 @@ def test_a_transparent_pixel_masks_the_picture_under_it(engine):
             assert len(trusted) > 100 and not inside(trusted - 63, (94, 94)).any()
 
 
-def test_given_points_are_trusted_only_if_they_follow_a_mirror(engine):
+def test_given_points_follow_a_mirror(engine):
     decoy = decoys.mirrored(PHOTOS, RNG(1))
     starts = np.array([[120.0, 100], [260, 100], [130, 200], [250, 200], [190, 150]])
     result = run(engine, decoy.images[0], starts, decoy.images[1], decoy.truth(starts), min_confidence=0.01)
-    assert vetoes.MIRRORED in result.warnings and (errors(result, decoy) < 10).all()
+    assert vetoes.MIRRORED in result.warnings and "mirror" in result.summary
+    assert len(errors(result, decoy)) == 5 and (errors(result, decoy) < 10).all()
 
 
 def test_a_pair_that_the_reverse_direction_contradicts_is_not_trusted(engine):

@@ -1,6 +1,6 @@
 """Places on two objects that look alike for a reason that says nothing about the objects.
 
-Like every signal, these only lower a confidence, and change no match.
+They are found from the images alone. The points only say which pairs lose their confidence.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from certmatch_models.features.view import View
 from certmatch_models.scene.canvas import Canvas, grown
 from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.repeats import is_pattern
-from certmatch_models.scene.search import BARELY_ENOUGH, CLEARLY_MORE, seeds_both_ways
+from certmatch_models.scene.search import BARELY_ENOUGH, seeds_both_ways
 from certmatch_models.transfer.plan import cell_centres
 
 SIDE, MIRROR_SIDE, CROP_SIZE = 512, 300, 336  # pixels, at which each test looks
@@ -29,15 +29,13 @@ TEXTURE = 0.7  # which a fifth of them reach
 PATTERN = 0.85  # which a twentieth of them reach
 NO_OBJECT, MAY_REPEAT, TWINS = 0.8, 0.65, 4  # which more than so many reach, for nearly every cell
 SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
+MIRROR_LEAD = 1.1  # times the seeds of b as it is, since a symmetric thing has nearly as many
 OFF_THE_MIRROR = 0.04  # of b's longer side
 NOTHING_DISTINCT = (
     "Every place in an image looks like many others, as in noise, sky, gravel or a pattern, so the "
     "confidence is 0."
 )
-MIRRORED = (
-    "b is a mirror image of a, and pairs that do not follow the mirror have a confidence of 0. "
-    "The model scene follows it."
-)
+MIRRORED = "b is a mirror image of a, and only pairs that follow the mirror are trusted."
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,9 @@ class Vetoes:
     def allow(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Which pairs of points on a and b may be trusted. Each is (..., 2) in pixels, and they broadcast."""
         allowed = self._tell(0, starts) & self._tell(1, ends)
-        if self._mirror is not None:
+        if self.mirror is not None:
             a, b = self._canvases
-            landed = b.mirrored().to_image(warp_points(a.from_image(starts).reshape(-1, 2), self._mirror))
+            landed = b.mirrored().to_image(warp_points(a.from_image(starts).reshape(-1, 2), self.mirror))
             misses = np.linalg.norm(landed.reshape(starts.shape) - ends, axis=-1)
             allowed &= misses < OFF_THE_MIRROR * max(b.view.extent)
         return np.asarray(allowed)
@@ -61,7 +59,16 @@ class Vetoes:
         """For the caller, where it holds of the images as a whole."""
         if not all(one.any() for one in self._distinct_cells):
             return NOTHING_DISTINCT
-        return None if self._mirror is None else MIRRORED
+        return None if self.mirror is None else MIRRORED
+
+    @cached_property
+    def mirror(self) -> np.ndarray | None:
+        """(3, 3) from a's canvas to the mirror image of b's, if b shows the very same thing mirrored."""
+        a, b = map(self._cells, self.views)
+        if (a @ b.T).amax(dim=1).quantile(0.8) < SAME_THING:
+            return None
+        plain, mirrored = seeds_both_ways(*self._canvases, MIRROR_SIDE)
+        return mirrored.homography(3) if len(mirrored) > MIRROR_LEAD * len(plain) + BARELY_ENOUGH else None
 
     @cached_property
     def cleaned(self) -> tuple[View, View] | None:
@@ -92,29 +99,20 @@ class Vetoes:
         # Transparency is left white, since a landmark may lie on the outline of a cut-out.
         return Masked.of(*(Canvas.of(View(one.image, one.box), SIDE) for one in self.views)).of_objects
 
-    @cached_property
-    def _cells(self) -> list[Tensor]:
-        """Of each image, unit features (cells, width)."""
-        crops = (one.crop(self.crop_size)[None] for one in self.cleaned or self.views)
-        maps = (smoothed(self.backbone.deepest(self.backbone.cached(one)), 0.5) for one in crops)
-        return [functional.normalize(one.flatten(0, 2).float(), dim=1).cpu() for one in maps]
+    def _cells(self, view: View) -> Tensor:
+        """Unit features (cells, width)."""
+        maps = self.backbone.deepest(self.backbone.cached(view.crop(self.crop_size)[None]))
+        return functional.normalize(smoothed(maps, 0.5).flatten(0, 2), dim=1).cpu()
 
     @cached_property
     def _distinct_cells(self) -> list[np.ndarray]:
         """Of each image (side, side). A convolutional backbone has another scale of cosines, and no test."""
         if self.backbone.spec.is_cnn:
             return [np.ones((1, 1), bool)] * 2
-        return [_distinct(cells, canvas) for cells, canvas in zip(self._cells, self._canvases, strict=True)]
-
-    @cached_property
-    def _mirror(self) -> np.ndarray | None:
-        """(3, 3) from a's canvas to the mirror image of b's, if they show the very same thing."""
-        if (self._cells[0] @ self._cells[1].T).amax(dim=1).quantile(0.8) < SAME_THING:
-            return None
-        plain, mirrored = seeds_both_ways(*self._canvases, MIRROR_SIDE)
-        return (
-            mirrored.homography(3) if len(mirrored) > len(plain) * CLEARLY_MORE**0.5 + BARELY_ENOUGH else None
-        )
+        return [
+            _distinct(self._cells(view), canvas)
+            for view, canvas in zip(self.cleaned or self.views, self._canvases, strict=True)
+        ]
 
 
 def _distinct(cells: Tensor, canvas: Canvas) -> np.ndarray:

@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 Box = tuple[float, float, float, float]
@@ -16,6 +16,7 @@ class View:
     image: Image.Image
     box: Box
     mask: Image.Image | None = None  # of the image's size: 0 where a pixel is no part of the picture
+    is_mirrored: bool = False  # then its crops and unit coordinates run from right to left
     _resized: dict[int, Image.Image] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -42,7 +43,7 @@ class View:
         if (image := self._resized.get(size)) is None:
             self._resized.clear()
             image = self._resized[size] = self.image.resize((size, size), Image.Resampling.BICUBIC, self.box)
-        return image.copy()
+        return ImageOps.mirror(image) if self.is_mirrored else image.copy()
 
     def crop(self, size: int) -> Tensor:
         """The box as RGB (3, size, size) in [0, 1]."""
@@ -52,4 +53,4 @@ class View:
         """Pixels (..., 2) to float32 coordinates in which the box is [0, 1] x [0, 1]."""
         # By plain numbers, since a tensor of them would have to be copied to the device.
         x, y = ((points[..., axis] - self.box[axis]) / self.extent[axis] for axis in (0, 1))
-        return torch.stack([x, y], dim=-1).float()
+        return torch.stack([1 - x if self.is_mirrored else x, y], dim=-1).float()

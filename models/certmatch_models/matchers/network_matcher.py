@@ -1,7 +1,6 @@
 """A matcher made of a frozen backbone, a network and rounding."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -52,6 +51,7 @@ class PreparedPair(Prepared):
     assigner: Assigner
     views: tuple[View, View]
     seen: tuple[Seen, Seen]
+    vetoes: Vetoes
     is_quick: bool
     fused: FusedOtgm | None = None
 
@@ -91,20 +91,13 @@ class PreparedPair(Prepared):
             a, b = (self.vetoes.on_cleaned(side, at) for side, at in enumerate((points_a, points_b)))
             if min(len(a), len(b)) < 2:
                 return np.zeros((len(points_a), len(points_b))), None
-            signals = replace(
-                signals, of_images=self.matcher.prepare(*self.vetoes.cleaned).signals(a, b).of_images
-            )
+            cleaned = self.matcher.prepare_as_seen(*self.vetoes.cleaned, self.vetoes)
+            signals = replace(signals, of_images=cleaned.signals(a, b).of_images)
         confidence, related = signals.weighed(self.matcher.confidence)
-        back = self.matcher.prepare(*self.views[::-1], signals.is_partial).match_once(points_b, points_a)
-        is_confirmed = back == np.arange(len(points_a))[:, None]
-        confidence = np.where(is_confirmed, confidence, confidence.clip(max=MOST_IF_CONTRADICTED))
-        return confidence * self.vetoes.allow(
-            points_a.cpu().numpy()[:, None], points_b.cpu().numpy()
-        ), related
-
-    @cached_property
-    def vetoes(self) -> Vetoes:
-        return Vetoes(self.views, self.matcher.backbone, self.matcher.crop_size)
+        back = self.matcher.prepare_as_seen(self.views[1], self.views[0], self.vetoes, signals.is_partial)
+        is_confirmed = back.match_once(points_b, points_a) == np.arange(len(points_a))[:, None]
+        is_allowed = self.vetoes.allow(points_a.cpu().numpy()[:, None], points_b.cpu().numpy())
+        return np.minimum(confidence, np.where(is_confirmed, 1, MOST_IF_CONTRADICTED)) * is_allowed, related
 
     @torch.inference_mode()
     def _solved(self, points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
@@ -144,13 +137,23 @@ class NetworkMatcher(PreparingMatcher):
         self.assigners = {partial: kind(self.network, partial) for partial in (False, True)}
 
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedPair:
+        """A mirror image of the very same thing is mirrored back, lest left be taken for right."""
+        vetoes = Vetoes((a, b), self.backbone, self.crop_size)
+        b = replace(b, is_mirrored=True) if self.confidence and vetoes.mirror is not None else b
+        return self.prepare_as_seen(a, b, vetoes, allow_unmatched)
+
+    def prepare_as_seen(
+        self, a: View, b: View, vetoes: Vetoes, allow_unmatched: bool = False
+    ) -> PreparedPair:
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
         ((turn_a, turn_b),), maps = self._see(crops, self.backbone.cached)
         seen = Seen(int(turn_a), *maps[0]), Seen(int(turn_b), *maps[1])
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
-        return PreparedPair(self, self.assigners[allow_unmatched], (a, b), seen, network.is_quick, fused)
+        return PreparedPair(
+            self, self.assigners[allow_unmatched], (a, b), seen, vetoes, network.is_quick, fused
+        )
 
     @torch.inference_mode()
     def match_crops(

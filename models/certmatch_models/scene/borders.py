@@ -9,20 +9,22 @@ RIM = 0.02  # of an aperture's radius: how far its rim may stray from an ellipse
 
 
 def borders(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
-    """For each grey picture (height, width), true on them. A bar on one picture alone misleads nothing."""
-    found = [_surround(one) for one in (a, b)]
+    """For each picture (height, width, 3), a mask that is true on them. A bar counts if both have one."""
+    found = [_surround(cv2.cvtColor(one, cv2.COLOR_RGB2GRAY)) for one in (a, b)]
     for quarters in range(4):
-        heights = [_bar_height(np.rot90(one, quarters)) for one in (a, b)]
+        heights = [max(map(_bar_height, np.rot90(one, quarters).transpose(2, 0, 1))) for one in (a, b)]
         for mask, height in zip(found, heights, strict=True):
             np.rot90(mask, quarters)[: height * all(heights)] = True
     return found
 
 
-def _bar_height(grey: np.ndarray) -> int:
+def _bar_height(channel: np.ndarray) -> int:
     """A bar at the top is mostly one colour, which ends all along one row. 0 if there is none."""
-    top = grey[: int(WIDEST_BAR * len(grey)), ::2].astype(np.int16)
+    top = channel[: int(WIDEST_BAR * len(channel)), ::3].astype(np.int16)
     apart = np.abs(top - np.median(top[:6]))
     flat = (apart <= FLAT).mean(axis=1)
+    if flat[:6].mean() < 0.4:
+        return 0
     # A sky fades, or ends at different heights.
     steps = (np.abs(top[3:] - top[:-3]) > FLAT).mean(axis=1)
     is_mostly_flat = np.cumsum(flat) > 0.5 * np.arange(1, len(flat) + 1)

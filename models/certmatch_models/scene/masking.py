@@ -29,7 +29,7 @@ class Masked:
 
     @classmethod
     def of(cls, a: Canvas, b: Canvas) -> "Masked":
-        frames = borders(shrunk(a.grey, SIDE)[0], shrunk(b.grey, SIDE)[0])
+        frames = borders(shrunk(a.rgb, SIDE)[0], shrunk(b.rgb, SIDE)[0])
         framed = a.without(frames[0]), b.without(frames[1])
         alignment = _in_place(a, b)
         stillness = _stillness(*framed, alignment)
@@ -60,7 +60,10 @@ class Masked:
         stillness = _stillness(*self.clean, alignment)
         near = grown(stillness.still, 12)
         x, y = (seeds.a[seeds.errors(alignment) < 3] / self.clean[0].size * near.shape[::-1]).astype(int).T
-        if near[y, x].mean() < 1 / 3 or stillness.share_elsewhere > UNRELATED:
+        if (
+            near[y.clip(0, len(near) - 1), x.clip(0, near.shape[1] - 1)].mean() < 1 / 3
+            or stillness.share_elsewhere > UNRELATED
+        ):
             return None
         return Masked(self.framed, _without(stillness.still, *self.clean, alignment), alignment, stillness)
 

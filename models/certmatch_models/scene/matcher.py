@@ -18,6 +18,9 @@ from certmatch_models.scene.signals import field_signals, match_signals, related
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
 BLANK = 0.2  # of the agreement of edges where it is best
+# Where less than this share of the detail looks alike, a transferred point's odds are so many times worse
+# than the scorer has them: it learnt from homographies, which real places miss.
+OTHER_SENSOR, ODDS_ACROSS_SENSORS = 0.25, 5
 MOST_IF_UNSEEN, MOST_IF_WEAK, MOST_IF_AMBIGUOUS = 0.8, 0.5, 0.3
 MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
 BYTES_PER_PAIR, BYTES_PER_POINT, MOST_POINTS_A_BATCH = 32, 160, 300_000
@@ -108,7 +111,10 @@ class PreparedScene(Prepared):
         # edges that a has at the point, and there must be some nearby.
         is_blank = np.less(signals["wide_edges"], BLANK * np.quantile(self.fit.signals["wide_edges"], 0.98))
         unseen = is_blank | np.greater(signals["edges_shortfall"], EDGES_MISSING)
-        confidence = np.minimum(self.scorers.carry(signals), np.where(unseen, MOST_IF_UNSEEN, 1))
+        confidence = self.scorers.carry(signals)
+        if self.fit.overall["agreeing"] < OTHER_SENSOR:
+            confidence = confidence / (confidence + ODDS_ACROSS_SENSORS * (1 - confidence))
+        confidence = np.minimum(confidence, np.where(unseen, MOST_IF_UNSEEN, 1))
         return Carried(
             ends, self._limited(confidence, starts, ends), self.fit.field.lipschitz(starts, 1), self.related
         )

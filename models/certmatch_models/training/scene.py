@@ -34,8 +34,6 @@ from certmatch_models.training.scorer_fit import Case, fit_scorer
 
 SYNTHETIC, UNRELATED, SIDES = 200, 60, (400, 800)
 REAL_WEIGHT, MOST_POINTS = 3.0, 400  # of a pair against a synthetic one; and of its points in a case
-# Of the landmarks there. They lie less exactly than a homography has it, and so will a caller's.
-ACROSS_SENSORS_WEIGHT = 5
 DETECTIONS = (("SIFT", 500), ("SIFT", 2000), ("ORB", 1000), ("corners", 1000))
 NOISE = DefaultNoise(
     counts=(100, 2000), sigmas=(0.25, 0.15)
@@ -74,12 +72,9 @@ class Cases:
         if pair.homography is not None:
             weight = REAL_WEIGHT if pair.kind == "planar" else 1
             self.add_dense(fit, images, partial(warp_points, homography=pair.homography), weight)
-        a, truth = pair.landmarks
-        weight = min(len(a) / 20, REAL_WEIGHT)
-        if pair.homography is None:
-            self.add_points(fit, a, detected(images[1], "corners", 2000), truth, images[1], weight)
-        if fit.overall["by_patches"]:
-            self.add_points(fit, a, a[:0], truth, images[1], ACROSS_SENSORS_WEIGHT * weight)
+        else:
+            a, b = pair.landmarks[0], detected(images[1], "corners", 2000)
+            self.add_points(fit, a, b, pair.landmarks[1], images[1], min(len(a) / 20, REAL_WEIGHT))
 
     def add_points(
         self, fit: Fit, a: np.ndarray, b: np.ndarray, truth: np.ndarray, image_b: Image.Image, weight: float

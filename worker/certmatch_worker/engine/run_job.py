@@ -5,6 +5,7 @@ import torch
 
 from certmatch.request import JobRequest
 from certmatch.result import Result
+from certmatch_models.confidence.vetoes import MIRRORED
 from certmatch_models.features.cache import cached_for
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.scene.matcher import PreparedScene
@@ -81,21 +82,16 @@ class Run:
         if self.detection:
             self.detection.add_to(result)
         result.warnings += advice_on(choice, self.loaded, result)
-        doubts = [one for one in (doubt, choice.scene and choice.scene.doubt) if isinstance(one, str)]
+        doubts = [one for one in (doubt, choice.scene.doubt if choice.scene else None) if one]
+        if not doubts and isinstance(choice.scene, PreparedScene) and choice.scene.fit.is_mirrored:
+            doubts = [MIRRORED]
         for one in doubts:
             add_reason(result, one)
-        doubt = doubts[-1] if doubts else None
-        if (
-            is_mirrored := isinstance(choice.scene, PreparedScene)
-            and choice.scene.fit.is_mirrored
-            and not doubt
-        ):
-            result.warnings.append("b is a mirror image of a, and the field follows the mirror.")
         if choice.same_scene is not None:
             (result.same_scene,) = rounded_down(np.array([choice.same_scene]))
         guarantee = None if self.asked.lacks_keypoints else choice.loaded.model.description.guarantee
-        add_trust(result, request, guarantee, is_explained=bool(doubt))
-        result.summary = summary_of(result, doubt, bool(choice.scene), is_mirrored)
+        add_trust(result, request, guarantee, is_explained=bool(doubts))
+        result.summary = summary_of(result, doubts, is_scene=bool(choice.scene))
         return result
 
     def _matched(self, tally: Tally) -> tuple[Result, str | None]:

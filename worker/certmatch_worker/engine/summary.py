@@ -3,24 +3,23 @@
 from math import floor
 
 from certmatch.result import Result
+from certmatch_models.confidence.vetoes import MIRRORED
 
 
-def summary_of(result: Result, doubt: str | None, is_scene: bool, is_mirrored: bool) -> str:
-    """`doubt` is the warning that says what is amiss with the images, if one does."""
+def summary_of(result: Result, doubts: list[str], is_scene: bool) -> str:
+    """`doubts` are the warnings that say what is amiss with the images, the most telling last."""
     trusted, total = len(result.trusted_points()[0]), len(result.matches) + len(result.transferred)
     things = "transferred points" if result.transferred else "matches"
     if not trusted:
-        cause = doubt.partition(". ")[0].rstrip(".") + "." if doubt else _why_untrusted(result, total, things)
-        return f"Nothing is trusted. {cause}"
-    between = "two views of one scene" if is_scene else "two objects of one kind"
-    if result.related is None or result.related < 0.5:
-        between = ""
-    elif not is_scene and (result.same_scene is None or result.same_scene >= 0.5):
-        between = ""  # they may well be one scene too
-    elif not is_scene:
-        between += ", not two views of one scene"
+        cause = doubts[-1].partition(". ")[0] if doubts else _why_untrusted(result, total, things)
+        return f"Nothing is trusted. {cause.rstrip('.')}."
     lead = f"{trusted} of {total} {things} {'is' if trusted == 1 else 'are'} trusted"
-    lead += f", between {between}" * bool(between) + ", of which b is mirrored" * is_mirrored
+    if MIRRORED in doubts:
+        lead += ", between an image and its mirror image"
+    elif result.same_scene is not None and result.same_scene < 0.5 <= (result.related or 0):
+        lead += ", between two things of one kind, not two views of one scene"
+    elif is_scene and (result.same_scene or 0) > 0.5:
+        lead += ", between two views of one scene"
     return f"{lead}. {_stability(result)}".strip()
 
 
@@ -43,7 +42,7 @@ def _stability(result: Result) -> str:
         return ""
     if certificate.radii is None or result.noise is None:
         own = sum(match.certified for match in result.matches)
-        return f"{own} are certified one by one, but the match as a whole is not."
+        return f"{own} {'is' if own == 1 else 'are'} certified singly, but the match as a whole is not."
     radius = f"{floor(certificate.radii.joint * 1000) / 1000:g} ({result.noise.unit})"
     short = (
         f", short of the target of {certificate.target_radius:g}" if certificate.target_met is False else ""
