@@ -83,7 +83,7 @@ def test_the_command_leads_with_what_is_trusted(engine):
     points = RNG(0).uniform(20, 230, (8, 2))
     stable = run(engine, PHOTOS[0], points, PHOTOS[1], points, samples=50, noise={"sigma": 0.01})
     assert stable.certificate.certified and "Certified" not in as_table(stable)
-    assert as_table(stable).startswith("Nothing is trusted. The images look unrelated.")
+    assert "\n\nNothing is trusted. The images look unrelated.\n" in as_table(stable)
 
     a, b = decoys.TRUE_MOTION["banner"](PHOTOS, RNG(1)).images
     shaky = run(engine, a, None, b, samples=50, noise={"sigma": 1.5})

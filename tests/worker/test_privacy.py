@@ -6,7 +6,9 @@ import stat
 import pytest
 
 from certmatch.cli import main
+from certmatch_worker.engine import decoding
 from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.queue.runner import Runner
 from certmatch_worker.settings import Settings, owner_of
 from tests.helpers import LEFT, executor_for, request_for
 
@@ -49,20 +51,21 @@ def test_a_deleted_image_leaves_every_file(tmp_path, way):
     assert not files_with_the_image(tmp_path)
 
 
-def test_one_keys_images_never_speed_up_anothers_job(engine, monkeypatch):
-    executor, backbone, passes = executor_for(engine, "otgm"), engine.shelf.load("otgm").backbone, []
-    encode = backbone.encode
-    monkeypatch.setattr(backbone, "encode", lambda crops: passes.append(1) or encode(crops))
+def test_one_keys_images_never_speed_up_anothers_job(engine, tmp_path, monkeypatch):
+    jobs, backbone, work = Jobs(Settings(data_dir=tmp_path)), engine.shelf.load("otgm").backbone, []
+    runner = Runner(jobs, "keypoints", executor_for(engine, "otgm"))
+    for place, name in ((backbone, "encode"), (decoding, "decode_with_mask")):
+        real = getattr(place, name)
+        monkeypatch.setattr(place, name, lambda *inputs, real=real: work.append(real) or real(*inputs))
 
-    def run(owner):
-        passes.clear()
-        work = executor.start(decoded := executor.decode(request_for(samples=0), owner))
-        work.result(work.sampling.alone())
-        return len(passes), decoded.views[0]
+    def steps_for(owner):
+        work.clear()
+        jobs.submit(request_for(samples=0), owner)
+        runner.run_until_idle()
+        return len(work)
 
-    (first, _), (second, kept), (_, again), (others, own) = map(run, ["one", "one", "one", "two"])
-    assert first == others > second == 0
-    assert again is kept and own is not kept
+    first, _, repeated, others = map(steps_for, ["one", "one", "one", "two"])
+    assert first == others > repeated == 0
 
 
 def test_the_data_of_a_key_that_is_gone_is_listed_and_purged(jobs, monkeypatch, capsys):

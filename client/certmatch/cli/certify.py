@@ -10,7 +10,7 @@ from certmatch.result import Result
 from certmatch.sides import build_request
 
 YES_NO = {True: "yes", False: "no"}
-MOST_LISTED, SCREEN = 512, 40
+MOST_LISTED = 512
 
 
 def run(arguments: Namespace) -> int:
@@ -34,13 +34,16 @@ def as_table(result: Result) -> str:
         is_listed = len(indices) <= MOST_LISTED and not result.detected
         if indices:
             lines.append(f"Unmatched in {key}: {indices if is_listed else listing(indices)}")
-    lines += ["", *_stability(result), *_trust(result)]
+    # The verdict stands under the table, which may be thousands of rows long.
+    lines += [
+        "",
+        *[printable(result.summary or "")] * bool(result.summary),
+        *_stability(result),
+        *_trust(result),
+    ]
     for key, reading in result.readings.items():
         lines.append(printable("; ".join([f"Read {key} as {reading.format}", *reading.notes])) + ".")
-    lines += [f"Warning: {printable(warning)}" for warning in result.warnings]
-    summary = [printable(result.summary)] if result.summary else []
-    # After a long table, the first line has scrolled away.
-    return "\n".join([*summary, *[""] * len(summary), *lines, *summary * (len(lines) > SCREEN)])
+    return "\n".join(lines + [f"Warning: {printable(warning)}" for warning in result.warnings])
 
 
 def _stability(result: Result) -> list[str]:

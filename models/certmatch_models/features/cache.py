@@ -3,9 +3,7 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -13,18 +11,9 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from certmatch_models.features.owners import OWNER
+
 CACHED_MAPS = 64
-_owner = ContextVar("owner", default="")
-
-
-@contextmanager
-def cached_for(owner: str) -> Iterator[None]:
-    """Owners share no maps, since a quick job would tell one that another had sent the same image."""
-    token = _owner.set(owner)
-    try:
-        yield
-    finally:
-        _owner.reset(token)
 
 
 class FeatureCache:
@@ -38,7 +27,7 @@ class FeatureCache:
     def get(self, crops: Tensor, encode: Callable[[], Tensor]) -> Tensor:
         """The maps (batch, rows, columns, channels) of crops (batch, 3, size, size) on the CPU."""
         content = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
-        key = "x".join(map(str, crops.shape)) + f"-{content}{_owner.get()}"
+        key = "x".join(map(str, crops.shape)) + f"-{content}{OWNER.get()}"
         with self._lock:
             if key not in self._recent:
                 self._recent[key] = self._read_or_encode(key, encode)

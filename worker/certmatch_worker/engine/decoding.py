@@ -11,6 +11,7 @@ from PIL import Image
 from certmatch.checks import CheckedSide, check_sides
 from certmatch.images import decode_with_mask
 from certmatch.request import Box, JobRequest
+from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network_matcher import NetworkMatcher
@@ -25,7 +26,6 @@ class Decoded:
     request: JobRequest
     sides: Sides
     views: tuple[View, View]
-    owner: str = ""  # whose cached features the job may use
 
 
 class LatestViews:
@@ -35,9 +35,11 @@ class LatestViews:
     def __init__(self) -> None:
         self._kept: dict[tuple[str, bytes, Box | None], View | None] = {}
 
-    def of(self, request: JobRequest, owner: str) -> tuple[Sides, tuple[View, View]]:
+    def of(self, request: JobRequest) -> tuple[Sides, tuple[View, View]]:
         kept = self._kept
-        keys = [(owner, hashlib.sha256(side.image).digest(), side.box) for side in (request.a, request.b)]
+        keys = [
+            (OWNER.get(), hashlib.sha256(side.image).digest(), side.box) for side in (request.a, request.b)
+        ]
         sides, views = _views_of(request, [kept.get(key) for key in keys])
         self._kept = {
             key: view if key in kept and prod(view.image.size) <= MOST_KEPT_PIXELS else None
@@ -75,12 +77,10 @@ def _is_flat(image: Image.Image) -> bool:
     return bool(np.ptp(image.getextrema(), axis=1).max() <= FLAT_LEVELS)
 
 
-def decode(
-    request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None, owner: str = ""
-) -> Decoded:
+def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None) -> Decoded:
     # A plug-in might draw on an image, and so change the next job's.
-    sides, views = latest.of(request, owner) if latest and not loaded.model.plug_in else _views_of(request)
+    sides, views = latest.of(request) if latest and not loaded.model.plug_in else _views_of(request)
     if isinstance(loaded.matcher, NetworkMatcher) and not loaded.choices:
         for view in views:
             view.resized(loaded.matcher.crop_size)  # which the view keeps
-    return Decoded(request, sides, views, owner)
+    return Decoded(request, sides, views)

@@ -38,8 +38,8 @@ class Engine:
             for name, loaded in self.shelf.loaded.copy().items()
         }
 
-    def decode(self, request: JobRequest, owner: str = "") -> Decoded:
-        return decode(request, self.shelf.loaded[request.model or ""], self._latest, owner)
+    def decode(self, request: JobRequest) -> Decoded:
+        return decode(request, self.shelf.loaded[request.model or ""], self._latest)
 
     def is_plainly_long(self, samples: int) -> bool:
         return self.device.type == "cpu" and samples > SAMPLES_A_THREAD_SECOND * torch.get_num_threads()

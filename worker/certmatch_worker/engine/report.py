@@ -44,9 +44,8 @@ def add_exact_radii(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray
             match.exact_radius = radius
 
 
-def add_reason(result: Result, reason: str) -> None:
-    """A fault of the images, which also explains an empty core better than the noise does."""
-    result.warnings.append(reason)
+def explain_empty_core(result: Result, reason: str) -> None:
+    """By a fault of the images, which explains it better than the noise does."""
     if result.certificate and not result.matches:
         result.certificate.reason = reason
 

@@ -6,7 +6,6 @@ import torch
 from certmatch.request import JobRequest
 from certmatch.result import Result
 from certmatch_models.confidence.vetoes import MIRRORED
-from certmatch_models.features.cache import cached_for
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.scene.matcher import PreparedScene
 from certmatch_worker.engine.advice import advised_for_scene, failure_notice
@@ -14,7 +13,13 @@ from certmatch_worker.engine.choice import advice_on, choose
 from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.plan import Inputs, resolve
 from certmatch_worker.engine.provenance import provenance_of
-from certmatch_worker.engine.report import add_exact_radii, add_failures, add_reason, report, rounded_down
+from certmatch_worker.engine.report import (
+    add_exact_radii,
+    add_failures,
+    explain_empty_core,
+    report,
+    rounded_down,
+)
 from certmatch_worker.engine.sampling import Sampling
 from certmatch_worker.engine.steps import OnBatch, Tally, evidence_of, unwatched
 from certmatch_worker.engine.summary import summary_of
@@ -35,11 +40,6 @@ class Run:
     """A job, resolved. `sampling` is None where points are carried over, which draws no samples."""
 
     def __init__(self, decoded: Decoded, loaded: LoadedModel, settings: Settings) -> None:
-        self.owner = decoded.owner
-        with cached_for(self.owner):
-            self._resolve(decoded, loaded, settings)
-
-    def _resolve(self, decoded: Decoded, loaded: LoadedModel, settings: Settings) -> None:
         request, sides, views = decoded.request, decoded.sides, decoded.views
         self.asked, self.loaded, self.views = request, loaded, views
         self.choice = choice = choose(loaded, request, views, (len(sides[0].points), len(sides[1].points)))
@@ -69,10 +69,6 @@ class Run:
         return [*points, *self.sampling.plan.prepared.fingerprint()]
 
     def result(self, tally: Tally | None) -> Result:
-        with cached_for(self.owner):
-            return self._result(tally)
-
-    def _result(self, tally: Tally | None) -> Result:
         request, choice = self.request, self.choice
         if tally is None:
             provenance = provenance_of(request, self.views, self.sides, choice.loaded, seed_for(request))
@@ -85,8 +81,9 @@ class Run:
         doubts = [one for one in (doubt, choice.scene.doubt if choice.scene else None) if one]
         if not doubts and isinstance(choice.scene, PreparedScene) and choice.scene.fit.is_mirrored:
             doubts = [MIRRORED]
-        for one in doubts:
-            add_reason(result, one)
+        result.warnings += doubts
+        if doubts and (choice.scene or doubt == TOO_FEW_POINTS) and MIRRORED not in doubts:
+            explain_empty_core(result, doubts[-1])
         if choice.same_scene is not None:
             (result.same_scene,) = rounded_down(np.array([choice.same_scene]))
         guarantee = None if self.asked.lacks_keypoints else choice.loaded.model.description.guarantee

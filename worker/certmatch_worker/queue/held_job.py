@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import structlog
 
+from certmatch_models.features.owners import working_for
 from certmatch_worker.logs import warn_now_and_then
 from certmatch_worker.queue.disagreements import disagreements
 from certmatch_worker.queue.heartbeat import BEAT_SECONDS, Heartbeat
@@ -128,7 +129,7 @@ class HeldJob:
         """Whatever goes wrong ends our part in the job."""
         job_id = self.held.job.id
         try:
-            with self._heartbeat.at_work():
+            with self._heartbeat.at_work(), working_for(self.held.owner):
                 yield
             return
         except KeyboardInterrupt:
@@ -155,7 +156,8 @@ class HeldJob:
 def read_job(jobs: Jobs, executor: Executor, record: JobRecord) -> Read:
     if (request := patiently(jobs, partial(jobs.request, record))) is None:
         raise LeaseLost
-    return executor.decode(request.model_copy(update={"model": record.model_name}), record.owner)
+    with working_for(record.owner):
+        return executor.decode(request.model_copy(update={"model": record.model_name}))
 
 
 def patiently(jobs: Jobs, action: Callable[[], T]) -> T:

@@ -47,8 +47,8 @@ class Executor(Protocol):
     def footings(self) -> dict[str, Footing]:
         """Of each model that is ready, by name."""
 
-    def decode(self, request: JobRequest, owner: str) -> Any:
-        """On any thread. Nothing that it keeps of one owner's images may speed up another's job."""
+    def decode(self, request: JobRequest) -> Any:
+        """On any thread."""
 
     def is_plainly_long(self, samples: int) -> bool:
         """So that workers get ready for it at the same time, and only once they have a place for it."""
