@@ -69,6 +69,10 @@ def _channels_last(array: np.ndarray, field: str) -> np.ndarray:
 
 def _in_8_bits(values: np.ndarray) -> Image.Image:
     """Values from 0 to 1 or to 255 are taken as they are, and others as a deep file's would be."""
+    if values.shape[2] == 4 and values.dtype != np.uint8:  # alpha may be on another scale than the colours
+        image, alpha = _in_8_bits(values[..., :3]), values[..., 3]
+        image.putalpha(Image.fromarray(np.ceil(255.0 * alpha.clip(0) / (alpha.max() or 1)).astype(np.uint8)))
+        return image
     low, high = values.min(), values.max()
     if values.dtype.kind in "fb" and low >= 0 and high <= 1:
         values = np.rint(values * 255)

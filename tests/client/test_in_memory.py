@@ -61,6 +61,7 @@ def test_points_may_have_a_gradient():
         (torch.tensor(RGB).permute(2, 0, 1)[None] / 255).requires_grad_(),
         torch.tensor(RGB).bfloat16(),
         RGB / 127.5 - 1,
+        np.dstack([RGB / 255, np.full((30, 40), 255)]),
     ],
 )
 def test_an_image_is_the_same_however_it_is_held(image):

@@ -27,8 +27,9 @@ def test_two_pairs_of_columns_are_refused_by_name(header, row):
         read(long_table(header, row))
 
 
-def test_errors_and_speeds_beside_x_and_y_are_no_rivals():
-    assert read(long_table("x,y,x_err,y_err,vx,vy", "{x},{y},2.5,3.5,{i},7"))[0].keypoints == POINTS
+@pytest.mark.parametrize("others", ["x_err,y_err,vx,vy", "BX,BY,Width,Height", "sigma_x,sigma_y,w,h"])
+def test_errors_speeds_and_bounds_beside_x_and_y_are_no_rivals(others):
+    assert read(long_table(f"x,y,{others}", "{x},{y},2.5,3.5,{i},7"))[0].keypoints == POINTS
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_a_named_point_beside_numbered_ones_is_refused():
 @pytest.mark.parametrize(
     ("above", "names", "missing"),
     [
-        ("Landmarks,,", "p0 p1 p2", 0),
+        ("Landmarks of today,,", "p0 p1 p2", 0),
         ("p0,,", "p1 p2 p3", 1),
         ("Landmarks,,\n,,", "eye ear tip", 0),
         ("Landmarks of the first bird,,", "eye ear tip", 0),
@@ -67,8 +68,11 @@ def test_a_title_shifts_no_index(above, names, missing):
     assert read("\n".join([above, *rows]))[0].keypoints == [None] * missing + POINTS[:3]
 
 
-def test_what_could_be_a_title_or_a_missing_point_is_refused():
-    table = "beak,,\neye,60,45\near,220,75"
+@pytest.mark.parametrize(
+    "names", [("beak", "eye", "ear"), ("left eye outer", "eye", "ear"), ("tip", "p1", "p2")]
+)
+def test_what_could_be_a_title_or_a_missing_point_is_refused(names):
+    table = "{},,\n{},60,45\n{},220,75".format(*names)
     with pytest.raises(InputError, match="line 1 could be a title or a missing point"):
         read(table)
     assert read(table, format="table")[0].keypoints == [None, *POINTS[:2]]
@@ -84,3 +88,19 @@ def test_objects_that_are_numbered_within_each_image_are_its_points():
     rows = [f"{image},{i},{x + image},{y}" for image in (0, 1) for i, (x, y) in enumerate(POINTS)]
     table = "\n".join(["ImageNumber,ObjectNumber,Location_Center_X,Location_Center_Y", *rows])
     assert read(table, object=0)[0].keypoints == POINTS
+
+
+@pytest.mark.parametrize("second", ["x (mm),y (mm)", "y,x"])
+def test_a_second_header_that_says_otherwise_is_refused(second):
+    with pytest.raises(InputError, match="line 2"):
+        read(long_table(f"x,y\n{second}", "{x},{y}"))
+
+
+def test_a_place_that_is_named_like_a_vector_is_kept():
+    named = dict(zip(("nose", "gaze target", "chin"), POINTS, strict=False))
+    assert read(named | {"gaze": [0.1, -0.3]})[0].keypoints == POINTS[:3]
+
+
+def test_a_named_point_with_a_size_is_refused():
+    with pytest.raises(InputError, match="gives 'head' a size"):
+        read("head_x,head_y,tail_x,tail_y,head_width,head_height\n60,45,220,75,30,20")

@@ -55,7 +55,7 @@ def test_a_transparent_pixel_masks_the_picture_under_it(engine):
     masked.paste(0, (60, 60, 160, 160))
     for model in ("scene", "otgm"):
         for side, inputs in enumerate([(masked, points, a), (a, points, masked)]):
-            trusted = run(engine, *inputs, model=model, min_confidence=0.01).trusted_points()[side]
+            trusted = run(engine, *inputs, model=model, min_confidence=0).trusted_points()[side]
             assert len(trusted) > 100 and not inside(trusted - 63, (94, 94)).any()
 
 

@@ -15,6 +15,7 @@ from certmatch.keypoints.headings import (
     is_no_point,
     other_frame_in,
     sized_things,
+    words_of,
 )
 from certmatch.keypoints.json_fields import doubted_as_percent
 from certmatch.keypoints.objects import (
@@ -31,6 +32,7 @@ from certmatch.keypoints.repeats import check_one_round
 from certmatch.keypoints.summaries import without_summaries
 from certmatch.keypoints.table import Table
 
+SPREADS = {"sigma", "std", "var", "err", "error", "scale", "speed", "vel"}
 ON_THE_IMAGE = re.compile(r"(?i)(image|img|pxl|pixel)[\W_]?(x|col)(?![a-z])")
 
 
@@ -71,9 +73,10 @@ def objects_of(table: Table, **fields: Any) -> Objects:
 def _axes(table: Table) -> tuple[int, int]:
     x, y = (_axis(table, role) for role in "xy")
     of_a_grid = [i for i in (x, y) if heading_of(table.header[i]).words in ("row", "col", "column")]
+    is_sized = "" in sized_things(table.header) and not table.is_stated
     for pair in other_axes(table.header, (x, y)):
         # Beside another pair, these may be a place in a grid, or a box's corner.
-        if of_a_grid or "" in sized_things(table.header) or ON_THE_IMAGE.match(pair[0]):
+        if of_a_grid or (is_sized and _names_a_part(pair[0])) or ON_THE_IMAGE.match(pair[0]):
             ours, theirs = (shortened(", ".join(one)) for one in ((table.name(x), table.name(y)), pair))
             raise ValueError(f"the points could be in {ours!r} or in {theirs!r}; keep one pair, as x and y")
     # Pixel rows and columns reach further than those that count a table's rows, or a pattern's.
@@ -84,6 +87,12 @@ def _axes(table: Table) -> tuple[int, int]:
             f"the column {table.name(of_a_grid[0])!r} seems to count, and not to hold pixels; name x and y"
         )
     return x, y
+
+
+def _names_a_part(heading: str) -> bool:
+    """As `nose_x` does, and `BX` or `sigma_x` does not."""
+    words = {word for word in words_of(heading) if len(word) > 2}
+    return bool(words) and not (words & SPREADS or is_no_point(heading))
 
 
 def _axis(table: Table, role: str) -> int:

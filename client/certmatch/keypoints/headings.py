@@ -41,11 +41,10 @@ ROLES = {
 }
 ENDINGS = (" visible", " visibility", " vis", " valid")
 SIZE = re.compile(r"((image|img|frame|original|orig) ?)?(size|shape|dimensions|dims|resolution|wh|hw)")
-MEASURE = re.compile(
-    r"(bbox|bounding box)\b.*|offset|spacing|padding|dpi"
-    r"|.*\b(gaze|velocity|acceleration|direction|vector)\b.*"
+MEASURE = re.compile(r"(bbox|bounding box)\b.*|offset|spacing|padding|dpi")
+MEASURE_OR_POINT = re.compile(  # a bird has a crop, and a fish has scales
+    r"box|roi|crop|scale|.*\b(gaze|velocity|acceleration|direction|vector)\b.*"
 )
-MEASURE_OR_POINT = ("box", "roi", "crop", "scale")  # a bird has a crop, and a fish has scales
 OTHER_FRAME = re.compile(
     r"origin\W.{0,20}(bottom|lower)\S*|(bottom|lower).{0,12}origin|\by[ _-]?(axis\W+)?(\w+ )?up(wards?)?\b"
     r"|\bper ?cent|\b(units?|in|coordinates|positions|landmarks|points)\W{1,4}"
@@ -103,7 +102,7 @@ def sized_things(header: Sequence[str]) -> set[str]:
 def is_no_point(name: str, numbers: Sequence[Any] = ()) -> bool:
     """Whether what stands under this name is a size, a box or the like."""
     words = heading_of(name).words
-    if words in MEASURE_OR_POINT:
+    if MEASURE_OR_POINT.fullmatch(words):
         return len(numbers) > 3 or all(isinstance(one, int | float) and one < 10 for one in numbers)
     return bool(SIZE.fullmatch(words) or MEASURE.fullmatch(words))
 

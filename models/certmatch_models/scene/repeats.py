@@ -33,6 +33,8 @@ class Repeats:
     def of(cls, overlay: Overlay, shown: np.ndarray, is_suspected: bool) -> "Repeats":
         """`shown` (rows, columns) is where b shows a. A few patches nearly always rule a pattern out."""
         a, b = (_coarse(one) for one in (overlay.a, overlay.b))
+        if min(a.shape) <= 2 * PATCH:
+            return cls(np.zeros(0), np.zeros(0))
         usable = np.zeros(a.shape, bool)
         inner = np.s_[PATCH:-PATCH, PATCH:-PATCH]  # the frame's edge marks both images alike
         usable[inner] = ~grown(~stretched(shown, a.shape[::-1]), PATCH // 2)[inner]

@@ -58,6 +58,12 @@ def test_boxes_and_a_very_large_image_keep_the_callers_pixels(backbone):
     assert (fit.rule.limit, fit.rule.reach) == pytest.approx((12, 6), rel=1e-3)
 
 
+def test_thin_strips_have_a_field(backbone):
+    strip = Image.fromarray(data.gravel()).convert("RGB").resize((1100, 512))
+    fit = find_fit(View(strip, (0, 0, 1000, 50)), View(strip, (60, 0, 1060, 50)), backbone)
+    np.testing.assert_allclose(fit.field(np.array([[500.0, 25]])), [[500, 25]], atol=0.5)
+
+
 def test_layers_that_move_apart_are_each_followed(backbone):
     photos = [PHOTO, Image.fromarray(data.coffee()), Image.fromarray(data.chelsea())]
     views = layered_views(photos, np.random.default_rng(6))

@@ -51,9 +51,8 @@ def add_trust(
     default = guarantee.threshold if guarantee else DEFAULT_MIN_CONFIDENCE
     result.min_confidence = least = default if options.min_confidence is None else options.min_confidence
     for match in result.matches:
-        is_confident = match.confidence is not None and match.confidence >= least
-        # `scene` gives 0 to a point outside its box, which no threshold makes trusted.
-        is_confident &= match.exact_radius is None or match.confidence != 0
+        # A point outside its box or on an overlay has 0, which no threshold makes trusted.
+        is_confident = match.confidence is not None and match.confidence >= least and match.confidence > 0
         match.trusted = is_confident and (match.certified or not options.samples)
     for point in result.transferred:
         # No threshold, however low, makes a point outside b trusted.

@@ -62,7 +62,7 @@ def table_under(source: Source, index: int, header: Row) -> tuple[Table, dict[st
     x, y = (columns_of(axis, header.cells)[0] for axis in "xy")
     written = source.rows[index].cells
     rows = [row for row in source.rows[index + 1 :] if row.cells != written and not _is_comment(row, x, y)]
-    rows = list(dropwhile(lambda row: names_both_axes([row.cell(x), row.cell(y)]), rows))  # further headers
+    rows = list(dropwhile(lambda row: _repeats_the_axes(row, header, x, y), rows))
     if rows and all(RULE.fullmatch(cell) for cell in rows[0].cells):
         rows = rows[1:]
     if rows and _is_unit(rows[0].cell(x)) and _is_unit(rows[0].cell(y)):
@@ -84,6 +84,11 @@ def _checked(source: Source, table: Table) -> tuple[Table, dict[str, Any]]:
     remarks = {row.line: " ".join(row.cells) for row in source.rows if row.line not in lines}
     warnings = () if source.is_stated else _doubts_of_one_block(table, remarks)
     return table, {"other_frame": other_frame_in(" ".join(remarks.values())), "warnings": warnings}
+
+
+def _repeats_the_axes(row: Row, header: Row, x: int, y: int) -> bool:
+    """A further header row, as TrackMate has, that says nothing new of them."""
+    return all(heading_of(row.cell(i)) == heading_of(header.cell(i)) for i in (x, y))
 
 
 def _is_unit(cell: str) -> bool:
@@ -217,11 +222,13 @@ def _is_title(row: Row, below: list[Row], is_stated: bool) -> bool:
     """A spreadsheet pads a title with empty cells, and it then looks like a name whose point is missing."""
     column = next(i for i, cell in enumerate(row.cells) if cell)
     text, names = row.cells[column], [one.cell(column) for one in below]
-    if are_numbered_alike(names) and len(set(names)) > 1:
-        return not are_numbered_alike([text, *names])
-    stands_apart = below[0].line - row.line > min((b.line - a.line for a, b in pairwise(below)), default=1)
-    if stands_apart or len(text.split()) > 1 + max(len(name.split()) for name in names):
+    is_series = are_numbered_alike(names) and len(set(names)) > 1
+    if is_series and are_numbered_alike([text, *names]):
+        return False
+    if below[0].line - row.line > min((b.line - a.line for a, b in pairwise(below)), default=1):
         return True
-    if not is_stated:
-        raise ValueError(f"{row} could be a title or a missing point; {SETTLE}")
-    return False
+    if is_stated:
+        return False
+    if len(text.split()) > max(len(name.split()) for name in names) + (1 if is_series else 3):
+        return True
+    raise ValueError(f"{row} could be a title or a missing point; {SETTLE}")

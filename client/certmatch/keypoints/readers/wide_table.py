@@ -34,6 +34,7 @@ HEADINGS = [
 ]
 # Two such points in each of many rows are matches between two images.
 PAIRED = ({"0", "1"}, {"1", "2"}, {"a", "b"}, {"src", "dst"}, {"source", "target"})
+BOXES = {"box", "rect", "rectangle", "roi", "crop", "face", "detection"}
 Parts = dict[str, dict[str, int]]  # by point, the columns of x, y and perhaps flags
 
 
@@ -77,11 +78,16 @@ def _parts_in(header: Row) -> Parts:
 
 
 def _less_measures(names: list[str], header: Row) -> list[str]:
-    """An x and a y with a width and a height are a box."""
-    boxes = sized_things(header.cells)
-    # If all have a size, they are the centres of spots.
-    others = [name for name in names if " ".join(words_of(name)) not in boxes] or names
-    return [name for name in others if name.lower() == "crop" or not is_no_point(name)]
+    """An x and a y with a width and a height are a box, unless all are: those are the centres of spots."""
+    sized = sized_things(header.cells)
+    names = [name for name in names if name.lower() == "crop" or not is_no_point(name)]
+    others = [name for name in names if " ".join(words_of(name)) not in sized] or names
+    doubtful = [name for name in {*names} - {*others} if not BOXES & {*words_of(name)}]
+    if doubtful and not all(map(str.isdecimal, others)) and not names_both_axes(header.cells):
+        raise ValueError(
+            f"{header} gives {min(doubtful)!r} a size, so it could be a box; keep the points' columns"
+        )
+    return others
 
 
 def _numbers_its_columns(row: Row) -> bool:
