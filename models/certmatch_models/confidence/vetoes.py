@@ -6,6 +6,7 @@ They are found from the images alone. The points only say which pairs lose their
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 import torch
 from PIL import Image
@@ -123,9 +124,12 @@ def _distinct(cells: Tensor, canvas: Canvas) -> np.ndarray:
     many, few = (
         likest[np.arange(len(cells)), (share * is_far.sum(axis=1)).astype(int)] for share in (0.2, 0.05)
     )
-    least = np.quantile(likest[:, TWINS], 0.03)
+    # What was painted over is unlike the rest, and must not pass for an object.
+    hidden = cv2.resize(canvas.hidden.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA) > 0.5
+    is_seen = ~grown(hidden, 1).ravel()
+    least = np.quantile(likest[is_seen, TWINS], 0.03) if is_seen.any() else 0
     if least > NO_OBJECT or (least > MAY_REPEAT and is_pattern(canvas)):
         return np.zeros((side, side), bool)
-    is_distinct = (many < TEXTURE) & (few < PATTERN)
+    is_distinct = (many < TEXTURE) & (few < PATTERN) & ~hidden.ravel()
     # A landmark on an outline may fall just beside its object, on a plain background.
     return np.asarray(grown(is_distinct.reshape(side, side), 1))

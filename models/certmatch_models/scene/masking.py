@@ -58,6 +58,8 @@ class Masked:
         if alignment is None or np.mean(seeds.errors(alignment) < 3) < 1 / 3:
             return None
         stillness = _stillness(*self.clean, alignment)
+        if stillness.share > FIXED_CAMERA:  # the whole scene moved so
+            return None
         near = grown(stillness.still, 12)
         x, y = (seeds.a[seeds.errors(alignment) < 3] / self.clean[0].size * near.shape[::-1]).astype(int).T
         if (

@@ -58,6 +58,12 @@ def test_boxes_and_a_very_large_image_keep_the_callers_pixels(backbone):
     assert (fit.rule.limit, fit.rule.reach) == pytest.approx((12, 6), rel=1e-3)
 
 
+def test_a_plain_shift_of_fine_detail_is_no_overlay(backbone):
+    gravel = Image.fromarray(data.gravel()).convert("RGB")
+    a, b = (View.whole(gravel.crop((left, 0, left + 360, 300))) for left in (0, 90))
+    np.testing.assert_allclose(find_fit(a, b, backbone).field(np.array([[200.0, 99]])), [[110, 99]], atol=0.3)
+
+
 def test_thin_strips_have_a_field(backbone):
     strip = Image.fromarray(data.gravel()).convert("RGB").resize((1100, 512))
     fit = find_fit(View(strip, (0, 0, 1000, 50)), View(strip, (60, 0, 1060, 50)), backbone)
