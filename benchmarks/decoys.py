@@ -82,10 +82,13 @@ def _once(function: Callable[..., object]) -> Callable[..., object]:
 
 def _some_corners(image: Image.Image, decoy: Decoy, rng: np.random.Generator) -> np.ndarray:
     """Half are among the strongest, and half on the scene. Random places fill up."""
-    corners = np.vstack([detected(image, "corners", 2000), rng.uniform(0, image.size, (4 * POINTS, 2))])
-    strongest = rng.permutation(corners[:200])[: POINTS // 2]
-    others = corners[decoy.shows(corners) & ~np.isin(corners @ [1, 1j], strongest @ [1, 1j])]
-    return np.vstack([strongest, rng.permutation(others[:200])[: POINTS // 2]])
+    spare = rng.uniform(0, image.size, (4 * POINTS, 2))
+    strongest, others = (
+        np.vstack([rng.permutation(detected(image, "corners", most)), spare]) for most in (200, 2000)
+    )
+    strongest = strongest[: POINTS // 2]
+    others = others[decoy.shows(others) & ~np.isin(others @ [1, 1j], strongest @ [1, 1j])]
+    return np.vstack([strongest, others[: POINTS // 2]])
 
 
 def _counts(result: Result | None, decoy: Decoy, has_own_motion: bool = False) -> tuple[int, int]:

@@ -19,11 +19,13 @@ def follows_only_background(fit: Fit, backbone: Backbone) -> bool:
     if (fit.is_ambiguous or fit.is_weak) and fit.overall["all_likeness"] > SAME_SENSOR / 2:
         return True
     likeness = fit.signals["wide_likeness"]
-    weight = fit.signals["texture"] * fit.canvases[1].view.holds(fit.field.targets) + 1e-6
+    shown = fit.canvases[1].view.holds(fit.field.targets)
     x, y = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in likeness.shape[::-1]))
+    if shown[is_middle := np.hypot(x, y) < 0.3].mean() < 0.5:  # b overlaps only a's edge
+        return False
+    weight = fit.signals["texture"] * shown + 1e-6
     middle, edge = (
-        np.average(likeness[part] > ALIKE, weights=weight[part])
-        for part in (np.hypot(x, y) < 0.3, np.hypot(x, y) >= 0.3)
+        np.average(likeness[part] > ALIKE, weights=weight[part]) for part in (is_middle, ~is_middle)
     )
     if edge > 0.15 and middle < 0.4 * edge:
         return True
