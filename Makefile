@@ -3,7 +3,7 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu lint constraints solvers table1
+.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu test-soundness lint constraints solvers table1
 
 PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
@@ -41,6 +41,11 @@ test-gpu: install-dev
 
 test-pretend-gpu: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) --pretend-cuda -m '(gpu or pretend) and not slow'
+
+SOUNDNESS := $(addprefix tests/,worker/test_recovery.py worker/test_redis_urls.py worker/test_room.py models/test_devices.py models/test_training.py)
+
+test-soundness: install-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m slow $(SOUNDNESS)
 
 test-images: install
 	docker/check.sh

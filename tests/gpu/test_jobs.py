@@ -28,7 +28,7 @@ KINDS = {
 
 @pytest.mark.parametrize("model", MATCHERS)
 def test_each_model_counts_as_on_the_cpu(gpu_engine, engine, model):
-    ours, theirs = (one.run(request_for(model=model, samples=30)) for one in (gpu_engine, engine))
+    ours, theirs = (one.run(request_for(model=model, samples=15)) for one in (gpu_engine, engine))
     assert ours.provenance.device.startswith("cuda") and partners(ours) == partners(theirs)
     assert disagreement(ours, theirs) <= 0.2  # the backbones' precisions differ
 

@@ -15,6 +15,7 @@ from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.settings import Settings
 
 ENDED = "certmatch:ended"  # a channel of job ids
+ONE_WAY = {"declare": [], "ignore_result": True, "add_to_parent": False}  # nothing is kept of a message
 MOST_MESSAGES = 256  # busy workers read none, and more would only pile up
 
 
@@ -67,9 +68,7 @@ class CeleryWorkers:
             connection = self._celery.connection_for_write(transport_options={"max_retries": 0})
         try:
             for _ in range(count):
-                self._celery.send_task(
-                    TASK, queue=queue_name(lane), connection=connection, declare=[], ignore_result=True
-                )
+                self._celery.send_task(TASK, queue=queue_name(lane), connection=connection, **ONE_WAY)
         except (OperationalError, RedisError) as error:
             connection.collect()
             raise StoreUnavailable(str(error)) from error
