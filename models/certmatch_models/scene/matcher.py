@@ -11,15 +11,15 @@ from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
-from certmatch_models.scene.fitting import Fit
+from certmatch_models.scene.fitting import MOSTLY_FLAT_SHARE, Fit
 from certmatch_models.scene.pipeline import find_fit
 from certmatch_models.scene.signals import field_signals, match_signals, related_signals
 
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
 BLANK = 0.2  # of the agreement of edges where it is best
-# Where less than this share of the detail looks alike, a transferred point's odds are so many times worse
-# than the scorer has them: it learnt from homographies, which real places miss.
+# Where less than this share of a flat scene's detail looks alike, a transferred point's odds are so many
+# times worse than the scorer has them: it learnt from homographies, which real places miss.
 OTHER_SENSOR, ODDS_ACROSS_SENSORS = 0.25, 5
 MOST_IF_UNSEEN, MOST_IF_WEAK, MOST_IF_AMBIGUOUS = 0.8, 0.5, 0.3
 MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
@@ -112,7 +112,7 @@ class PreparedScene(Prepared):
         is_blank = np.less(signals["wide_edges"], BLANK * np.quantile(self.fit.signals["wide_edges"], 0.98))
         unseen = is_blank | np.greater(signals["edges_shortfall"], EDGES_MISSING)
         confidence = self.scorers.carry(signals)
-        if self.fit.overall["agreeing"] < OTHER_SENSOR:
+        if self.fit.overall["agreeing"] < OTHER_SENSOR and self.fit.overall["flatness"] > MOSTLY_FLAT_SHARE:
             confidence = confidence / (confidence + ODDS_ACROSS_SENSORS * (1 - confidence))
         confidence = np.minimum(confidence, np.where(unseen, MOST_IF_UNSEEN, 1))
         return Carried(
