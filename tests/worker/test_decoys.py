@@ -38,6 +38,7 @@ def test_nothing_is_trusted_with_nothing_in_common(engine, kind):
     transferred = run(engine, a, corners[0], b, model="otgm")
     assert [len(one.trusted_points()[0]) for one in (found, given, transferred)] == [0, 0, 0]
     assert found.same_scene <= 0.5 and given.same_scene is None
+    assert kind != "aperture" or found.provenance.model == "scene"
     assert found.summary.startswith("Nothing is trusted. ")
 
 

@@ -10,7 +10,7 @@ RIM = 0.02  # of an aperture's radius: how far its rim may stray from an ellipse
 
 def borders(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
     """For each picture (height, width, 3), a mask that is true on them. A bar counts if both have one."""
-    found = [_surround(cv2.cvtColor(one, cv2.COLOR_RGB2GRAY)) for one in (a, b)]
+    found = [beyond_aperture(cv2.cvtColor(one, cv2.COLOR_RGB2GRAY)) for one in (a, b)]
     for quarters in range(4):
         heights = [max(map(_bar_height, np.rot90(one, quarters).transpose(2, 0, 1))) for one in (a, b)]
         for mask, height in zip(found, heights, strict=True):
@@ -34,7 +34,7 @@ def _bar_height(channel: np.ndarray) -> int:
     return int(ends[0]) + 4 if len(ends) else 0
 
 
-def _surround(grey: np.ndarray) -> np.ndarray:
+def beyond_aperture(grey: np.ndarray) -> np.ndarray:
     """What lies outside an upright ellipse, if the corners' colour ends on one."""
     nothing, smooth = np.zeros(grey.shape, bool), cv2.blur(grey, (5, 5))
     corners = smooth[np.ix_([4, -5], [4, -5])].astype(int)

@@ -16,7 +16,7 @@ CELLS, MOVED_CELLS = BACKBONE_CROP // 14, 12  # along a side, and in all
 
 
 def follows_only_background(fit: Fit, backbone: Backbone) -> bool:
-    if (fit.is_ambiguous or fit.is_weak) and fit.overall["all_likeness"] > SAME_SENSOR / 2:
+    if fit.is_ambiguous and fit.overall["all_likeness"] > SAME_SENSOR / 2:
         return True
     a, b = (one.view for one in fit.canvases)
     cells = cell_centres(CELLS, torch.device("cpu")).double().numpy()

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from certmatch_models.scene.borders import borders
+from certmatch_models.features.view import View
+from certmatch_models.scene.borders import beyond_aperture, borders
 from certmatch_models.scene.canvas import Canvas, grown, scaling, shrunk, stretched, warped
 from certmatch_models.scene.overlays import Stillness
 from certmatch_models.scene.seeds import Seeds
@@ -68,6 +69,10 @@ class Masked:
         ):
             return None
         return Masked(self.framed, _without(stillness.still, *self.clean, alignment), alignment, stillness)
+
+
+def has_aperture(view: View) -> bool:
+    return bool(beyond_aperture(Canvas.of(view, SIDE).grey).any())
 
 
 def _in_place(a: Canvas, b: Canvas) -> np.ndarray:

@@ -10,6 +10,7 @@ from certmatch.result import Result
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.scene.foreground import follows_only_background
+from certmatch_models.scene.masking import has_aperture
 from certmatch_models.scene.matcher import NoField, PreparedScene, SceneMatcher
 
 MOST_PARTS = 64  # so few points are likely to mark an object, and not its surroundings
@@ -38,9 +39,12 @@ def choose(
         suits_objects = abilities.allow_unmatched and max(counts) <= abilities.max_points
     else:
         suits_objects = abilities.keypoints_optional
-    if suits_objects and not _suits_scene(as_scene, options, counts):
-        return Choice(objects, None, as_scene.same_scene)
-    return as_scene
+    if not suits_objects or _suits_scene(as_scene, options, counts):
+        return as_scene
+    # Through a microscope or a fundus camera, a caller who marks no parts wants the same place found again.
+    if not any(counts) and any(map(has_aperture, views)):
+        return as_scene
+    return Choice(objects, None, as_scene.same_scene)
 
 
 def _suits_scene(choice: Choice, options: Options, counts: tuple[int, int]) -> bool:
