@@ -60,6 +60,13 @@ def test_a_transparent_pixel_masks_the_picture_under_it(engine):
             assert len(trusted) > 100 and not inside(trusted - 63, (94, 94)).any()
 
 
+def test_given_points_on_a_pattern_are_trusted_where_the_scene_confirms_them(engine):
+    decoy = decoys.crop_rows(True, PHOTOS, RNG(2))
+    starts = RNG(0).uniform((200, 20), (360, 270), (8, 2))
+    result = run(engine, decoy.images[0], starts, decoy.images[1], decoy.truth(starts))
+    assert len(errors(result, decoy)) >= 5 and (errors(result, decoy) < 1).all()
+
+
 def test_given_points_follow_a_mirror(engine):
     decoy = decoys.mirrored(PHOTOS, RNG(1))
     starts = np.array([[120.0, 100], [260, 100], [130, 200], [250, 200], [190, 150]])

@@ -18,7 +18,9 @@ from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
 from certmatch_models.scene.canvas import Canvas, grown
+from certmatch_models.scene.field import Field
 from certmatch_models.scene.masking import Masked
+from certmatch_models.scene.pipeline import find_fit
 from certmatch_models.scene.repeats import is_pattern
 from certmatch_models.scene.search import BARELY_ENOUGH, seeds_both_ways
 from certmatch_models.transfer.plan import cell_centres
@@ -31,7 +33,7 @@ PATTERN = 0.85  # which a twentieth of them reach
 NO_OBJECT, MAY_REPEAT, TWINS = 0.8, 0.65, 4  # which more than so many reach, for nearly every cell
 SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
 MIRROR_LEAD = 1.1  # times the seeds of b as it is, since a symmetric thing has nearly as many
-OFF_THE_MIRROR = 0.04  # of b's longer side
+OFF_THE_MIRROR, SAME_PLACE = 0.04, 0.012  # of b's longer side
 NOTHING_DISTINCT = (
     "Every place in an image looks like many others, as in noise, sky, gravel or a pattern, so the "
     "confidence is 0."
@@ -47,7 +49,8 @@ class Vetoes:
 
     def allow(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Which pairs of points on a and b may be trusted. Each is (..., 2) in pixels, and they broadcast."""
-        allowed = self._tell(0, starts) & self._tell(1, ends)
+        (seen_a, distinct_a), (seen_b, distinct_b) = self._look_at(0, starts), self._look_at(1, ends)
+        allowed = seen_a & seen_b & ((distinct_a & distinct_b) | self._are_one_place(starts, ends))
         if self.mirror is not None:
             a, b = self._canvases
             landed = b.mirrored().to_image(warp_points(a.from_image(starts).reshape(-1, 2), self.mirror))
@@ -58,7 +61,7 @@ class Vetoes:
     @property
     def doubt(self) -> str | None:
         """For the caller, where it holds of the images as a whole."""
-        if not all(one.any() for one in self._distinct_cells):
+        if self._has_nothing_distinct and self._field is None:
             return NOTHING_DISTINCT
         return None if self.mirror is None else MIRRORED
 
@@ -86,19 +89,42 @@ class Vetoes:
         moved = canvas.from_image(points.cpu().numpy())
         return points.new_tensor(moved[~canvas.hides(moved)] + 0.5)
 
-    def _tell(self, side: int, points: np.ndarray) -> np.ndarray:
-        """Which points (..., 2) lie on the picture, and on a place that is unlike the rest of it."""
+    def _look_at(self, side: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which points (..., 2) lie on the picture, and which on a place that is unlike the rest of it."""
         view, canvas, cells = self.views[side], self._canvases[side], self._distinct_cells[side]
         shape, points = points.shape[:-1], points.reshape(-1, 2)
         x, y = ((points - view.box[:2]) / view.extent * len(cells)).clip(0, len(cells) - 1).astype(int).T
-        return np.asarray(
-            view.shows(points) & ~canvas.hides(canvas.from_image(points)) & cells[y, x]
-        ).reshape(shape)
+        is_seen = view.shows(points) & ~canvas.hides(canvas.from_image(points))
+        return is_seen.reshape(shape), cells[y, x].reshape(shape)
+
+    def _are_one_place(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray | bool:
+        """In two views of one scene, a place is told by its surroundings, whatever it looks like."""
+        if self._has_nothing_distinct:
+            landed = self._field(starts) if self._field else None
+        else:
+            a, b = (np.array(one.image.size) for one in self.views)
+            landed = starts * b / a if self._masked.is_fixed_camera else None
+        reach = SAME_PLACE * max(self.views[1].extent)
+        return landed is not None and np.linalg.norm(landed - ends, axis=-1) < reach
+
+    @property
+    def _has_nothing_distinct(self) -> bool:
+        return not all(one.any() for one in self._distinct_cells)
+
+    @cached_property
+    def _field(self) -> Field | None:
+        """The search takes seconds, so it is kept for images on which nothing else could be trusted."""
+        fit = find_fit(*self.views, self.backbone)
+        return fit.field if fit and not (fit.is_rough or fit.is_weak or fit.is_ambiguous) else None
+
+    @cached_property
+    def _masked(self) -> Masked:
+        # Transparency is left white, since a landmark may lie on the outline of a cut-out.
+        return Masked.of(*(Canvas.of(View(one.image, one.box), SIDE) for one in self.views))
 
     @cached_property
     def _canvases(self) -> tuple[Canvas, Canvas]:
-        # Transparency is left white, since a landmark may lie on the outline of a cut-out.
-        return Masked.of(*(Canvas.of(View(one.image, one.box), SIDE) for one in self.views)).of_objects
+        return self._masked.of_objects
 
     def _cells(self, view: View) -> Tensor:
         """Unit features (cells, width)."""
