@@ -26,6 +26,7 @@ from certmatch_models.scene.search import BARELY_ENOUGH, seeds_both_ways
 from certmatch_models.transfer.plan import cell_centres
 
 SIDE, MIRROR_SIDE, CROP_SIZE = 512, 300, 336  # pixels, at which each test looks
+SMALL_OVERLAY = 0.04  # of the box
 FAR = 0.25  # of the box
 # DINOv2's cosines between a cell and those far from it.
 TEXTURE = 0.7  # which a fifth of them reach
@@ -74,20 +75,26 @@ class Vetoes:
         plain, mirrored = seeds_both_ways(*self._canvases, MIRROR_SIDE)
         return mirrored.homography(3) if len(mirrored) > MIRROR_LEAD * len(plain) + BARELY_ENOUGH else None
 
+    @property
+    def has_overlay(self) -> bool:
+        return any(one.hidden.any() for one in self._canvases)
+
     @cached_property
     def cleaned(self) -> tuple[View, View] | None:
         """The boxes with a shared overlay painted over, on which to ask whether they are related. None if
-        there is no overlay."""
-        if not any(one.hidden.any() for one in self._canvases):
+        it is too small to be worth encoding them."""
+        if max(one.hidden.mean() for one in self._canvases) < SMALL_OVERLAY:
             return None
         a, b = (View.whole(Image.fromarray(one.rgb)) for one in self._canvases)
         return a, b
 
     def on_cleaned(self, side: int, points: Tensor) -> Tensor:
-        """Of that image's points (k, 2), those that were not painted over, in the `cleaned` view's pixels."""
+        """Of that image's points (k, 2), those that were not painted over, in any `cleaned` view's pixels."""
         canvas = self._canvases[side]
         moved = canvas.from_image(points.cpu().numpy())
-        return points.new_tensor(moved[~canvas.hides(moved)] + 0.5)
+        return points.new_tensor(
+            (moved + 0.5 if self.cleaned else points.cpu().numpy())[~canvas.hides(moved)]
+        )
 
     def _look_at(self, side: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which points (..., 2) lie on the picture, and which on a place that is unlike the rest of it."""

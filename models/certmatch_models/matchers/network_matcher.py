@@ -87,14 +87,15 @@ class PreparedPair(Prepared):
         """Of every possible pair (n, m) of the clean points, and `related`."""
         assert self.matcher.confidence
         signals = self.signals(points_a, points_b)
-        if self.vetoes.cleaned:
+        if self.vetoes.has_overlay:
             a, b = (self.vetoes.on_cleaned(side, at) for side, at in enumerate((points_a, points_b)))
             if min(len(a), len(b)) < 2:
                 return np.zeros((len(points_a), len(points_b))), None
-            cleaned = self.matcher.prepare_as_seen(*self.vetoes.cleaned, self.vetoes)
+            views = self.vetoes.cleaned
+            cleaned = self.matcher.prepare_as_seen(*views, self.vetoes) if views else self
             signals = replace(signals, of_images=cleaned.signals(a, b).of_images)
         confidence, related = signals.weighed(self.matcher.confidence)
-        back = self.matcher.prepare_as_seen(self.views[1], self.views[0], self.vetoes, signals.is_partial)
+        back = self.matcher.pair_of(self.views[::-1], self.seen[::-1], self.vetoes, signals.is_partial)
         is_confirmed = back.match_once(points_b, points_a) == np.arange(len(points_a))[:, None]
         is_allowed = self.vetoes.allow(points_a.cpu().numpy()[:, None], points_b.cpu().numpy())
         return np.minimum(confidence, np.where(is_confirmed, 1, MOST_IF_CONTRADICTED)) * is_allowed, related
@@ -148,11 +149,16 @@ class NetworkMatcher(PreparingMatcher):
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
         ((turn_a, turn_b),), maps = self._see(crops, self.backbone.cached)
         seen = Seen(int(turn_a), *maps[0]), Seen(int(turn_b), *maps[1])
+        return self.pair_of((a, b), seen, vetoes, allow_unmatched)
+
+    def pair_of(
+        self, views: tuple[View, View], seen: tuple[Seen, Seen], vetoes: Vetoes, allow_unmatched: bool
+    ) -> PreparedPair:
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
         return PreparedPair(
-            self, self.assigners[allow_unmatched], (a, b), seen, vetoes, network.is_quick, fused
+            self, self.assigners[allow_unmatched], views, seen, vetoes, network.is_quick, fused
         )
 
     @torch.inference_mode()

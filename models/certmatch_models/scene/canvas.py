@@ -39,8 +39,11 @@ class Canvas:
         if not hidden.any():
             return self
         hidden = stretched(hidden, self.size) | self.hidden
-        painted = _painted(self.rgb.astype(np.float32), (~hidden).astype(np.float32))
-        return replace(self, rgb=painted.round().astype(np.uint8), hidden=hidden)
+        known = (~hidden).view(np.uint8)
+        weight = cv2.pyrDown(known.astype(np.float32))
+        coarse = cv2.pyrDown(cv2.copyTo(self.rgb, known).astype(np.float32))
+        around = cv2.resize(cv2.convertScaleAbs(_painted(coarse, weight)), self.size)
+        return replace(self, rgb=cv2.copyTo(self.rgb, known, around), hidden=hidden)
 
     def mirrored(self) -> "Canvas":
         rgb, hidden = self.rgb[:, ::-1].copy(), self.hidden[:, ::-1].copy()
@@ -83,14 +86,13 @@ class Canvas:
         return points * (-1, 1) + (self.size[0] - 1, 0) if self.is_mirrored else points
 
 
-def _painted(pixels: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Pixels (height, width, 3), with those not `known` (height, width) taken from a coarser copy."""
-    if known.all() or known.size == 1:
-        return pixels
-    weight = cv2.pyrDown(known)
-    coarse = cv2.pyrDown(pixels * known[..., None]) / (weight[..., None] + 1e-9)
-    around = cv2.resize(_painted(coarse, (weight > 0.01).astype(np.float32)), known.shape[::-1])
-    return np.where(known[..., None] > 0, pixels, around)
+def _painted(sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Weighted sums of pixels (height, width, 3) to their means, or a coarser copy's where there are none."""
+    means, is_known = sums / (weight[..., None] + 1e-9), (weight > 0.01).view(np.uint8)
+    if is_known.all() or is_known.size == 1:
+        return means
+    coarse = _painted(cv2.pyrDown(cv2.copyTo(means, is_known)), cv2.pyrDown(is_known.astype(np.float32)))
+    return cv2.copyTo(means, is_known, cv2.resize(coarse, weight.shape[::-1]))
 
 
 def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
