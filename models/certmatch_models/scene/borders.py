@@ -45,7 +45,10 @@ def beyond_aperture(grey: np.ndarray) -> np.ndarray:
     outlines = cv2.findContours(differs, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     if not outlines:
         return nothing
-    rim, size = max(outlines, key=cv2.contourArea)[:, 0].astype(float), np.array(grey.shape[::-1])
+    outline, size = max(outlines, key=cv2.contourArea), np.array(grey.shape[::-1])
+    # Dark parts of the picture make long bays in the outline, so only what lies on its hull counts.
+    hull, (x, y) = cv2.polylines(np.zeros_like(grey), [cv2.convexHull(outline)], True, 1, 9), outline[:, 0].T
+    rim = outline[hull[y, x] > 0, 0].astype(float)
     rim = rim[((rim > 3) & (rim < size - 4)).all(axis=1)]
     if len(rim) < 0.6 * size.min() or (ellipse := _ellipse_through(rim)) is None:
         return nothing
@@ -58,7 +61,7 @@ def beyond_aperture(grey: np.ndarray) -> np.ndarray:
 
 
 def _ellipse_through(rim: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The centre and radii of one that most of the points (k, 2) lie on. A dark picture makes bays in it."""
+    """The centre and radii of one that most of the points (k, 2) lie on."""
     middle = rim.mean(axis=0)
     terms, kept = np.hstack([np.square(rim - middle), rim - middle]), np.ones(len(rim), bool)
     for _ in range(8):
