@@ -16,6 +16,8 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from certmatch_models.matchers import assigner
+
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 CARD = SimpleNamespace(name="Pretend", total_memory=16 * 2**30, major=9, minor=0)
 # Their answer, or its size, depends on values that only the device has.
@@ -225,6 +227,8 @@ def install():
         graph=_capture,
     )
     functional.scaled_dot_product_attention = _attention
+    # A pretend graph keeps every tensor that it made, and those of the larger shapes would fill the host.
+    assigner.PADDED_POINTS, assigner.PADDED_BATCHES = (12,), (128,)
     _Factories().__enter__()
 
 
