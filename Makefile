@@ -40,7 +40,7 @@ test-gpu: install-dev
 	$(BIN)/python -m benchmarks.gpu_report $(if $(PRETEND),--pretend)
 
 test-pretend-gpu: install-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) --pretend-cuda tests/gpu
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) --pretend-cuda -m 'gpu or pretend' tests/gpu tests/models/certify
 
 SOUNDNESS := $(addprefix tests/,worker/test_recovery.py worker/test_redis_urls.py worker/test_room.py models/test_devices.py models/test_training.py)
 

@@ -111,7 +111,7 @@ def _dispatch(operation, arguments, named):
     answer = run(*plain, **plain_named)
     for graph in _capturing:
         graph.steps += [] if operation.is_view else [(run, plain, plain_named, answer)]
-    if "out" in named or (name.endswith("_") and torch.Tag.inplace_view not in operation.tags):
+    if operation._schema.is_mutable and torch.Tag.inplace_view not in operation.tags:
         return named.get("out", arguments[0])
     return tree_map_only(torch.Tensor, DeviceTensor, answer) if stays else answer
 
@@ -134,7 +134,7 @@ def _check_rules(operation, name, arguments, tensors, stays):
             _wait("an index that is a mask, or on the host")
     elif on_host and len(on_host) < len(tensors) and name != "_has_compatible_shallow_copy_type":
         takes_scalars = torch.Tag.pointwise in operation.tags or name in TAKE_A_HOST_SCALAR
-        writes_to_host = name.endswith("_") and on_host[0] is arguments[0]
+        writes_to_host = operation._schema.is_mutable and on_host[0] is arguments[0]
         if writes_to_host or not takes_scalars or any(one.dim() for one in on_host):
             raise _mixed(operation)
     if name in PRODUCTS and not tensors[0].is_floating_point():
