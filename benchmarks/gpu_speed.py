@@ -34,7 +34,7 @@ class Sizes:
     celery_jobs: int = 300
 
 
-SMALL = Sizes(2, 500, 10, 12, 100, 0)  # for a rehearsal, whose device no other process has
+SMALL = Sizes(2, 500, 2, 12, 100, 0)  # for a rehearsal, whose device no other process has
 
 
 def _timed(action: Callable[[], object], rounds: int = 3) -> str:
@@ -71,7 +71,7 @@ def on_a_gpu(sizes: Sizes | None = None) -> None:
         "a job in the worker, with new images": partial(_job, count=sizes.jobs),
         f"{sizes.samples:,} samples": lambda one: _timed(one.sampling(samples=sizes.samples)),
         f"{sizes.pixel_samples * 11 // 10:,} pixel samples": lambda one: _timed(
-            one.sampling(noise={"on": "pixels"}, samples=sizes.pixel_samples)
+            one.sampling(noise={"on": "pixels"}, samples=sizes.pixel_samples, alpha=0.3)
         ),
         f"{sizes.points} points a side": lambda one: _timed(one.sampling(sizes.points)),
         f"`scene` at {sizes.scene_points:,} points, on a field already made": partial(
