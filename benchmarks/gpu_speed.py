@@ -71,7 +71,12 @@ def on_a_gpu(sizes: Sizes | None = None) -> None:
         "a job in the worker, with new images": partial(_job, count=sizes.jobs),
         f"{sizes.samples:,} samples": lambda one: _timed(one.sampling(samples=sizes.samples)),
         f"{sizes.pixel_samples * 11 // 10:,} pixel samples": lambda one: _timed(
-            one.sampling(noise={"on": "pixels"}, samples=sizes.pixel_samples, alpha=0.3)
+            one.sampling(
+                noise={"on": "pixels"},
+                samples=sizes.pixel_samples,
+                alpha=0.3,
+                selection_samples=max(sizes.pixel_samples // 10, 1),
+            )
         ),
         f"{sizes.points} points a side": lambda one: _timed(one.sampling(sizes.points)),
         f"`scene` at {sizes.scene_points:,} points, on a field already made": partial(
