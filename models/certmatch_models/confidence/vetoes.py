@@ -25,7 +25,7 @@ from certmatch_models.scene.repeats import is_pattern
 from certmatch_models.scene.search import BARELY_ENOUGH, seeds_both_ways
 from certmatch_models.transfer.plan import cell_centres
 
-SIDE, MIRROR_SIDE, CROP_SIZE = 512, 300, 336  # pixels, at which each test looks
+SIDE, MIRROR_SIDE = 512, 300  # pixels, at which each test looks
 SMALL_OVERLAY = 0.04  # of the box
 FAR = 0.25  # of the box
 # DINOv2's cosines between a cell and those far from it.
@@ -46,7 +46,7 @@ MIRRORED = "b is a mirror image of a, and only pairs that follow the mirror are 
 class Vetoes:
     views: tuple[View, View]
     backbone: Backbone
-    crop_size: int = CROP_SIZE  # that of the model, whose features are then at hand
+    crop_size: int  # that of the model, whose features are then at hand
 
     def allow(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Which pairs of points on a and b may be trusted. Each is (..., 2) in pixels, and they broadcast."""
