@@ -1,0 +1,19 @@
+"""What past releases stored. record.py writes it."""
+
+import json
+import lzma
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+CHECKPOINTS = {path.stem: path for path in sorted(FOLDER.glob("*/checkpoints/*"))}
+RECEIVER = "127.0.0.1:54321"  # of the webhook that is owed
+LONG_JOB = {"model": "slow", "samples": 2500, "noise": {"sigma": 2}}
+
+
+def content_of(release, name):
+    content = (FOLDER / release / name).read_bytes()
+    return lzma.decompress(content) if name.endswith(".xz") else content
+
+
+def recorded(release, name):
+    return json.loads(content_of(release, name))
