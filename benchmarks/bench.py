@@ -18,9 +18,9 @@ from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE, backbone_fold
 from certmatch_models.catalogue.entries import OBJECT_MODEL
 from certmatch_models.features.view import View
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_worker.engine.plan import Inputs, Plan, resolve
-from certmatch_worker.engine.sampling import gather_evidence
-from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.engine.labelled_pairs import evidence_of
+from certmatch_worker.engine.registry import ModelRegistry
+from certmatch_worker.engine.resolve import Inputs, Plan, resolve
 from certmatch_worker.settings import Settings
 
 shades = count()
@@ -46,8 +46,8 @@ class Bench:
     """Its plans match the example's left image with itself."""
 
     def __init__(self, device: str) -> None:
-        self.shelf = Shelf(Settings(device=device), warms_up=True)
-        self.loaded = self.shelf.load(OBJECT_MODEL)
+        self.registry = ModelRegistry(Settings(device=device), warms_up=True)
+        self.loaded = self.registry.load(OBJECT_MODEL)
         assert isinstance(self.loaded.matcher, NetworkMatcher)
         self.matcher = self.loaded.matcher
         self.view = View.whole(Image.open(EXAMPLE_FILES[0]))
@@ -63,12 +63,12 @@ class Bench:
         return resolve(chosen, inputs, matcher or self.matcher, self.loaded.model.description.noise)
 
     def sampling(self, count: int = 10, **options: Any) -> Callable[[], object]:
-        return partial(gather_evidence, self.plan(count, **options))
+        return partial(evidence_of, self.plan(count, **options))
 
     def crops(self) -> torch.Tensor:
         return self.view.crop(self.matcher.crop_size).expand(2, -1, -1, -1).contiguous()
 
     def stock_forward_pass(self) -> Callable[[], object]:
         """Of transformers' own DINOv2, on two crops of the size that `otgm` sees."""
-        folder = backbone_folder(DEFAULT_BACKBONE, self.shelf.settings.weights_dir)
+        folder = backbone_folder(DEFAULT_BACKBONE, self.registry.settings.weights_dir)
         return partial(Dinov2Model.from_pretrained(folder).requires_grad_(False), self.crops())

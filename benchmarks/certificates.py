@@ -6,7 +6,7 @@ from benchmarks.data import animal_warps, willow_sample
 from benchmarks.matchers import CERTIFIED_COLUMNS, certified_columns, certifier_named, named, noise_of
 from benchmarks.report import header, print_hardware, row
 from certmatch.request import Noise, Options
-from certmatch_models.certify.radii import joint_radius
+from certmatch_models.certify.smoothing import joint_radius
 from certmatch_models.evaluation.scores import certify_pairs
 
 DENSE_EVERY = 8

@@ -115,7 +115,7 @@ class Cluster:
 
     def workers(self) -> list[psutil.Process]:
         """The processes that run jobs: each is the parent of a watchdog."""
-        watchdogs = [one for name in self.processes for one in self.running(name, "queue.watchdog")]
+        watchdogs = [one for name in self.processes for one in self.running(name, "processes.watchdog")]
         return [parent for one in watchdogs if (parent := one.parent())]
 
     def wait_ready(self) -> None:

@@ -13,13 +13,12 @@ from benchmarks.bench import Bench, each_in_turn
 from benchmarks.report import header, median_seconds, print_hardware, row
 from benchmarks.service_speed import jobs_a_second
 from certmatch.request import Options
-from certmatch_models.catalogue.entries import SCENE_MODEL
+from certmatch_models.catalogue.entries import OBJECT_MODEL, SCENE_MODEL
 from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
 from certmatch_models.features.view import View
-from certmatch_worker.engine.choice import choose
-from certmatch_worker.engine.plan import Inputs, resolve
+from certmatch_worker.engine.labelled_pairs import evidence_of
+from certmatch_worker.engine.resolve import Inputs, resolve
 from certmatch_worker.engine.run_job import run_job
-from certmatch_worker.engine.sampling import gather_evidence
 
 NOT_MEASURED = "not measured"
 
@@ -43,20 +42,19 @@ def _timed(action: Callable[[], object], rounds: int = 3) -> str:
 
 
 def _job(bench: Bench, count: int) -> str:
-    run = partial(run_job, loaded=bench.loaded, settings=bench.shelf.settings)
+    run = partial(run_job, model=OBJECT_MODEL, registry=bench.registry)
     return _timed(each_in_turn(run, count), count)
 
 
 def _scene(bench: Bench, count: int) -> str:
-    rng, image, loaded = np.random.default_rng(0), bench.view.image, bench.shelf.load(SCENE_MODEL)
+    rng, image, loaded = np.random.default_rng(0), bench.view.image, bench.registry.load(SCENE_MODEL)
     homography, points = random_homography(image.size, rng, 0.2), np.array(bench.points(count))
     a, b = (torch.tensor(one, device=loaded.device) for one in (points, warp_points(points, homography)))
     inputs = Inputs((bench.view, View.whole(warp_image(image, homography))), (a, b))
     options = Options(allow_unmatched=True, selection_samples=100, seed=0)
-    field = choose(loaded, options, inputs.views, (count, count)).scene
-    assert field and not field.matches_nothing
-    plan = resolve(options, inputs, loaded.matcher, loaded.model.description.noise, prepared=field)
-    return _timed(partial(gather_evidence, plan))
+    plan = resolve(options, inputs, loaded.matcher, loaded.model.description.noise)
+    assert not plan.matches_nothing
+    return _timed(partial(evidence_of, plan))
 
 
 def _through_celery(bench: Bench, count: int) -> str:
@@ -79,7 +77,7 @@ def on_a_gpu(sizes: Sizes | None = None) -> None:
             )
         ),
         f"{sizes.points} points a side": lambda one: _timed(one.sampling(sizes.points)),
-        f"`scene` at {sizes.scene_points:,} points, on a field already made": partial(
+        f"`scene` at {sizes.scene_points:,} points, on a warp already made": partial(
             _scene, count=sizes.scene_points
         ),
         "jobs through HTTP and Celery": partial(_through_celery, count=sizes.celery_jobs),

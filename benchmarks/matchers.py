@@ -2,36 +2,31 @@
 
 from dataclasses import asdict
 from functools import cache
-from pathlib import Path
 from statistics import mean
-from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZipFile
 
 from benchmarks.data import dataset
 from certmatch.request import Options
-from certmatch_app.cli.research import caching_shelf, load_model
+from certmatch_app.cli.research import caching_registry, load_model
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.evaluation.scores import Certifier, certified_scores, certify_pairs
 from certmatch_models.features.backbone import Backbone
-from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network import Graph, Solution, cosines
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
 from certmatch_models.matchers.protocol import Matcher
 from certmatch_models.matchers.training_free import TrainingFree
-from certmatch_models.training.corpus import Corpus, Eye, build_corpus
+from certmatch_models.training.corpus import Corpus, FeatureExtractor, build_corpus
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
 from certmatch_worker.engine.labelled_pairs import certifier_of
 
-RELEASE_WHEEL = Path(__file__).parents[1] / "tests/releases/0.1.0/certmatch_service-0.1.0-py3-none-any.whl"
 # OTGM as its paper has it, for the ablation and the sweeps.
 SHORT_RECIPE: dict[str, Any] = {"taps": 3, "head_share": 0.8, "head_dropout": 0, "anchor_weight": 0}
 SHORT_RECIPE |= {"steps": 250, "sigma": 12, "partial_share": 0.1}
-shelf = cache(caching_shelf)
+registry = cache(caching_registry)
 
 
 class PlainAssignment(TrainingFree):
@@ -42,23 +37,17 @@ class PlainAssignment(TrainingFree):
 
 
 def backbone() -> Backbone:
-    return shelf().loader.backbone(DEFAULT_BACKBONE)
+    return registry().loader.backbone(DEFAULT_BACKBONE)
 
 
 def named(name: str) -> Matcher:
     if name == "assignment":
         return NetworkMatcher(backbone(), PlainAssignment(backbone().spec.widths[-1]))
-    return load_model(name, shelf()).matcher
-
-
-def released(name: str) -> LoadedModel:
-    """That model as release 0.1 shipped it."""
-    with TemporaryDirectory() as folder, ZipFile(RELEASE_WHEEL) as wheel:
-        return load_model(wheel.extract(f"models/weights/{name}.safetensors", folder), shelf())
+    return load_model(name, registry()).matcher
 
 
 def noise_of(name: str) -> DefaultNoise:
-    return load_model(name, shelf()).model.description.noise
+    return load_model(name, registry()).model.description.noise
 
 
 def certifier_named(name: str) -> Certifier:
@@ -67,7 +56,7 @@ def certifier_named(name: str) -> Certifier:
 
 @cache
 def _willow_corpus(split: str) -> Corpus:
-    return build_corpus(dataset("willow").instances(split), Eye(backbone()), twins=0)
+    return build_corpus(dataset("willow").instances(split), FeatureExtractor(backbone()), twins=0)
 
 
 def short_run(split: str = "trainval", **changes: float) -> Matcher:

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.cluster import COMMAND
 from benchmarks.data import dataset, write_subset
-from benchmarks.matchers import named, shelf
+from benchmarks.matchers import named, registry
 from benchmarks.report import seconds
 from certmatch_models.catalogue.checkpoint import read_description
 from certmatch_models.datasets.layouts import Dataset
@@ -38,7 +38,7 @@ def twenty_bees() -> None:
 def sigma_in_five_orders() -> None:
     """Each order has a seed of its own too, since `calibrate` sorts a file before it draws from it."""
     birds, sigmas = dataset("birds"), []
-    fresh = not_trained_on(shelf().read("otgm").description.training, birds, birds.instances("test"))
+    fresh = not_trained_on(registry().read("otgm").description.training, birds, birds.instances("test"))
     chosen = [fresh[i] for i in np.random.default_rng(0).permutation(len(fresh))[:LABELLED]]
     for seed in range(5):
         with TemporaryDirectory() as folder:

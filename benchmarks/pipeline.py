@@ -26,7 +26,7 @@ from certmatch import Client, Result
 from certmatch.cli import main
 from certmatch.sides import build_request
 from certmatch_worker.engine.decoding import Decoded, decode
-from certmatch_worker.engine.run_job import Run
+from certmatch_worker.engine.run_job import start_job
 
 IMAGES = 200
 
@@ -52,7 +52,7 @@ def cost() -> None:
         return sum(seconds(partial(features_and_samples, one)) for one in decoded)
 
     def features_and_samples(decoded: Decoded) -> None:
-        sampling = Run(decoded, bench.loaded, bench.shelf.settings).sampling
+        sampling = start_job(decoded, "otgm", bench.registry).sampling
         assert sampling
         sampling.alone()
 
@@ -98,10 +98,10 @@ def labels() -> None:
                 image = path.parent / truth.imgs[template["image_id"]]["file_name"]
                 command = "transfer", image, path, path, "--out", out, "--url", cluster.url, "--model", model
                 spent = seconds(partial(main, [*map(str, command)]))
-                carried = [one for one in _opened(out).anns.values() if one["id"] != template["id"]]
-                right, trusted = np.hstack([_judged(one, truth) for one in carried])
+                transferred = [one for one in _opened(out).anns.values() if one["id"] != template["id"]]
+                right, trusted = np.hstack([_judged(one, truth) for one in transferred])
                 shares = (f"{100 * one.mean():.1f}" for one in (right, trusted, right[trusted]))
-                row(category["name"], model, len(carried), spent / len(objects), *shares)
+                row(category["name"], model, len(transferred), spent / len(objects), *shares)
 
 
 def _opened(path: Path) -> COCO:
@@ -109,10 +109,10 @@ def _opened(path: Path) -> COCO:
         return COCO(path)
 
 
-def _judged(carried: dict[str, Any], truth: COCO) -> np.ndarray:
+def _judged(transferred: dict[str, Any], truth: COCO) -> np.ndarray:
     """Right and trusted, (2, n), for the points that the truth has."""
-    true = truth.anns[carried["id"]]
-    ours, theirs = (np.reshape(one["keypoints"], (-1, 3)) for one in (carried, true))
+    true = truth.anns[transferred["id"]]
+    ours, theirs = (np.reshape(one["keypoints"], (-1, 3)) for one in (transferred, true))
     is_near = np.linalg.norm(ours[:, :2] - theirs[:, :2], axis=1) < max(true["bbox"][2:]) / 10
     return np.array([is_near & (ours[:, 2] > 0), ours[:, 2] == 2])[:, theirs[:, 2] > 0]
 

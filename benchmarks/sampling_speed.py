@@ -1,49 +1,33 @@
-"""Sampling alone on the CPU: beside release 0.1's, beside POT, and as the count grows."""
+"""Sampling alone on the CPU: beside the same network in torch, beside POT, and as the count grows."""
 
 import multiprocessing
 import re
 from concurrent.futures import ProcessPoolExecutor
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks.baselines import PotBatched, PotPerSample, with_transport
 from benchmarks.bench import Bench
-from benchmarks.cluster import EXAMPLE_FILES
-from benchmarks.release import Release
 from benchmarks.report import header, median_seconds, row, seconds
-from certmatch_worker.engine.sampling import gather_evidence
-
-RELEASED_SAMPLING = """
-import json, sys, torch
-from PIL import Image
-from models.catalogue import DEFAULT_MODEL, catalogue
-from models.certify.noise import PointNoise
-from models.certify.samplers import MEMORY_BUDGET, keypoint_sampler
-from models.certify.smoothing import Smoothing, certify
-from models.loading import Loader
-from models.matcher import View
-
-model, view = catalogue()[DEFAULT_MODEL], View.whole(Image.open(sys.argv[1]))
-match = Loader("cpu").matcher(model).prepare(view, view)
-for line in sys.stdin:
-    points = torch.tensor(json.loads(line), dtype=torch.float64)
-    noise = PointNoise(model.description.noise.sigma(len(points), view.extent), 0, len(points))
-    sampler = keypoint_sampler(match, (points, points.flip(0)), (noise, noise), seed=0)
-    certify(sampler, Smoothing(1000, 100), sampler.batch_size(MEMORY_BUDGET["cpu"]))
-    print("null")
-"""
+from certmatch_worker.engine.labelled_pairs import evidence_of
 
 
-def beside_the_release(bench: Bench, release: Release) -> None:
-    header("sampling on cached features", "s", "release 0.1's, s", "times as fast")
-    with release.conversing(RELEASED_SAMPLING, EXAMPLE_FILES[0]) as sample:
-        for count, rounds in ((10, 31), (100, 3), (512, 0)):
-            both = bench.sampling(count), partial(sample, bench.points(count))
-            ours, theirs = (
-                median_seconds(*both, rounds=rounds) if rounds else (seconds(both[0]), seconds(both[1]))
-            )
-            row(f"{count} points a side", f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.1f}")
+def beside_torch(bench: Bench) -> None:
+    header("sampling on cached features", "kernels, s", "torch, s", "times as fast")
+    in_torch = copy(bench.matcher)
+    in_torch.may_fuse = False
+    for count, samples, rounds in ((10, 1000, 15), (100, 1000, 3), (512, 20, 1)):
+        options = {"samples": samples, "selection_samples": samples // 10}
+        both = (bench.sampling(count, matcher=one, **options) for one in (bench.matcher, in_torch))
+        ours, theirs = median_seconds(*both, rounds=rounds)
+        row(
+            f"{count} points a side, {samples} samples",
+            f"{ours:.3g}",
+            f"{theirs:.3g}",
+            f"{theirs / ours:.1f}",
+        )
 
 
 def beside_other_ways(bench: Bench) -> None:
@@ -51,7 +35,7 @@ def beside_other_ways(bench: Bench) -> None:
     a_tenth = replace(bench.plan(matcher=looped, samples=100, selection_samples=10), batch_size=1)
     ours, loop, pot, stock, features = median_seconds(
         bench.sampling(),
-        partial(gather_evidence, a_tenth),
+        partial(evidence_of, a_tenth),
         bench.sampling(matcher=batched),
         bench.stock_forward_pass(),
         partial(bench.matcher.backbone.encode, bench.crops()),

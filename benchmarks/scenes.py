@@ -1,4 +1,4 @@
-"""Scenes beside OpenCV's ratio test, and points carried over: python -m benchmarks.scenes [part ...]
+"""Scenes beside OpenCV's ratio test, and points transferred: python -m benchmarks.scenes [part ...]
 
 With --tuning it runs on the pairs that may choose settings, in place of those that are scored.
 """

@@ -13,51 +13,47 @@ import redis
 
 from benchmarks.bench import Bench, each_in_turn, with_new_images
 from benchmarks.cluster import EXAMPLE_FILES, Cluster
-from benchmarks.release import Release
 from benchmarks.report import header, median_seconds, row, seconds
 from benchmarks.soak.service import api_processes
 from certmatch import Client
 from certmatch.request import JobRequest
 from certmatch_worker.engine.executor import Engine
+from certmatch_worker.engine.match import MatchJob
 
 ROUNDS, CALLERS = 31, 8
 
 
 @contextmanager
-def service(workers: int, release: Release | None = None, **settings: Any) -> Iterator[Cluster]:
+def service(workers: int, **settings: Any) -> Iterator[Cluster]:
     with TemporaryDirectory() as folder:
         cluster = Cluster(Path(folder), workers, **{"device": "cpu"} | settings)
-        if release:
-            release.take_over(cluster, *cluster.commands.keys() - {"redis"})
         with cluster:
             cluster.wait_for_workers(max(workers, 1))
             yield cluster
 
 
-def one_job(bench: Bench, release: Release) -> None:
-    columns = [_one_job(bench, release, workers) for workers in (0, 1)]
+def one_job(bench: Bench) -> None:
+    columns = [_one_job(bench, workers) for workers in (0, 1)]
     header("one job", "embedded", "Celery")
     for name in columns[0]:
         row(name, *(column[name] for column in columns))
 
 
-def _one_job(bench: Bench, release: Release, workers: int) -> dict[str, str]:
-    with service(workers) as ours, service(workers, release) as theirs:
+def _one_job(bench: Bench, workers: int) -> dict[str, str]:
+    with service(workers) as ours:
         run, known = Client(ours.url).run, with_new_images(0)
-        stock, new, released, half_new = median_seconds(
+        stock, new, half_new = median_seconds(
             bench.stock_forward_pass(),
             each_in_turn(run, ROUNDS),
-            each_in_turn(Client(theirs.url).run, ROUNDS),
             each_in_turn(run, ROUNDS, sides=1),
             rounds=ROUNDS,
         )
         remote, local = median_seconds(
-            partial(run, known), partial(_as_a_worker_does, Engine(bench.shelf), known), rounds=ROUNDS
+            partial(run, known), partial(_as_a_worker_does, Engine(bench.registry), known), rounds=ROUNDS
         )
     return {
         "over HTTP, with new images": f"{new * 1000:.0f} ms",
         "against the stock backbone on two such crops": f"{new / stock:.2f} × {stock * 1000:.0f} ms",
-        "against release 0.1, whose crops are smaller": f"{new / released:.2f} × {released * 1000:.0f} ms",
         "with one image already seen": f"{half_new * 1000:.0f} ms",
         "queue and HTTP alone": f"{(remote - local) * 1000:.0f} ms",
     }
@@ -66,7 +62,8 @@ def _one_job(bench: Bench, release: Release, workers: int) -> dict[str, str]:
 def _as_a_worker_does(engine: Engine, request: JobRequest) -> None:
     """Which keeps the decoded images of a job that repeats."""
     job = engine.start(engine.decode(request))
-    job.result(job.sampling.alone() if job.sampling else None)
+    assert isinstance(job, MatchJob)
+    job.result(job.sampling.alone())
 
 
 def two_workers() -> None:

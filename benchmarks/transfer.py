@@ -1,4 +1,4 @@
-"""Points on one image only, carried over by the default model."""
+"""Points on one image only, transferred by the default model."""
 
 from collections import defaultdict
 
@@ -21,7 +21,7 @@ from certmatch_models.matchers.loading import Loader
 from certmatch_models.transfer.plan import cell_centres
 
 
-def _carried(result: Result, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _transferred(result: Result, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each point went (count, 2), and whether that is trusted (count,)."""
     ends, trusted = np.full((count, 2), np.nan), np.zeros(count, bool)
     for one in result.transferred:
@@ -35,7 +35,7 @@ def _percent(which: np.ndarray) -> str:
 
 def within_scenes(local: Local, tuning: bool) -> None:
     """On planar pairs the points are 500 corners, those outside b too. Elsewhere they are the landmarks."""
-    header("carried within", "pairs", "within 3 px, %", "trusted, %", "right among trusted, %")
+    header("transferred within", "pairs", "within 3 px, %", "trusted, %", "right among trusted, %")
     for name, folder, kind, judged in (
         ("planar", "views", "planar", as_labelled),
         ("planar, refitted", "views", "planar", refitted),
@@ -50,7 +50,7 @@ def within_scenes(local: Local, tuning: bool) -> None:
             if judged:
                 (a, b), on_b = judged(pair)
                 truth = on_b(starts := detected(a, "corners", 500))
-            ends, trusted = _carried(local.certify(a, starts, b), len(starts))
+            ends, trusted = _transferred(local.certify(a, starts, b), len(starts))
             shown, known = inside(truth, b.size), np.isfinite(truth[:, 0])
             outcomes.append(
                 [(np.linalg.norm(ends - truth, axis=1) < RIGHT_WITHIN) & shown, trusted & known, shown]
@@ -64,7 +64,9 @@ def between_animals(local: Local, tuning: bool) -> None:
     backbone, outcomes = Loader().backbone("dinov2-small"), defaultdict(list)
     for pair in class_pairs(dataset("livestock"), "val", 20) if tuning else animal_pairs():
         starts, truth = pair.points_a.numpy().clip(0, FRAME), pair.points_b[pair.truth].numpy()
-        ends, trusted = _carried(local.certify(pair.a.image, starts, pair.b.image, model="otgm"), len(starts))
+        ends, trusted = _transferred(
+            local.certify(pair.a.image, starts, pair.b.image, model="otgm"), len(starts)
+        )
         x0, y0, x1, y1 = pair.sources[1].box or (0, 0, 1, 1)
         shape = np.array([x1 - x0, y1 - y0]) / max(x1 - x0, y1 - y0)
         right = [
@@ -75,7 +77,7 @@ def between_animals(local: Local, tuning: bool) -> None:
         for name in (pair.category, "all"):
             outcomes[name].append([*right, trusted])
     header(
-        *("carried between", "right, %", "nearest cell, %", "trusted, %", "right among trusted, %"),
+        *("transferred between", "right, %", "nearest cell, %", "trusted, %", "right among trusted, %"),
         *("in the frame: right, %", "nearest cell, %", "right among trusted, %"),
     )
     for name in sorted(outcomes, key=lambda name: name == "all"):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
+from time import perf_counter
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -14,7 +16,7 @@ from matplotlib.figure import Figure
 from benchmarks import own_model
 from benchmarks.bench import with_new_images
 from benchmarks.data import animal_warps, dataset, unseen_sets, willow_sample
-from benchmarks.matchers import certified_columns, certifier_named, named, noise_of, released
+from benchmarks.matchers import certified_columns, certifier_named, named, noise_of
 from benchmarks.report import header, print_hardware, row, seconds
 from certmatch.request import Options
 from certmatch_models.catalogue.trust import DEFAULT_MIN_CONFIDENCE
@@ -22,8 +24,8 @@ from certmatch_models.datasets.instances import Pair
 from certmatch_models.datasets.protocols import class_pairs, unrelated_pairs
 from certmatch_models.evaluation.scores import accuracy, certify_pairs, found
 from certmatch_models.matchers.prepared import prepared_by
-from certmatch_worker.engine import run_job
-from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.engine import match, run_job
+from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.settings import Settings
 
 BINS = np.linspace(0, 1, 11)
@@ -77,8 +79,8 @@ def percent(flags: np.ndarray) -> str:
 
 def accuracies() -> None:
     sets = unseen_sets() | {"Willow test": class_pairs(dataset("willow")), "warps": animal_warps()}
-    matchers = released("otgm").matcher, named("otgm")
-    header("accuracy, %", "pairs", "otgm of release 0.1", "otgm")
+    matchers = named("assignment"), named("otgm")
+    header("accuracy, %", "pairs", "plain assignment", "otgm")
     for name, pairs in sets.items():
         row(name, len(pairs), *(100 * accuracy(matcher, pairs) for matcher in matchers))
 
@@ -129,14 +131,18 @@ def willow_model() -> None:
 
 def time_of_confidence() -> None:
     """The one step is timed inside each job, since the difference of two jobs' times is mostly noise."""
-    settings, add_confidence, judging = Settings(), run_job.add_confidence, []
-    loaded = Shelf(settings).load("otgm")
-    with patch.object(
-        run_job, "add_confidence", lambda *a: judging.append(seconds(partial(add_confidence, *a)))
-    ):
+    registry, confidence_of, judging = ModelRegistry(Settings()), match.confidence_of, []
+
+    def timed(*arguments: Any) -> object:
+        started, confidence = perf_counter(), confidence_of(*arguments)
+        judging.append(perf_counter() - started)
+        return confidence
+
+    registry.load("otgm")
+    with patch.object(match, "confidence_of", timed):
         for name, new_images in (("new images", 2), ("images already seen", 0)):
             requests = [with_new_images(new_images) for _ in range(TIMED_JOBS)]
-            jobs = [seconds(partial(run_job.run_job, request, loaded, settings)) for request in requests]
+            jobs = [seconds(partial(run_job.run_job, request, "otgm", registry)) for request in requests]
             shares = [part / (job - part) for part, job in zip(judging[-TIMED_JOBS:], jobs, strict=True)]
             print(f"\nConfidence adds {median(shares):.1%} to a job with {name}, of {median(jobs):.2f} s.")
 

@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-FOR_WORKERS_ONLY = {"numba", "opencv-python-headless", "pygmtools", "scikit-image", "torch", "transformers"}
+FOR_WORKERS_ONLY = {"numba", "opencv-python-headless", "pygmtools", "scikit-image", "torch"}
 
 for line in tomllib.loads(Path("pyproject.toml").read_text())["project"]["dependencies"]:
     if sys.argv[1] == "worker" or re.split(r"[^\w-]", line)[0] not in FOR_WORKERS_ONLY:

@@ -12,18 +12,17 @@ import torch
 from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
 from benchmarks.data import DATA
 from benchmarks.receiver import SECRET, receiver
-from benchmarks.release import Release
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
 from certmatch_worker import seeds
 from certmatch_worker.engine.in_process import InProcess
-from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 from tests.gpu import pretend
 from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing
-from tests.releases.release import CHECKPOINTS, RELEASED_PLUG_INS
+from tests.releases.recorded import CHECKPOINTS
 
 
 def pytest_addoption(parser):
@@ -70,28 +69,23 @@ def redis_server():
 
 @pytest.fixture(scope="session")
 def engine():
-    return InProcess({"device": "cpu", "models": CHECKPOINTS, "matchers": PLUG_INS | RELEASED_PLUG_INS})
+    return InProcess({"device": "cpu", "models": CHECKPOINTS, "matchers": PLUG_INS})
 
 
 @pytest.fixture(scope="session")
 def loader(engine) -> Loader:
-    return engine.shelf.loader
-
-
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"))
+    return engine.registry.loader
 
 
 @pytest.fixture(params=["sqlite", "redis"])
 def jobs(request, tmp_path):
     if request.param == "sqlite":
-        yield Jobs(Settings(data_dir=tmp_path))
+        yield open_jobs(Settings(data_dir=tmp_path))
         return
     request.getfixturevalue("redis_server")
     cluster = Cluster(tmp_path, workers=1)
     cluster.start("redis")
-    yield Jobs(Settings(redis_url=cluster.redis_url))
+    yield open_jobs(Settings(redis_url=cluster.redis_url))
     cluster.kill("redis")
 
 

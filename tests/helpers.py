@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE, EXAMPLE_FILES, wait_until
-from certmatch.request import JobRequest
 from certmatch.sides import build_request
 from certmatch_worker.engine.executor import Engine
 
@@ -17,6 +16,8 @@ SOLVERS = ("gmn", "pca-gm", "cie-h", "ngmv2", "common", "asar")
 MATCHERS = ("otgm", "otgm-willow", "transport", "rrwm", "ipfp", "sm", *SOLVERS, "patches")
 PLUG_INS = {
     "patches": "examples.patch_matcher:PatchMatcher",
+    "nearest": "tests.plug_ins:nearest",
+    "ByHeight": "tests.plug_ins:ByHeight",
     "slow": "tests.plug_ins:Slow",
     "tallying": "tests.plug_ins:Tallying",
     "fatal": "tests.plug_ins:Fatal",
@@ -33,19 +34,13 @@ SERVICE_SETTINGS = {"matchers": json.dumps(PLUG_INS), "device": "cpu", "lease_se
 PLUG_INS_ONLY = SERVICE_SETTINGS | {"weights_dir": EXAMPLE, "default_model": "slow"}
 
 
-class LaterRequest(JobRequest):
-    """As a later release might have it."""
-
-    effort: int = 1
-
-
-def executor_for(engine, *models, **footing):
+def executor_for(engine, *models, **signature):
     """A worker's engine with only these models, and these changes to what they run on."""
     for name in models:
-        engine.shelf.load(name)
-    executor = Engine(engine.shelf)
-    footings = {name: executor.footings()[name] | footing for name in models}
-    executor.footings = lambda: footings
+        engine.registry.load(name)
+    executor = Engine(engine.registry)
+    signatures = {name: executor.signatures()[name] | signature for name in models}
+    executor.signatures = lambda: signatures
     return executor
 
 
@@ -70,6 +65,12 @@ def result_in(job):
     """As it would be in process, from points that came in no file."""
     assert job["result"]["job_id"] == job["id"]
     return job["result"] | {"job_id": None, "readings": {}}
+
+
+def without_trust(result):
+    """Its matches, counts and radii."""
+    of_matches = {"matches": {"__all__": {"confidence", "trusted"}}}
+    return result.model_dump(include={"matches", "unmatched", "certificate", "subspaces"}, exclude=of_matches)
 
 
 def partners(result):

@@ -1,1 +1,1 @@
-"""The front doors: routes, the page and the `certmatch` command."""
+"""The front clients: routes, the page and the `certmatch` command."""

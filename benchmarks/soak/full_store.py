@@ -14,7 +14,7 @@ from benchmarks.report import row
 from benchmarks.soak.service import WAIT, photo, saved, service, upload
 from certmatch_worker.settings import Settings
 
-ROOM = 160 * 2**20
+CAPACITY = 160 * 2**20
 KEPT_JOBS = 10  # whose size in the store is measured
 
 
@@ -68,20 +68,20 @@ def kept(way: str, cluster: Cluster, jobs: Iterator[dict[str, bytes]]) -> None:
 def run(way: str, workers: int) -> None:
     with ExitStack() as stack:
         try:
-            folder = None if workers else stack.enter_context(small_disk(ROOM))
+            folder = None if workers else stack.enter_context(small_disk(CAPACITY))
         except OSError as error:
             return row(way, "a full disk", f"not run: {error}")
         cluster = stack.enter_context(service(workers, folder))
         http, jobs, processes = cluster.http, photo_jobs(), [one.pid for one in cluster.workers()]
         kept(way, cluster, jobs)
         if workers:
-            (server := redis.Redis.from_url(cluster.redis_url)).config_set("maxmemory", str(ROOM))
+            (server := redis.Redis.from_url(cluster.redis_url)).config_set("maxmemory", str(CAPACITY))
         accepted = []
         while (reply := upload(http, next(jobs), samples=20_000)).is_success:
             accepted.append(reply.headers["Location"])
         row(
             way,
-            f"photo jobs accepted in {ROOM // 2**20} MB, and then",
+            f"photo jobs accepted in {CAPACITY // 2**20} MB, and then",
             f"{len(accepted)}; {reply.json()['detail']}",
         )
         if folder:

@@ -15,8 +15,8 @@ from benchmarks.cluster import EXAMPLE_FILES, Cluster
 from benchmarks.report import row
 from benchmarks.soak.service import service
 from certmatch import Client, Result, ServiceError
-from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import ANONYMOUS, Settings
+from certmatch_worker.stores import open_jobs
 
 JOBS, CLIENTS, CALM_JOBS = 2000, 16, 200
 # Under this much noise each seed has its own counts, so a sample that is lost or repeated shows.
@@ -74,7 +74,7 @@ def logged(cluster: Cluster, event: str) -> Counter[str]:
 
 def run(way: str, workers: int) -> None:
     with service(workers) as cluster:
-        store = Jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None)).store
+        store = open_jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None)).store
         expected, before = outcomes(cluster, len(KINDS)), megabytes(cluster)
         outcomes(cluster, CALM_JOBS)
         row(way, f"memory before and after {CALM_JOBS} calm jobs, MB", f"{before}, {megabytes(cluster)}")

@@ -145,12 +145,14 @@ class AsyncClient:
         reading = None  # beside the jobs, so that a source which waits holds up no result
 
         async def read() -> list[JobRequest | Exception]:
-            return [await asyncio.to_thread(reader.request, pair) async for pair in source.take(batch.places)]
+            return [
+                await asyncio.to_thread(reader.request, pair) async for pair in source.take(batch.free_slots)
+            ]
 
         with progress_bar(source, concurrency, progress) as bar:
             try:
                 while True:
-                    if batch.places and not (reading or source.is_over):
+                    if batch.free_slots and not (reading or source.is_over):
                         running.add(reading := asyncio.create_task(read()))
                     # To cancel a read would end its source, and a list needs to know how long that is.
                     if not running or (batch.outage and not batch.calls and not source.is_listed):

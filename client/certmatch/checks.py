@@ -29,7 +29,7 @@ class CheckedSide:
 def check_sides(request: JobRequest, sizes: Sequence[tuple[int, int]]) -> tuple[CheckedSide, CheckedSide]:
     """`sizes` are the images' (width, height) as displayed. Raises InputError on what cannot be used."""
     if request.a.keypoints is None and request.b.keypoints is not None:
-        raise InputError("a.keypoints", "points are carried from a to b, so swap the two sides")
+        raise InputError("a.keypoints", "points are transferred from a to b, so swap the two sides")
     fewest = 1 if request.b.keypoints is None else 2
     return check_side(request.a, sizes[0], "a", fewest), check_side(request.b, sizes[1], "b")
 
@@ -39,7 +39,7 @@ def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) ->
     indices = [index for index, point in enumerate(keypoints) if point is not None]
     if side.keypoints is not None and len(indices) < fewest:
         needed = "at least two points are needed" if fewest > 1 else "at least one point is needed"
-        advice = "" if indices else "; to have points found or carried over, leave the keypoints out"
+        advice = "" if indices else "; to have points found or transferred, leave the keypoints out"
         raise InputError(f"{name}.keypoints", f"{needed}, and there are {len(indices)}{advice}")
     if side.labels is not None and len(side.labels) != len(keypoints):
         raise InputError(f"{name}.labels", f"{len(side.labels)} labels for {len(keypoints)} keypoints")

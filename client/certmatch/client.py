@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from certmatch.door import Door, Outcomes
+from certmatch.base_client import BaseClient, Outcomes
 from certmatch.http.batch import Batch
 from certmatch.http.calls import Call, Exchange, Send, abandon
 from certmatch.http.connection import DEFAULT_URL, Connection, Verify
@@ -21,7 +21,7 @@ from certmatch.sides import ImageSource, KeypointSource, build_request
 T = TypeVar("T")
 
 
-class Client(Door):
+class Client(BaseClient):
     """Bad input raises InputError; a refusal, an outage or a failed job raises ServiceError.
 
     A busy or unreachable service is retried for `retry_seconds`. Each submit carries an idempotency key,
@@ -96,7 +96,7 @@ class Client(Door):
 
         try:
             while True:
-                for exchange in [*map(batch.add, islice(requests, batch.places))]:
+                for exchange in [*map(batch.add, islice(requests, batch.free_slots))]:
                     # Not a pool's thread, for whose long poll the interpreter would wait at its exit.
                     threading.Thread(target=run, args=(exchange,), daemon=True).start()
                 if not batch.calls:

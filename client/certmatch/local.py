@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from os import PathLike
 
-from certmatch.door import Door, Outcomes
+from certmatch.base_client import BaseClient, Outcomes
 from certmatch.errors import Outage
 from certmatch.pairs import lightened
 from certmatch.request import JobRequest
@@ -17,7 +17,7 @@ NEEDS_THE_SERVICE = (
 )
 
 
-class Local(Door):
+class Local(BaseClient):
     """As `Client`, with no server and no store. Bad input raises InputError, and a failed job ServiceError.
 
     The arguments go before the CERTMATCH_* variables of their names. A model loads at its first use. Jobs

@@ -70,7 +70,7 @@ class Side(Strict):
     """In place of `image`: one that was stored by POST /v1/images."""
     keypoints: Points | None = None
     """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index. Left out
-    on b, a's points are carried over; left out on both, the service finds its own."""
+    on b, a's points are transferred; left out on both, the service finds its own."""
     labels: Labels | None = None
     """One for each keypoint; echoed back, and never shown to the matcher."""
     box: Box | None = None

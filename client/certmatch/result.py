@@ -170,7 +170,7 @@ class Provenance(Reply):
     a: InputRecord
     b: InputRecord
     carrier_sha256: str | None = None
-    """Of the weights that carried points between two objects, where any did."""
+    """Of the weights that transferred points between two objects, where any did."""
     precision: str | None = None
     """Of the backbone's products, in selection and count alike: `float32`, `float16`, `int7`, `int8`,
     or `int8+bfloat16`, where the second is attention's."""
@@ -213,7 +213,7 @@ class Result(Reply):
     related: float | None = None
     """The estimated probability that the images show one scene, or one kind of thing."""
     same_scene: float | None = None
-    """The estimated probability that they show one scene. Null where no field between them was sought."""
+    """The estimated probability that they show one scene. Null where no warp between them was sought."""
     min_confidence: float | None = None
     """The threshold that `trusted` was decided by."""
     precision_guarantee: PrecisionGuarantee | None = None
@@ -337,7 +337,7 @@ class ModelLimits(Reply):
     max_points: int
     allow_unmatched: bool
     keypoints_optional: bool = False
-    """It carries points from a to b, and finds its own."""
+    """It transfers points from a to b, and finds its own."""
 
 
 class ModelInfo(Reply):

@@ -8,8 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.cluster import wait_until
 from benchmarks.soak.service import FILES, WAIT
-from certmatch_app.api.endings import Endings
-from certmatch_worker.queue.fleet import Fleet
+from certmatch_app.api.job_waiters import JobWaiters
+from certmatch_worker.processes.fleet import Fleet
 from tests.helpers import (
     MATCHERS,
     POINTS_A,
@@ -28,7 +28,7 @@ def job_ids(cluster):
     return [job["id"] for job in cluster.http.get("/v1/jobs?limit=200").json()["jobs"]]
 
 
-@pytest.mark.parametrize("left_out", [("b",), ("a", "b")], ids=["carried", "found"])
+@pytest.mark.parametrize("left_out", [("b",), ("a", "b")], ids=["transferred", "found"])
 def test_keypoints_may_be_left_out_in_both_ways_of_running(service, engine, left_out):
     options, points = {"model": "auto", "seed": 7, "samples": 20}, {f"points_{key}": None for key in left_out}
     files = {name: file for name, file in FILES.items() if name.removeprefix("keypoints_") not in left_out}
@@ -187,7 +187,7 @@ def test_without_keys_another_site_can_neither_read_nor_submit(embedded):
 
 
 def test_word_of_an_end_wakes_those_who_wait(jobs):
-    endings, fleet = Endings(), Fleet(jobs)
+    endings, fleet = JobWaiters(), Fleet(jobs)
     fleet.workers.listen(endings.note)
     first, second = (jobs.submit(request_for(model="none", seed=seed), "me").job.id for seed in (1, 2))
 

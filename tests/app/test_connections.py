@@ -1,7 +1,6 @@
 """Callers who stall or leave, on an API with few files to spare and no worker."""
 
 import asyncio
-import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +14,12 @@ from benchmarks.soak.inputs import kilobytes
 from benchmarks.soak.service import api_processes, bearer, head, opened
 from certmatch import Result
 from certmatch_app.api import traffic
-from certmatch_worker.engine.shelf import Shelf
-from certmatch_worker.queue.compatibility import NEEDS_MET
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import WorkerRecord
+from certmatch_worker.engine.registry import ModelRegistry
+from certmatch_worker.jobs.workers import WorkerRecord
 from certmatch_worker.settings import Settings, owner_of
+from certmatch_worker.stores import open_jobs
 from tests.helpers import body, request_for, submit
-from tests.releases.release import recorded
+from tests.releases.recorded import recorded_results
 
 SILENCE, MEGABYTE = 1.5, 2**20
 FLOOD = bearer("flood")
@@ -34,13 +32,12 @@ def api(tmp_path_factory, redis_server):
     cluster.commands["api"] = ["sh", "-c", 'ulimit -n 400; exec "$@"', "sh", *cluster.commands["api"]]
     cluster.http.headers.update(bearer("quiet"))
     cluster.start("redis")
-    (shelf := Shelf(Settings())).read("otgm")
-    cluster.jobs = Jobs(Settings(redis_url=cluster.redis_url))
+    (registry := ModelRegistry(Settings())).read("otgm")
+    cluster.jobs = open_jobs(Settings(redis_url=cluster.redis_url))
     absent = WorkerRecord(
         id="absent",
         lane="keypoints",
-        models=shelf.offered().models,
-        meets=NEEDS_MET,
+        models=registry.offered().models,
         state="ready",
         alive_until=1e12,
     )
@@ -110,7 +107,7 @@ def test_more_large_bodies_than_fit_at_once_all_arrive_in_turn(monkeypatch):
     monkeypatch.setattr(traffic, "LEAST_IN_FLIGHT", 0)
     settings = Settings(max_body_bytes=4 * MEGABYTE, max_silence_seconds=30, api_keys=list("abcdefgh"))
     shared, held, (ours, theirs, *_) = traffic.Traffic(settings, 100), [], settings.owners
-    shared.pacing.has_company = lambda _: False
+    shared.rate_limit.excess = lambda _: 0
 
     async def send(owner, pieces, then):
         async def stream():
@@ -153,7 +150,7 @@ def test_a_wait_may_last_longer_than_a_silence_and_ends_with_its_job(api):
 
 
 def test_a_large_reply_comes_whole_unless_it_is_not_read(api):
-    result = Result(**json.loads(recorded("results.json"))["default"] | {"warnings": ["x" * 12 * MEGABYTE]})
+    result = Result(**recorded_results()["default"] | {"warnings": ["x" * 12 * MEGABYTE]})
     job_id = api.jobs.submit(request_for(), owner_of(b"quiet")).job.id
     api.jobs.succeed(api.jobs.claim(job_id, "keypoints", {"otgm": {}}), result)
     assert Result(**api.http.get(f"/v1/jobs/{job_id}").json()["result"]) == result

@@ -6,15 +6,15 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.cluster import Cluster
-from certmatch_worker.queue.jobs import Jobs
 from certmatch_worker.settings import Settings, owner_of
+from certmatch_worker.stores import open_jobs
 from tests.helpers import LEFT, PLUG_INS_ONLY, request_for
 
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
     folder, old = tmp_path_factory.mktemp("keys"), owner_of(b"old")
-    job_id = Jobs(Settings(data_dir=folder)).submit(request_for(model="slow", samples=0), old).job.id
+    job_id = open_jobs(Settings(data_dir=folder)).submit(request_for(model="slow", samples=0), old).job.id
     keys = {"api_keys": "new,other", "key_owners": json.dumps({"new": old}), "metrics_key": "scraper"}
     with Cluster(folder, **PLUG_INS_ONLY, **keys) as cluster:
 

@@ -1,4 +1,4 @@
-"""A file's format and frame through every door, and what the result says of them."""
+"""A file's format and frame through every client, and what the result says of them."""
 
 import json
 
@@ -20,7 +20,7 @@ OPTIONS = {
 }
 
 
-def test_every_door_says_what_was_read_converted_and_dropped(service):
+def test_every_client_says_what_was_read_converted_and_dropped(service):
     files = FILES | {"keypoints_a": TPS.encode(), "keypoints_b": PER_CENT.encode()}
     uploaded = service.http.post(
         "/v1/jobs/upload", files=files, data={"options": json.dumps(OPTIONS)}, headers=WAIT

@@ -12,7 +12,12 @@ from benchmarks.cluster import EXAMPLE_FILES
 from certmatch.cli import main
 from certmatch_app.cli.fine_tune import verdict
 from certmatch_models.catalogue.backbones import RESNET18
-from certmatch_models.catalogue.checkpoint import Sight, read_description, read_weights, save_checkpoint
+from certmatch_models.catalogue.checkpoint import (
+    Preprocessing,
+    read_description,
+    read_weights,
+    save_checkpoint,
+)
 from certmatch_models.catalogue.entries import SHIPPED
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import disjoint_pairs
@@ -20,9 +25,9 @@ from certmatch_models.evaluation.comparison import Comparison
 from certmatch_models.scene.rule import Rule
 from certmatch_models.training import noise_search
 from certmatch_models.training.held_out import digests, folds_of, pairs_among, photos_of
-from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.engine.registry import ModelRegistry
 from tests.helpers import LEFT, PLUG_INS, POINTS_A
-from tests.releases.release import CHECKPOINTS
+from tests.releases.recorded import CHECKPOINTS
 
 FILES = [str(path) for path in EXAMPLE_FILES]
 QUICK = ["--pairs", "8", "--samples", "20", "--dense"]
@@ -30,7 +35,7 @@ QUICK = ["--pairs", "8", "--samples", "20", "--dense"]
 
 @pytest.fixture(autouse=True)
 def _backbones_load_once(loader, monkeypatch):
-    monkeypatch.setattr(Shelf, "loader", loader)
+    monkeypatch.setattr(ModelRegistry, "loader", loader)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +65,9 @@ def photos(tmp_path_factory):
 def small(tmp_path):
     """`otgm`, on a crop that costs an eighth."""
     shipped, path = SHIPPED / "otgm.safetensors", tmp_path / "small.safetensors"
-    save_checkpoint(path, replace(read_description(shipped), sight=Sight(126, 0.5)), read_weights(shipped))
+    save_checkpoint(
+        path, replace(read_description(shipped), preprocessing=Preprocessing(126, 0.5)), read_weights(shipped)
+    )
     return path
 
 
@@ -115,7 +122,7 @@ def test_fine_tuning_gives_a_calibrated_model_and_scores_it_on_photos_held_back(
         r"9 pairs of 9 photos, held back.*\n  before 100.0%\n  after  100.0%\n.*no better", printed
     )
     mine, parent = read_description(out), read_description(small)
-    assert (mine.noise.counts, mine.sight, small.read_bytes()) == ((8,), parent.sight, before)
+    assert (mine.noise.counts, mine.preprocessing, small.read_bytes()) == ((8,), parent.preprocessing, before)
     assert (mine.confidence.related, mine.confidence.whole == parent.confidence.whole) == (
         parent.confidence.related,
         False,

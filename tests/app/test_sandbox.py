@@ -9,7 +9,6 @@ import pytest
 
 from benchmarks.cluster import wait_until
 from certmatch.errors import InputError
-from certmatch_app.sandbox import places
 from certmatch_app.sandbox.pool import Sandbox
 from certmatch_worker.settings import Settings
 
@@ -50,10 +49,12 @@ def test_two_keys_cannot_hold_up_a_third_and_a_call_that_is_dropped_ends(sandbox
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there has a thread a priority of its own")
-def test_a_heavy_key_in_company_lowers_its_own_calls_alone(sandbox, monkeypatch):
+def test_a_heavy_key_in_company_lowers_its_own_calls_alone(sandbox):
     async def niceness():
-        monkeypatch.setattr(places, "HEAVY_SECONDS", 0)
-        calls = [("heavy", True), ("heavy", True), ("heavy", False), ("light", True)]
-        return [await sandbox.run(key, os.nice, 0, has_company=has_company) for key, has_company in calls]
+        await sandbox.run("heavy", time.sleep, 1)
+        alone = await sandbox.run("heavy", os.nice, 0)
+        await sandbox.run("light", abs, 0)
+        await sandbox.run("heavy", time.sleep, 1)
+        return [alone, *[await sandbox.run(key, os.nice, 0) for key in ("heavy", "light")]]
 
-    assert [one > os.nice(0) for one in asyncio.run(niceness())] == [False, True, False, False]
+    assert [one > os.nice(0) for one in asyncio.run(niceness())] == [False, True, False]

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.soak.service import FILES, WAIT
 from certmatch import InputError
-from certmatch_worker.queue.quota import Full
+from certmatch_worker.jobs.quota import Full
 from tests.helpers import TRUTH, body, request_for
 
 IMAGE = FILES["image_a"]

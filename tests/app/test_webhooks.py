@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.cluster import wait_until
-from certmatch_worker.queue import webhooks
-from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.jobs import webhooks
+from certmatch_worker.jobs.lifecycle import Jobs
 from certmatch_worker.settings import Settings
 from certmatch_worker.webhook_rules import check_allowed
 from tests.helpers import body, job_when, request_for, submit

@@ -74,16 +74,16 @@ def test_each_row_has_its_own_box_object_options_and_columns(batch, tmp_path):
     rows = [
         f"id,{HEADER},box_a,object_a,samples",
         f'#1,{FILES},"0,20,370,250",,30',
-        "carried,left.jpg,left.json,right.jpg,,,,",
+        "transferred,left.jpg,left.json,right.jpg,,,,",
     ]
     rows += [f"same,{FILES.replace('left.json', 'two.json')},,{n}," for n in (4, 6)]
     code, lines = batch(rows, "--concurrency", "1")
-    boxed, carried, four, six = (line["result"] for line in lines)
-    assert (code, [line["id"] for line in lines]) == (0, ["#1", "carried", "same", "same"])
+    boxed, transferred, four, six = (line["result"] for line in lines)
+    assert (code, [line["id"] for line in lines]) == (0, ["#1", "transferred", "same", "same"])
     assert (boxed["provenance"]["a"]["box"], boxed["certificate"]["samples"]) == ([0, 20, 370, 250], 30)
-    assert [len(carried["transferred"]), len(four["matches"]), len(six["matches"])] == [10, 4, 6]
+    assert [len(transferred["transferred"]), len(four["matches"]), len(six["matches"])] == [10, 4, 6]
 
-    edited = [row.replace("0,20,", "0,10,").replace("carried,", "renamed,") for row in rows[:-1]]
+    edited = [row.replace("0,20,", "0,10,").replace("transferred,", "renamed,") for row in rows[:-1]]
     _, (renamed, *kept, redone) = batch(edited)
     assert (renamed, kept) == (lines[1] | {"id": "renamed"}, lines[2:])
     assert redone["result"]["provenance"]["a"]["box"] == [0, 10, 370, 250]
@@ -192,7 +192,7 @@ def test_a_list_that_could_mislead_is_refused(tmp_path, more, cells, cause):
 def test_a_videos_frame_number_is_no_frame_of_coordinates(tmp_path):
     (path := tmp_path / "pairs.csv").write_text(f"{HEADER},frame_a,frame_b\n{FILES},120,y_up\n")
     (row,) = read_pair_list(path)
-    assert (row.settings, row.carried) == ({"frame_b": "y_up"}, {"frame_a_number": "120"})
+    assert (row.settings, row.transferred) == ({"frame_b": "y_up"}, {"frame_a_number": "120"})
 
 
 def test_a_row_that_left_the_list_keeps_its_line_and_has_no_flat_rows(batch, tmp_path, capsys):

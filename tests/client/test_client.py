@@ -62,8 +62,8 @@ def test_an_unreachable_service_is_named():
 
 
 def test_two_images_alone_are_enough(client):
-    found, carried = client.certify_many([(LEFT, RIGHT), (LEFT, POINTS_A, RIGHT)], samples=0, seed=1)
-    assert len(found.trusted_points()[0]) > 200 and len(carried.transferred) == 10
+    found, transferred = client.certify_many([(LEFT, RIGHT), (LEFT, POINTS_A, RIGHT)], samples=0, seed=1)
+    assert len(found.trusted_points()[0]) > 200 and len(transferred.transferred) == 10
     with pytest.raises(InputError, match="b.image: missing"):
         client.certify(LEFT, POINTS_A)
 

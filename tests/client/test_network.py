@@ -17,9 +17,9 @@ import trustme
 from benchmarks.cluster import EXAMPLE_FILES, free_port
 from certmatch import InputError, Result, ServiceError
 from certmatch.http import calls
-from tests.client.doors import REMOTE, Recording
+from tests.client.clients import REMOTE, Recording
 from tests.helpers import POINTS_A, POINTS_B
-from tests.releases.release import recorded_results
+from tests.releases.recorded import recorded_results
 
 KEY = "very-secret-key"
 JOB = {"id": "1", "status": "succeeded", "progress": {"done": 0, "total": 0}, "created_at": 0}

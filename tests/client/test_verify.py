@@ -10,7 +10,7 @@ from certmatch import Result
 from certmatch.cli import main
 from certmatch.verification import faults_of
 from tests.helpers import POINTS_B, in_process
-from tests.releases.release import RECORDED, recorded_results
+from tests.releases.recorded import recorded_results
 
 FILES = [str(path) for path in EXAMPLE_FILES]
 NOISY = {"samples": 200, "noise": {"sigma": [9, 11], "correlation": 0.2}}
@@ -41,11 +41,11 @@ def test_honest_results_agree(engine, options):
     assert faults_of(Result(**in_process(engine, **options))) == []
 
 
-def test_so_do_the_releases(capsys):
+def test_so_do_the_releases(tmp_path, capsys):
     assert {name: faults_of(Result(**one)) for name, one in recorded_results().items()} == dict.fromkeys(
         recorded_results(), []
     )
-    assert main(["verify", str(RECORDED / "batch.jsonl"), *FILES]) == 0
+    assert verified(tmp_path, recorded_results()["own-otgm"], *FILES) == 0
     assert "honestly drawn" in capsys.readouterr().out
 
 

@@ -3,7 +3,7 @@ import torch
 
 from certmatch_worker.engine.in_process import InProcess
 from tests.helpers import PLUG_INS
-from tests.releases.release import CHECKPOINTS
+from tests.releases.recorded import CHECKPOINTS
 
 
 @pytest.fixture(scope="session")

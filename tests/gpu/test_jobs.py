@@ -43,14 +43,14 @@ def test_each_kind_of_job_trusts_what_the_cpu_does(gpu_engine, engine, kind):
 
 def test_recorded_graphs_change_no_result(gpu_engine, monkeypatch):
     monkeypatch.setattr("certmatch_models.matchers.assigner.shapes", lambda: shapes()[:1])
-    loaded, request = gpu_engine.shelf.load("otgm"), request_for(samples=100, noise={"sigma": 15})
+    loaded, request = gpu_engine.registry.load("otgm"), request_for(samples=100, noise={"sigma": 15})
     before = gpu_engine.run(request)
     loaded.warm_up()
-    assert len(loaded.backbone._encode.recordings) == 2
-    assert all(one.padded.recordings for one in loaded.matcher.assigners.values())
+    assert len(loaded.backbone._encode.graphs) == 2
+    assert all(one.padded.graphs for one in loaded.matcher.assigners.values())
     assert gpu_engine.run(request) == before
 
 
 def test_float32_is_not_tf32(gpu_engine):
-    gpu_engine.shelf.load("otgm")
+    gpu_engine.registry.load("otgm")
     assert not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)

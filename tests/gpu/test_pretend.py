@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from certmatch_models import recording
+from certmatch_models import cuda_graphs
 from certmatch_models.certify.noise import PointNoise, Stage
-from certmatch_models.certify.samplers import keypoint_sampler
+from certmatch_models.certify.smoothing import keypoint_sampler
 from tests.gpu import pretend
 from tests.helpers import SOLVERS
 
@@ -32,12 +32,12 @@ def test_a_mix_of_devices_is_refused(fault):
 )
 def test_a_wait_in_a_capture_is_refused(fault):
     with pytest.raises(RuntimeError, match="capturing"):
-        recording.capture(lambda values: (fault(values),), [torch.ones(3, device="cuda")])
+        cuda_graphs.capture(lambda values: (fault(values),), [torch.ones(3, device="cuda")])
 
 
 @pytest.mark.parametrize("model", ["otgm", "otgm-willow", "transport", "scene", *SOLVERS])
 def test_a_batch_seldom_waits_for_the_device(gpu_engine, example, model):
-    prepared = gpu_engine.shelf.load(model).matcher.prepare(*example[0])
+    prepared = gpu_engine.registry.load(model).matcher.prepare(*example[0])
     points = tuple(side.cuda() for side in example[1])
     sampler = keypoint_sampler(prepared, points, (PointNoise(3, 0.2, 10),) * 2, seed=0)
     for _ in range(2):  # the first batch may copy constants over

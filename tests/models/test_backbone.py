@@ -1,3 +1,4 @@
+import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,9 +9,9 @@ from transformers import Dinov2Config, Dinov2Model
 
 from certmatch_models.catalogue.backbones import BACKBONES, DINOV2_SMALL
 from certmatch_models.features import cache, int8
-from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, load_backbone
+from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, load_backbone
 from certmatch_models.features.view import View
-from certmatch_models.fused.lanes import FEATURES
+from certmatch_models.fused.simd import FEATURES
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.training_free import TrainingFree
 from tests.helpers import TRUTH
@@ -31,9 +32,9 @@ def _exact_products(request, monkeypatch):
 
 
 @pytest.fixture
-def counted(stock, monkeypatch):
+def counted(monkeypatch):
     """A backbone with an empty cache, and the list of its passes."""
-    backbone, passes = Backbone("dinov2-small", stock, precision="float32"), []
+    backbone, passes = load_backbone(precision="float32"), []
     monkeypatch.setattr(
         backbone, "encode", lambda crops: passes.append(1) or torch.rand(len(crops), 16, 16, 1152)
     )
@@ -66,6 +67,11 @@ def test_features_are_the_stock_models_also_from_a_local_folder(
     assert (ours - expected).norm() < most_error * expected.norm()
 
 
+def test_the_weights_hash_is_that_of_the_stock_model(stock, loader):
+    weights = b"".join(one.numpy().tobytes() for one in stock.state_dict().values())
+    assert loader.backbone("dinov2-small").weights_hash == hashlib.sha256(weights).hexdigest()
+
+
 def test_int7_products_are_exact_at_their_extremes():
     signs = torch.tensor([[1.0], [-1.0]]).repeat(16, 384)
     linear = int8.Int8Linear(signs, torch.zeros(32), int8.WEIGHT_LEVELS["int7"])
@@ -73,8 +79,8 @@ def test_int7_products_are_exact_at_their_extremes():
     assert (products == 255 * signs.sum(dim=1).numpy() / linear.columns[0]).all()
 
 
-def test_in_eight_bits_an_image_does_not_depend_on_its_batch(stock, example):
-    backbone, crops = Backbone("dinov2-small", stock, precision="int8"), [one.crop(56) for one in example[0]]
+def test_in_eight_bits_an_image_does_not_depend_on_its_batch(example):
+    backbone, crops = load_backbone(precision="int8"), [one.crop(56) for one in example[0]]
     together = backbone.encode(torch.stack([crops[0], 100 * crops[1]]))
     assert torch.equal(together[0], backbone.encode(crops[0][None])[0])
 

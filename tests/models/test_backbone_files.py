@@ -17,7 +17,7 @@ from certmatch_models.catalogue.backbones import DINOV2_SMALL, WEIGHTS, backbone
 from certmatch_models.catalogue.entries import Model, catalogue
 from certmatch_models.matchers.architectures import save_network
 from certmatch_models.matchers.loading import Loader
-from tests.releases.release import CHECKPOINTS
+from tests.releases.recorded import CHECKPOINTS
 
 NAME = "dinov2-small"
 
@@ -41,7 +41,7 @@ def test_altered_weights_are_refused(altered, monkeypatch, model):
 
 def test_a_new_checkpoint_runs_only_on_the_backbone_that_it_was_trained_on(altered, engine, loader, tmp_path):
     own = Loader("cpu", altered[0])
-    save_network(tmp_path / "mine", engine.shelf.load("otgm").matcher.network, own.backbone(NAME), {})
+    save_network(tmp_path / "mine", engine.registry.load("otgm").matcher.network, own.backbone(NAME), {})
     model = Model.from_checkpoint("mine", tmp_path / "mine")
     assert own.load(model).backbone.file_hash == altered[1]
     with pytest.raises(ValueError, match=f"not {altered[1]}"):

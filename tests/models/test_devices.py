@@ -12,10 +12,11 @@ from certmatch_models import devices
 from certmatch_models.certify import samplers
 from certmatch_models.certify.noise import Stage
 from certmatch_models.matchers.loading import Loader
-from certmatch_worker.process import Loading
-from certmatch_worker.queue.fleet import Fleet
-from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.processes.fleet import Fleet
+from certmatch_worker.processes.model_loading import ModelLoading
+from certmatch_worker.processes.presence import Presence
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 
 TOO_OLD = "compute capability 6.1, and this build of torch needs 7.5"
 
@@ -40,16 +41,16 @@ def test_auto_falls_back_from_an_old_card_and_doctor_blames_no_setting(old_card)
 
 
 def test_readiness_gives_the_cause(old_card, tmp_path, monkeypatch):
-    monkeypatch.setattr("certmatch_worker.engine.shelf.Shelf.load", _loads_nothing)
-    jobs = Jobs(Settings(data_dir=tmp_path))
-    Loading(jobs, "worker", "keypoints")
+    monkeypatch.setattr("certmatch_worker.engine.registry.ModelRegistry.load", _loads_nothing)
+    jobs = open_jobs(Settings(data_dir=tmp_path))
+    ModelLoading(jobs.settings, Presence(jobs, "worker", "keypoints"))
     fleet = SimpleNamespace(alive=jobs.store.workers)
     assert any(TOO_OLD in fault for fault in Fleet.require_ready(fleet))
 
 
-def _loads_nothing(shelf, name):
-    model = shelf.read(name)
-    shelf.loaded[name] = SimpleNamespace(model=model, device=torch.device(shelf.loader.device))
+def _loads_nothing(registry, name):
+    model = registry.read(name)
+    registry.loaded[name] = SimpleNamespace(model=model, device=torch.device(registry.loader.device))
 
 
 def test_an_old_driver_is_the_cause(monkeypatch):

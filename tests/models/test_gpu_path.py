@@ -8,12 +8,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from certmatch_models import recording
+from certmatch_models import cuda_graphs
 from certmatch_models.certify.noise import PointNoise, Stage
-from certmatch_models.certify.samplers import keypoint_sampler
+from certmatch_models.certify.smoothing import keypoint_sampler
+from certmatch_models.cuda_graphs import Graphed
 from certmatch_models.matchers.assigner import Assigner, PaddingAssigner, shapes
 from certmatch_models.matchers.loading import Loader
-from certmatch_models.recording import Recordable
 
 MODELS = pytest.mark.parametrize("model", ["otgm", "otgm-willow"])
 PARTIAL = pytest.mark.parametrize("partial", [False, True])
@@ -47,13 +47,13 @@ def can_record(device, monkeypatch):
             return tape.replay, function(*inputs)
 
     if device == "cpu":
-        monkeypatch.setattr(recording, "capture", capture)
+        monkeypatch.setattr(cuda_graphs, "capture", capture)
 
 
 @pytest.fixture
 def matcher(model, device, engine):
     return (
-        engine.shelf.load(model) if device == "cpu" else Loader(device).load(engine.shelf.read(model))
+        engine.registry.load(model) if device == "cpu" else Loader(device).load(engine.registry.read(model))
     ).matcher
 
 
@@ -97,9 +97,9 @@ def test_the_backbone_can_be_recorded(device, can_record):
 
 
 def test_a_recording_that_would_answer_wrongly_is_not_kept(device, can_record):
-    scaled = Recordable(lambda values: (values * values.max().item(),))
+    scaled = Graphed(lambda values: (values * values.max().item(),))
     scaled.record(torch.ones(3, device=device))
-    assert not scaled.recordings
+    assert not scaled.graphs
     assert scaled(torch.full((3,), 2.0, device=device))[0].tolist() == [4, 4, 4]
 
 
@@ -108,8 +108,8 @@ def test_a_recording_that_would_answer_wrongly_is_not_kept(device, can_record):
 @pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_batch_neither_waits_for_the_device_nor_copies_to_it(engine, example, model, partial, count):
     """Reading a meta tensor's values raises, and a constant from the host would show on the tape."""
-    prepared = engine.shelf.load(model).matcher.prepare(*example[0], partial)
-    network = deepcopy(engine.shelf.load(model).matcher.network).to("meta")
+    prepared = engine.registry.load(model).matcher.prepare(*example[0], partial)
+    network = deepcopy(engine.registry.load(model).matcher.network).to("meta")
     seen = [
         replace(one, raw=one.raw.to("meta"), maps=tuple(x.to("meta") for x in one.maps))
         for one in prepared.seen

@@ -13,7 +13,9 @@ pytestmark = pytest.mark.parametrize("name", MATCHERS)
 
 @pytest.fixture
 def prepare(name, device, engine, example):
-    loaded = engine.shelf.load(name) if device == "cpu" else Loader(device).load(engine.shelf.read(name))
+    loaded = (
+        engine.registry.load(name) if device == "cpu" else Loader(device).load(engine.registry.read(name))
+    )
     return lambda: loaded.matcher.prepare(*example[0])
 
 

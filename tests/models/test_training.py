@@ -24,7 +24,7 @@ from tests.plug_ins import Identity
 
 
 def test_gates_neither_all_close_nor_all_stay_open_and_close_more_around_corrupted_points(data, engine):
-    matcher, rng, gates = engine.shelf.load("otgm-willow").matcher, np.random.default_rng(0), []
+    matcher, rng, gates = engine.registry.load("otgm-willow").matcher, np.random.default_rng(0), []
     for pair in willow_sample(20):
         prepared, points = matcher.prepare(pair.a, pair.b), pair.points_a.clone()
         points[:3] = torch.from_numpy(rng.uniform(0, 256, (3, 2)))
@@ -106,7 +106,7 @@ def test_a_wrong_core_scores_zero_however_stable(example):
 @pytest.mark.slow
 def test_the_audit_passes_true_radii_and_catches_inflated_ones(engine, example, monkeypatch):
     matcher, pair = (
-        engine.shelf.load("otgm").matcher,
+        engine.registry.load("otgm").matcher,
         Pair("bike", *example[0], *example[1], torch.tensor(TRUTH)),
     )
     certified = certifier_of(matcher)(pair, Options(noise={"sigma": 5}, seed=0))

@@ -40,7 +40,20 @@ def record_checkpoint(code, folder):
     settings = [f"--set={one}" for one in ("width=16", "crop_size=168", "smoothing=0.5", "turns=true")]
     environment = os.environ | code | {"CERTMATCH_MODELS": json.dumps({path.stem: str(path)})}
     for command in (
-        ["train", "--data", labels, "--images", "12", "--warps", "0", "--steps", "40", *settings, "--out", path],
+        [
+            "train",
+            "--data",
+            labels,
+            "--images",
+            "12",
+            "--warps",
+            "0",
+            "--steps",
+            "40",
+            *settings,
+            "--out",
+            path,
+        ],
         ["calibrate", path, "--data", labels, "--samples", "30", "--pairs", "20", "--dense"],
         ["certify", *EXAMPLE_FILES, "--model", path.stem, "--seed", "7", "--json"],
     ):

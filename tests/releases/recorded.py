@@ -17,3 +17,8 @@ def content_of(release, name):
 
 def recorded(release, name):
     return json.loads(content_of(release, name))
+
+
+def recorded_results():
+    """Of every release, by the name of the case."""
+    return recorded("0.1.0", "results.json") | recorded("0.2.0", "results.json")

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 import venv
 import zipfile
@@ -14,11 +13,9 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
-from benchmarks.release import RECORDED, WHEEL
 from tests.helpers import TRUTH, ended, submit
 
 FILES = [str(path) for path in EXAMPLE_FILES]
-OLD_IMPORTS = "import models.matcher, models.pairwise, models.default_noise"
 
 
 @pytest.fixture(scope="module")
@@ -37,23 +34,15 @@ def project(tmp_path):
     return folder.parent
 
 
-def installed(folder, *sources):
-    """The `bin` of a new environment. It borrows our dependencies, but not the checkout."""
+def installed(folder, source):
+    """The `bin` of a new environment. It borrows our dependencies, but not ours or transformers."""
     venv.create(folder)
     (packages,) = folder.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    for source in sources:
-        pip = [
-            folder / "bin/python",
-            "-m",
-            "pip",
-            "install",
-            "--no-deps",
-            "--no-build-isolation",
-            "--no-index",
-        ]
-        # The borrowed packages include our own record, which pip would take for this install.
-        subprocess.run([*pip, "--force-reinstall", "--quiet", source], check=True)
+    for one in Path(sysconfig.get_path("purelib")).iterdir():
+        if not ("certmatch" in one.name or one.name.startswith("transformers")):
+            (packages / one.name).symlink_to(one)
+    pip = [folder / "bin/python", "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--quiet", source], check=True)
     return folder / "bin"
 
 
@@ -74,19 +63,18 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-def test_the_wheel_holds_only_names_of_ours_and_the_released_imports(wheel):
+def test_the_wheel_holds_only_names_of_ours(wheel):
     with zipfile.ZipFile(wheel) as archive:
         others = {name for name in archive.namelist() if not name.startswith("certmatch")}
         assert "certmatch_app/web/example/left.jpg" in archive.namelist()
-    assert others == {"models/matcher.py", "models/pairwise.py", "models/default_noise.py"}
+    assert not others
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["upgrade", "wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", "git"])
 def test_it_certifies_the_example_by_the_command_by_local_and_through_serve(way, wheel, project, tmp_path):
-    sources = [git_url(tmp_path / "repository")] if way == "git" else [WHEEL, wheel][way == "wheel" :]
-    programs = installed(tmp_path / "environment", *sources)
-    assert not [*tmp_path.glob("environment/lib/*/site-packages/models/__init__.py")]
+    source = git_url(tmp_path / "repository") if way == "git" else wheel
+    programs = installed(tmp_path / "environment", source)
     own = {"PYTHONPATH": str(project), "CERTMATCH_MATCHERS": '{"mine": "models.patch_matcher:PatchMatcher"}'}
 
     def printed(program, *arguments):
@@ -123,13 +111,10 @@ print(certmatch.Local().certify(*{FILES}, seed=1).model_dump_json())"""
 
 
 def test_the_client_alone_has_the_commands_that_need_no_torch(embedded, tmp_path):
-    builder = WheelBuilder(str(ROOT / "client"))
-    with zipfile.ZipFile(next(builder.build(directory=str(tmp_path), versions=["standard"]))) as archive:
-        archive.extractall(tmp_path)
-    assert "certmatch = certmatch.cli:main" in next(tmp_path.glob("*/entry_points.txt")).read_text()
+    programs = installed(tmp_path / "environment", ROOT / "client")
+    assert "serve" not in subprocess.check_output([programs / "certmatch", "--help"], text=True).split()
     (tmp_path / "pairs.csv").write_text(",".join(FILES))
     program = f"""import sys
-sys.path[:] = [one for one in sys.path if not one.startswith({str(ROOT)!r}) or "site-packages" in one]
 sys.modules["torch"] = None
 from certmatch.cli import main
 files, url = {FILES}, ["--url", {embedded.url!r}]
@@ -140,17 +125,5 @@ print([main(one) for one in (
     ["verify", "out.jsonl"],
     ["certify", *files],
 )])"""
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([programs / "python", "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.endswith("[0, 0, 0, 0, 1]\n") and "name a running service with --url" in done.stderr
-
-
-def test_the_released_imports_merge_with_a_users_folder_and_explain_a_users_package(project):
-    def attempt(code):
-        return subprocess.run([sys.executable, "-c", code], cwd=project, capture_output=True, text=True)
-
-    shutil.copy(RECORDED / "released_plug_ins.py", project)
-    local = f"""from certmatch import Local
-Local(matchers={{"old": "released_plug_ins:nearest"}}).certify(*{FILES}, model="old")"""
-    assert "import from certmatch_models.plugins" in attempt(local).stderr
-    Path(project / "models/__init__.py").unlink()
-    assert attempt(f"{OLD_IMPORTS}, models.patch_matcher").returncode == 0

@@ -1,121 +1,133 @@
-"""The release's stores under today's service, and its processes beside today's on one Redis."""
+"""The stores that past releases left behind, under today's service."""
 
 import json
+import sqlite3
 
 import pytest
 import redis
 
-from benchmarks.cluster import EXAMPLE_FILES, Cluster, wait_until
-from certmatch import Client
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import LANES, JobRecord, WorkerRecord
+from benchmarks.cluster import Cluster, wait_until
+from certmatch import Job
+from certmatch.cli import main
+from certmatch_worker.jobs.migration import VERSION
 from certmatch_worker.settings import Settings
-from tests.helpers import PLUG_INS_ONLY, LaterRequest, ended, in_process, request_for, result_in, submit
-from tests.releases.record import submitted
-from tests.releases.release import (
-    RECORDED,
-    RELEASED_PLUG_INS,
-    as_read_today,
-    as_released,
-    lend_noise,
-    recorded,
-    recorded_requests,
-)
+from certmatch_worker.stores import open_jobs
+from tests.helpers import PLUG_INS, POINTS_A, TRUTH, body, ended, in_process, result_in
+from tests.releases.recorded import LONG_JOB, RECEIVER, content_of, recorded
 
-NEAREST = {"model": "nearest", "samples": 50}
+MATCHERS = json.dumps(PLUG_INS | {"Slow": "tests.plug_ins:ByHeight"})  # as the stored jobs name them
 
 
-def service_with_released_plug_ins(folder, workers, **settings):
-    cluster = Cluster(
-        folder, workers, **settings | {"matchers": json.dumps(RELEASED_PLUG_INS), "device": "cpu"}
-    )
-    cluster.environment["PYTHONPATH"] += f":{RECORDED}"
-    return cluster
+def restore(release, cluster, receiver=RECEIVER):
+    """Into the cluster's store, with the owed webhook sent to that address, which must be as long."""
+    name = "redis.json.xz" if cluster.redis_url else "jobs.sqlite3.xz"
+    assert len(receiver) == len(RECEIVER)
+    content = content_of(release, name).replace(RECEIVER.encode(), receiver.encode())
+    if not cluster.redis_url:
+        (cluster.folder / "jobs.sqlite3").write_bytes(content)
+        return None
+    cluster.start("redis")
+    del cluster.commands["redis"]
+    client = redis.Redis.from_url(cluster.redis_url, encoding="latin-1")
+    for command in json.loads(content):
+        client.execute_command(*command)
+    return client
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "redis"])
-def test_a_released_store_opens_whole_and_its_jobs_go_on(kind, request, engine, tmp_path):
-    before, requests = json.loads(recorded(f"{kind}-jobs.json")), recorded_requests()
-    cluster = service_with_released_plug_ins(tmp_path, int(kind == "redis"))
-    if kind == "sqlite":
-        (tmp_path / "jobs.sqlite3").write_bytes(recorded("jobs.sqlite3.xz"))
-    else:
+@pytest.fixture(params=["sqlite", "redis"])
+def kind(request):
+    if request.param == "redis":
         request.getfixturevalue("redis_server")
-        cluster.start("redis")
-        client = redis.Redis.from_url(cluster.redis_url)
-        for command in json.loads(recorded("redis.json.xz")):
-            client.execute_command(*command)
-        cluster.kill("redis")
+    return request.param
 
+
+@pytest.fixture
+def cluster(kind, tmp_path, hooks):
+    cluster = Cluster(tmp_path, int(kind == "redis"), matchers=MATCHERS, device="cpu", **hooks.settings)
+    yield cluster
+    cluster.__exit__()
+
+
+def jobs_of(cluster):
+    return open_jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None))
+
+
+def as_read_today(job):
+    """With the defaults of the fields that came later."""
+    job = Job(**job).model_dump(mode="json")
+    return job | {"result": job["result"] and job["result"] | {"job_id": job["id"]}}
+
+
+def assert_is_whole_and_can_be_cleared(cluster, before):
+    listed = cluster.http.get("/v1/jobs").json()["jobs"]
+    assert {one["id"] for one in listed} >= {one["id"] for one in before.values()}
+    for name, job in before.items():
+        if job["finished_at"] and not job.get("webhook"):
+            assert cluster.http.get(f"/v1/jobs/{job['id']}").json() == as_read_today(job)
+        if job["result"]:
+            assert cluster.http.get(f"/v1/jobs/{job['id']}/overlay.png").is_success
+        assert jobs_of(cluster).store.by_idempotency_key("anonymous", name).job.id == job["id"]
+    assert jobs_of(cluster).store.usage().size.keys() == {"anonymous"}
+    for job in listed:
+        assert cluster.http.delete(f"/v1/jobs/{job['id']}").is_success
+    assert jobs_of(cluster).store.usage().size == {}
+
+
+def test_version_1_opens_whole_and_its_jobs_go_on(kind, cluster):
+    before = recorded("0.1.0", f"{kind}-jobs.json")
+    restore("0.1.0", cluster)
     with cluster:
-        after = {status: ended(cluster, f"/v1/jobs/{job['id']}") for status, job in before.items()}
-        for status in ("succeeded", "failed", "canceled"):
-            result = before[status]["result"] and as_read_today(
-                before[status]["result"] | {"job_id": before[status]["id"]}
-            )
-            assert after[status] == before[status] | {"result": result, "metadata": {}, "webhook": None}
-        for status, name in (("running", "slow plug-in"), ("queued", "no samples")):
-            assert result_in(after[status]) == engine.run(requests[name]).model_dump(mode="json")
-        assert len(cluster.http.get("/v1/jobs").json()["jobs"]) == len(before)
-        assert submitted(cluster, requests["default"], "succeeded") == before["succeeded"]["id"]
-        assert cluster.http.get(f"/v1/jobs/{before['succeeded']['id']}/overlay.png").is_success
+        for name in ("running", "queued"):
+            matches = ended(cluster, f"/v1/jobs/{before[name]['id']}")["result"]["matches"]
+            assert [match["b"] for match in matches] == TRUTH
+        assert_is_whole_and_can_be_cleared(cluster, before)
 
 
-def test_a_released_worker_runs_todays_jobs_and_leaves_those_that_it_cannot(
-    release, redis_server, engine, tmp_path, monkeypatch
-):
-    lend_noise(release, monkeypatch)
-    cluster = service_with_released_plug_ins(tmp_path, 1)
-    release.take_over(cluster, "worker0")
+def test_version_2_opens_whole_and_its_jobs_and_webhooks_go_on(kind, cluster, hooks, engine):
+    before = recorded("0.2.0", f"{kind}-jobs.json")
+    image, owed = before.pop("image"), before["owes a webhook"]["id"]
+    restore("0.2.0", cluster, hooks.url.split("/")[2])
     with cluster:
-        jobs, fields = Jobs(Settings(redis_url=cluster.redis_url)), dict(request_for(**NEAREST))
-        pointless = jobs.submit(request_for(points_b=None), "anonymous").job.id
-        used, unused = (jobs.submit(LaterRequest(**fields, effort=n), "anonymous").job.id for n in (2, 1))
-        for location in (f"/v1/jobs/{unused}", submit(cluster, **NEAREST)):
-            assert result_in(ended(cluster, location)) == as_read_today(
-                as_released(in_process(engine, **NEAREST))
-            )
-        for job_id in (used, pointless):
-            assert (jobs.store.get(job_id).job.status, jobs.store.get(job_id).attempts) == ("queued", 0)
-        hooked = jobs.submit(
-            request_for(**NEAREST, webhook="http://unlisted.invalid", metadata={"a": "b"}), "anonymous"
+        queued, long = (
+            result_in(ended(cluster, f"/v1/jobs/{before[one]['id']}")) for one in ("queued", "half done")
         )
-        job = ended(cluster, f"/v1/jobs/{hooked.job.id}")
-        assert (job["status"], job["metadata"]) == ("succeeded", {"a": "b"})
-        wait_until(lambda: "sends no webhooks" in (jobs.store.get(job["id"]).job.webhook.error or ""))
-        for options in ({}, {"allow_unmatched": True}):  # it has no `auto`
-            job = ended(cluster, submit(cluster, model=None, samples=0, **options))
-            assert job["result"]["provenance"]["model"] == "otgm"
+        assert queued == in_process(engine, samples=50)
+        # Samples of two releases are never added up, so it starts again.
+        assert "these had changed: the release." in long["warnings"].pop()
+        assert long == in_process(engine, **LONG_JOB)
+        assert wait_until(lambda: [one for one in hooks.events if one["data"]["id"] == owed])
+
+        assert cluster.http.get(f"/v1/images/{image['id']}").json() == image
+        on_it = body(samples=0) | {"a": {"image_id": image["id"], "keypoints": POINTS_A}}
+        assert ended(cluster, cluster.http.post("/v1/jobs", json=on_it).headers["Location"])["result"]
+        assert cluster.http.delete(f"/v1/images/{image['id']}").is_success
+        assert_is_whole_and_can_be_cleared(cluster, before)
 
 
-def test_a_released_api_serves_todays_worker_and_erases_nothing(release, redis_server, engine, tmp_path):
-    cluster = service_with_released_plug_ins(tmp_path, 1, **PLUG_INS_ONLY)
-    release.take_over(cluster, "api")
-    with cluster:
-        result = ended(cluster, submit(cluster, **NEAREST))["result"]
-        assert as_released(result) == as_released(in_process(engine, **NEAREST))
-        with Client(cluster.url) as client:  # which says how it read its files, unless that is refused
-            assert client.certify(*EXAMPLE_FILES, model="nearest", samples=0).matches
+@pytest.mark.parametrize("kind", ["redis"], indirect=True)
+def test_what_the_first_release_erased_or_left_behind_in_a_version_2_store_is_mended(cluster):
+    client, before = restore("0.2.0", cluster), recorded("0.2.0", "redis-jobs.json")
+    erased, deleted = (before[one]["id"] for one in ("queued", "transferred"))
+    record = json.loads(client.get(f"certmatch:job:{erased}"))
+    client.set(f"certmatch:job:{erased}", json.dumps({k: v for k, v in record.items() if k != "images"}))
+    client.delete(f"certmatch:job:{deleted}")
+    images, jobs = len(client.keys("certmatch:image:*")), jobs_of(cluster)
 
-        # Its upkeep rewrites the record of a job whose worker went silent.
-        jobs = Jobs(Settings(redis_url=cluster.redis_url, lease_seconds=0.01))
-        job_id = jobs.submit(request_for(model="elsewhere"), "anonymous").job.id
-        jobs.claim(job_id, "keypoints", {"elsewhere": {"weights": "1"}})
-        wait_until(lambda: jobs.store.get(job_id).job.status == "queued")
-        assert b"first_footing" not in jobs.store.client.get(f"certmatch:job:{job_id}")
-        assert jobs.store.get(job_id).first_footing == {"weights": "1"}
+    restored = jobs.store.get(erased)
+    assert (restored.model, restored.images, jobs.request(restored).samples) == ("otgm", record["images"], 50)
+    assert len(client.keys("certmatch:image:*")) == images - 1
+    assert (client.keys("certmatch:additions:*"), int(client.get("certmatch:version"))) == ([], VERSION)
 
 
-def test_the_release_reads_every_lane_status_and_state_that_we_can_write(release):
-    program = """
-        import json
-        from worker.stores.base import JobRecord, WorkerRecord
-
-        print(json.dumps([JobRecord.model_json_schema(), WorkerRecord.model_json_schema()]))
-    """
-    job, worker = release.run(program)
-    assert job["properties"]["lane"]["enum"] == worker["properties"]["lane"]["enum"] == list(LANES)
-    assert (
-        job["properties"]["format_version"] == JobRecord.model_json_schema()["properties"]["format_version"]
-    )
-    assert worker["properties"]["state"] == WorkerRecord.model_json_schema()["properties"]["state"]
+def test_a_store_of_a_later_release_is_refused_in_one_line_and_left_alone(cluster, monkeypatch, capsys):
+    if client := restore("0.2.0", cluster):
+        client.set("certmatch:version", VERSION + 1)
+    else:
+        sqlite3.connect(cluster.folder / "jobs.sqlite3").execute(f"PRAGMA user_version = {VERSION + 1}")
+    monkeypatch.setenv("CERTMATCH_DATA_DIR", str(cluster.folder))
+    monkeypatch.setenv("CERTMATCH_REDIS_URL", cluster.redis_url)
+    for command in ("serve", "keys", *["worker"] * bool(client)):
+        assert main([command]) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert f"has version {VERSION + 1}" in line and "upgrade certmatch" in line
+    assert not client or client.keys("certmatch:additions:*")

@@ -5,7 +5,7 @@ from pathlib import Path
 from celery import Celery
 
 from benchmarks.cluster import wait_until
-from certmatch_worker.queue.broker import TASK, queue_name
+from certmatch_worker.processes.broker import TASK, queue_name
 from tests.helpers import ended, submit
 
 

@@ -6,10 +6,10 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from certmatch.cli.certify import as_table
-from certmatch_models.confidence import vetoes
 from certmatch_models.datasets import decoys
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.warps import inside
+from certmatch_models.matchers.protocol import MIRRORED
 from tests.helpers import request_for
 
 PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())
@@ -71,7 +71,7 @@ def test_given_points_follow_a_mirror(engine):
     decoy = decoys.mirrored(PHOTOS, RNG(1))
     starts = np.array([[120.0, 100], [260, 100], [130, 200], [250, 200], [190, 150]])
     result = run(engine, decoy.images[0], starts, decoy.images[1], decoy.truth(starts), min_confidence=0.01)
-    assert vetoes.MIRRORED in result.warnings and "mirror" in result.summary
+    assert MIRRORED.warning in result.warnings and "mirror" in result.summary
     assert len(errors(result, decoy)) == 5 and (errors(result, decoy) < 10).all()
 
 

@@ -10,9 +10,9 @@ from safetensors.numpy import load_file, save_file
 
 from benchmarks.cluster import Cluster, wait_until
 from certmatch_models.catalogue.entries import SHIPPED
-from certmatch_worker.engine.shelf import ModelFailed, Shelf
-from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 from tests.helpers import TRUTH, body, ended, job_when, request_for, submit
 
 OTGM = SHIPPED / "otgm.safetensors"
@@ -88,18 +88,18 @@ def test_a_model_that_fails_says_why_wherever_one_looks(cluster, name, cause):
 
 
 def test_a_job_that_was_accepted_before_its_model_failed_ends_with_the_cause(cluster):
-    jobs = Jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None))
+    jobs = open_jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None))
     job_id = jobs.submit(request_for(model="raises"), "anonymous").job.id
     assert "no licence" in ended(cluster, f"/v1/jobs/{job_id}")["error"]
 
 
 @pytest.mark.parametrize("fault", [RuntimeError("CUDA driver initialization failed"), OSError("I/O error")])
 def test_a_fault_of_the_machine_leaves_the_model_on_offer_so_that_its_jobs_wait(fault):
-    shelf = Shelf(Settings())
-    shelf.loader = Mock(load=Mock(side_effect=fault))
+    registry = ModelRegistry(Settings())
+    registry.loader = Mock(load=Mock(side_effect=fault))
     with pytest.raises(ModelFailed):
-        shelf.load("otgm")
-    offered = shelf.offered()
+        registry.load("otgm")
+    offered = registry.offered()
     assert [one.name for one in offered.models] == [one.name for one in offered.failed] == ["otgm"]
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from certmatch.cli import main
 from certmatch_worker.engine import decoding
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.runner import Runner
+from certmatch_worker.scheduling.runner import Runner
 from certmatch_worker.settings import Settings, owner_of
+from certmatch_worker.stores import open_jobs
 from tests.helpers import LEFT, executor_for, request_for
 
 PIECE = LEFT.read_bytes()[5000:5064]
@@ -24,7 +24,7 @@ def test_the_store_is_private_in_a_folder_that_is_not(tmp_path):
     usual = os.umask(0o022)
     try:
         for _ in ("new", "left readable by an earlier release"):
-            (jobs := Jobs(Settings(data_dir=tmp_path))).submit(request_for(), "one")
+            (jobs := open_jobs(Settings(data_dir=tmp_path))).submit(request_for(), "one")
             files = [*tmp_path.glob("jobs.sqlite3*")]
             assert len(files) == 3 and {stat.S_IMODE(one.stat().st_mode) for one in files} == {0o600}
             for one in files:
@@ -36,7 +36,7 @@ def test_the_store_is_private_in_a_folder_that_is_not(tmp_path):
 
 @pytest.mark.parametrize("way", ["job", "stored image", "cancel"])
 def test_a_deleted_image_leaves_every_file(tmp_path, way):
-    jobs = Jobs(Settings(data_dir=tmp_path))
+    jobs = open_jobs(Settings(data_dir=tmp_path))
     if way == "stored image":
         name, remove = jobs.uploads.add("one", LEFT.read_bytes(), (1, 1), 60).id, jobs.store.delete_upload
     else:
@@ -52,7 +52,7 @@ def test_a_deleted_image_leaves_every_file(tmp_path, way):
 
 
 def test_one_keys_images_never_speed_up_anothers_job(engine, tmp_path, monkeypatch):
-    jobs, backbone, work = Jobs(Settings(data_dir=tmp_path)), engine.shelf.load("otgm").backbone, []
+    jobs, backbone, work = open_jobs(Settings(data_dir=tmp_path)), engine.registry.load("otgm").backbone, []
     runner = Runner(jobs, "keypoints", executor_for(engine, "otgm"))
     for place, name in ((backbone, "encode"), (decoding, "decode_with_mask")):
         real = getattr(place, name)

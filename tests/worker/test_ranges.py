@@ -10,12 +10,13 @@ import pytest
 
 from benchmarks.cluster import Cluster, wait_until
 from certmatch_models.matchers import prepared
-from certmatch_worker.engine import sampling, steps
-from certmatch_worker.engine.run_job import Run
-from certmatch_worker.queue import held_job
-from certmatch_worker.queue import runner as runner_rules
-from certmatch_worker.queue.ranges import Ranges
-from certmatch_worker.queue.runner import MOST_LONG_JOBS, Runner
+from certmatch_worker.engine import sampling
+from certmatch_worker.engine import tally as tallies
+from certmatch_worker.engine.match import MatchJob
+from certmatch_worker.scheduling import leased_job
+from certmatch_worker.scheduling import runner as runner_rules
+from certmatch_worker.scheduling.ranges import Ranges
+from certmatch_worker.scheduling.runner import MOST_LONG_JOBS, Runner
 from tests.helpers import (
     PLUG_INS_ONLY,
     ended,
@@ -45,13 +46,13 @@ def _short_ranges(monkeypatch, taken):
 @pytest.fixture
 def taken(monkeypatch):
     """The numbers of all samples that any worker draws."""
-    numbers, take = [], steps.take
+    numbers, take = [], tallies.take
 
     def noted(plan, tally, samples, on_batch):
         numbers.extend(samples)
         return take(plan, tally, samples, on_batch)
 
-    monkeypatch.setattr(steps, "take", noted)
+    monkeypatch.setattr(tallies, "take", noted)
     return numbers
 
 
@@ -59,8 +60,10 @@ def taken(monkeypatch):
 def worker(jobs, engine):
     made = []
 
-    def make(**footing):
-        made.append(Runner(jobs, "keypoints", executor_for(engine, "slow", **footing), f"worker{len(made)}"))
+    def make(**signature):
+        made.append(
+            Runner(jobs, "keypoints", executor_for(engine, "slow", **signature), f"worker{len(made)}")
+        )
         return made[-1]
 
     yield make
@@ -88,14 +91,14 @@ def step(runner, times):
 def joined(jobs, engine, options, count):
     """A claimed job, and that many workers' parts in it."""
     executor, job_id = executor_for(engine, "slow"), queue(jobs, **options)
-    held = jobs.claim(job_id, "keypoints", executor.footings())
+    held = jobs.claim(job_id, "keypoints", executor.signatures())
     return job_id, [part_in(jobs, executor, held) for _ in range(count)]
 
 
 def part_in(jobs, executor, held):
     run = executor.start(executor.decode(jobs.request(held)))
-    ranges = Ranges(jobs, held, executor.footings()["slow"])
-    assert ranges.join(run.fingerprint(), run.sampling.first_tally(), 0)
+    ranges = Ranges(jobs, held, executor.signatures()["slow"])
+    assert ranges.join(run.fingerprint(), run.sampling.first_tally().to_json(), 0)
     return ranges, run
 
 
@@ -159,7 +162,7 @@ def test_a_range_that_keeps_killing_its_worker_fails_the_job(jobs, engine):
     jobs.settings.lease_seconds = 0
     job_id, parts = joined(jobs, engine, LONG, 4)
     assert [ranges.borrow(run.sampling)[1] for ranges, run in parts[:3]] == [range(1)] * 3
-    with pytest.raises(held_job.LeaseLost):
+    with pytest.raises(leased_job.LeaseLost):
         parts[3][0].borrow(parts[3][1].sampling)
     assert "3 tries" in job_of(jobs, job_id).error
 
@@ -238,7 +241,7 @@ def test_more_long_jobs_than_a_worker_holds_all_finish_and_let_a_short_one_by(jo
 
 @pytest.fixture
 def _by_samples(monkeypatch, taken):
-    """A key is charged a millisecond for each sample, and the queue is read at every step."""
+    """A sample takes a millisecond, and the queue is read at every step."""
     monkeypatch.setattr(runner_rules, "time", SimpleNamespace(monotonic=lambda: len(taken) / 1000))
     monkeypatch.setattr(runner_rules, "STALE_SECONDS", 0)
 
@@ -258,14 +261,14 @@ def test_keys_get_equal_time_however_many_long_jobs_each_has(jobs, worker):
     options, runner = LONG | {"samples": 100_000}, worker()
     flood = [queue(jobs, "flood", **options) for _ in range(MOST_LONG_JOBS + 1)]
     step(runner, len(flood) + 1)
-    ours = queue(jobs, **options)
+    ours, before = queue(jobs, **options), sum(job_of(jobs, one).progress.done for one in flood)
     step(runner, 30)
     theirs = sum(job_of(jobs, one).progress.done for one in flood)
-    assert job_of(jobs, ours).progress.done == pytest.approx(theirs, abs=45)
+    assert job_of(jobs, ours).progress.done == pytest.approx(theirs - before, abs=45)
 
 
 @pytest.mark.usefixtures("_by_samples")
-def test_more_keys_than_places_for_long_jobs_all_get_on(jobs, worker, monkeypatch):
+def test_more_keys_than_slots_for_long_jobs_all_get_on(jobs, worker, monkeypatch):
     monkeypatch.setattr(runner_rules, "MOST_LONG_JOBS", 1)
     monkeypatch.setattr(runner_rules, "SWAP_SECONDS", 0.05)
     job_ids = [queue(jobs, owner, **LONG | {"samples": 100_000}) for owner in "ab"]
@@ -284,8 +287,8 @@ def test_a_worker_with_other_weights_adds_nothing(jobs, worker, taken):
 def test_a_worker_whose_features_differ_adds_nothing(jobs, engine, worker, taken, monkeypatch):
     job_id, first = queue(jobs, **LONG), worker()
     step(first, 3)
-    before, fingerprint = len(taken), Run.fingerprint
-    monkeypatch.setattr(Run, "fingerprint", lambda run: [1.001 * one for one in fingerprint(run)])
+    before, fingerprint = len(taken), MatchJob.fingerprint
+    monkeypatch.setattr(MatchJob, "fingerprint", lambda run: [1.001 * one for one in fingerprint(run)])
     worker().run_until_idle()
     assert len(taken) == before
     first.run_until_idle()
@@ -331,7 +334,7 @@ def test_a_job_that_starts_from_nothing_after_each_death_runs_out_of_tries(jobs,
     job_id, executor = queue(jobs, **LONG), executor_for(engine, "slow")
     for identity in "123":
         monkeypatch.setattr(Slow, "identity", identity)
-        ranges, run = part_in(jobs, executor, jobs.claim(job_id, "keypoints", executor.footings()))
+        ranges, run = part_in(jobs, executor, jobs.claim(job_id, "keypoints", executor.signatures()))
         take_one(ranges, run)
         jobs.recover()
     assert "3 tries" in job_of(jobs, job_id).error
@@ -348,13 +351,13 @@ def test_an_announcement_that_is_repeated_changes_nothing(jobs, engine):
 @pytest.mark.parametrize("jobs", ["redis"], indirect=True)
 def test_heartbeats_during_a_slow_sum_do_not_starve_its_delivery(jobs, engine, monkeypatch):
     job_id, ((ranges, run), (other, _)) = joined(jobs, engine, LONG, 2)
-    add, sums = steps.add, []
+    add, sums = tallies.add, []
 
     def slow_add(*arguments):
         sums.append(len(sums) < 5 and other.renew())
         return add(*arguments)
 
-    monkeypatch.setattr(steps, "add", slow_add)
+    monkeypatch.setattr(tallies, "add", slow_add)
     take_one(ranges, run)
     assert (sums, job_of(jobs, job_id).progress.done) == ([True], 1)
 
@@ -372,7 +375,7 @@ def test_a_helper_that_finds_nothing_to_match_does_not_end_the_job(jobs, engine,
 def test_a_job_whose_ranges_the_store_forgot_is_left_to_start_again(jobs, engine):
     job_id, ((ranges, run),) = joined(jobs, engine, LONG, 1)
     jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": None}))
-    with pytest.raises(held_job.LeaseLost):
+    with pytest.raises(leased_job.LeaseLost):
         ranges.borrow(run.sampling)
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks.cluster import Cluster, free_port, wait_until
 from certmatch.cli import main
-from certmatch_worker.queue.fleet import Fleet
-from certmatch_worker.queue.jobs import Jobs
+from certmatch_worker.processes.fleet import Fleet
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 from tests.helpers import (
     PLUG_INS_ONLY,
     body,
@@ -48,7 +48,7 @@ def parent_of_the_runner(cluster):
 
 def record(cluster, location):
     settings = Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None)
-    return Jobs(settings).store.get(location.rpartition("/")[2])
+    return open_jobs(settings).store.get(location.rpartition("/")[2])
 
 
 def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
@@ -141,7 +141,7 @@ def test_a_worker_that_keeps_growing_is_replaced_between_jobs(cluster):
 
 def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
     settings = Settings(data_dir=tmp_path, weights_dir=tmp_path, deadline_seconds=0.5)
-    jobs = Jobs(settings)
+    jobs = open_jobs(settings)
     job_id, fleet = jobs.submit(request_for(model="removed"), "me").job.id, Fleet(jobs)
     try:
         assert "no worker offered the model removed" in wait_until(lambda: jobs.store.get(job_id).job.error)

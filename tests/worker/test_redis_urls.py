@@ -12,10 +12,10 @@ import trustme
 
 from benchmarks.cluster import COMMAND, Cluster, free_port, wait_until
 from certmatch.cli import main
-from certmatch_worker.queue.broker import make_celery
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.stores.base import UnsuitableStore
+from certmatch_worker.jobs.store import UnsuitableStore
+from certmatch_worker.processes.broker import make_celery
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 from tests.helpers import PLUG_INS_ONLY, ended, request_for, submit, under_way
 
 PASSWORD, ENCODED = "se/cr#et?", "se%2Fcr%23et%3F"
@@ -91,7 +91,7 @@ def test_a_redis_cluster_is_refused(cluster, monkeypatch, capsys):
         assert main([command]) == 1 and "Redis Cluster" in capsys.readouterr().err
     wait_until(lambda: "ok" in str(server.execute_command("CLUSTER INFO")))
     with pytest.raises(UnsuitableStore):  # as when it came up after the API
-        Jobs(Settings(redis_url=cluster.redis_url)).submit(request_for(), "anonymous")
+        open_jobs(Settings(redis_url=cluster.redis_url)).submit(request_for(), "anonymous")
     assert not server.dbsize()
 
 

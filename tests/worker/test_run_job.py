@@ -121,7 +121,7 @@ def test_a_target_radius_stops_early_under_the_bound_it_names(run):
 
 
 def test_pixel_noise_has_its_own_frame_and_no_point_radii(run, engine, monkeypatch):
-    monkeypatch.setattr(engine.shelf.load("otgm").matcher, "crop_size", 168)  # at a quarter of the cost
+    monkeypatch.setattr(engine.registry.load("otgm").matcher, "crop_size", 168)  # at a quarter of the cost
     result = run(noise={"on": "pixels", "sigma": 0.1}, samples=10)
     radii = result.certificate.radii
     assert radii.joint == pytest.approx(0.1 * norm.ppf(0.001 ** (1 / 10)))
@@ -132,7 +132,7 @@ def test_pixel_noise_has_its_own_frame_and_no_point_radii(run, engine, monkeypat
 
 
 def test_under_pixel_noise_the_matcher_never_sees_the_clean_images(run, engine, monkeypatch):
-    matcher, seen = engine.shelf.load("ByHeight").matcher, []
+    matcher, seen = engine.registry.load("ByHeight").matcher, []
     monkeypatch.setattr(matcher, "prepare", lambda *views: seen.extend(views))
     assert run(model="ByHeight", noise={"on": "pixels"}, samples=10).certificate.samples == 10
     assert seen == []

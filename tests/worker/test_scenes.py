@@ -10,6 +10,7 @@ from certmatch import InputError
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
 from certmatch_models.scene import matcher
+from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
 from tests.helpers import POINTS_A, TRUTH, partners, request_for
 
@@ -75,11 +76,11 @@ def test_ten_thousand_points_give_a_result_in_proportion_and_one_more_is_refused
 
 
 @pytest.mark.parametrize("samples", [0, 50])
-def test_with_no_field_the_job_succeeds_and_says_why(engine, samples):
+def test_with_no_warp_the_job_succeeds_and_says_why(engine, samples):
     result = engine.run(request_for(PHOTO, SIFT_A, COFFEE, SIFT_B / 2, model="scene", samples=samples))
     assert not result.matches and len(result.unmatched.a) == len(SIFT_A) and result.related < 0.1
-    assert matcher.NO_FIELD in result.warnings
-    assert result.certificate.reason == matcher.NO_FIELD if samples else result.certificate is None
+    assert matcher.NO_WARP.warning in result.warnings
+    assert result.certificate.reason == matcher.NO_WARP.warning if samples else result.certificate is None
 
 
 def test_auto_takes_two_objects_to_otgm_unless_there_are_too_many_points(engine):
@@ -93,7 +94,7 @@ def test_auto_takes_two_objects_to_otgm_unless_there_are_too_many_points(engine)
 @pytest.mark.parametrize(
     "options", [{}, {"model": "auto"}, {"allow_unmatched": True, "noise": {"on": "pixels"}}], ids=str
 )
-def test_a_released_request_goes_to_otgm_and_seeks_no_field(engine, monkeypatch, options):
+def test_a_whole_match_goes_to_otgm_and_seeks_no_warp(engine, monkeypatch, options):
     monkeypatch.setattr(matcher, "find_fit", None)
     result = engine.run(request_for(**{"model": None, "samples": 0, **options}))
     assert (result.provenance.model, partners(result)) == ("otgm", TRUTH)
@@ -120,7 +121,7 @@ def test_no_threshold_trusts_a_match_outside_a_box(engine, side):
 
 def test_a_users_own_model_called_auto_keeps_its_name_and_does_not_become_the_default():
     settings = Settings(matchers={"auto": "tests.plug_ins:Slow"})
-    assert [settings.model_for(views(model=name)) for name in ("auto", None)] == ["auto", "otgm"]
+    assert [model_name(views(model=name), settings) for name in ("auto", None)] == ["auto", "otgm"]
 
 
 def test_too_many_points_to_match_whole_are_refused_with_advice(engine):

@@ -1,6 +1,5 @@
 """A seeded random walk through each store, against a plain model of a job's life."""
 
-import json
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ import pytest
 
 from certmatch import Result
 from certmatch.request import JobRequest, Side
-from certmatch_worker.queue import jobs as job_rules
-from certmatch_worker.queue.quota import Full
+from certmatch_worker.jobs import lifecycle as job_rules
+from certmatch_worker.jobs.quota import Full
 from certmatch_worker.settings import owner_of
-from tests.releases.release import recorded
+from tests.releases.recorded import recorded_results
 
 KEYS = ("ann", "bob")
 OWNERS = [owner_of(key.encode()) for key in KEYS]
@@ -48,7 +47,7 @@ class Machine:
             jobs,
             rng,
             2e9,
-            Result(**json.loads(recorded("results.json"))["default"]),
+            Result(**recorded_results()["default"]),
         )
         self.model, self.ids, self.claims, self.seen = {}, ["unknown"], [], Counter()
 

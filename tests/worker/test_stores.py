@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from certmatch_worker.queue.quota import Full
+from certmatch_worker.jobs.quota import Full
 from tests.helpers import request_for
 
 MODELS = {"otgm": {}}

@@ -10,17 +10,17 @@ import pytest
 from benchmarks.cluster import wait_until
 from certmatch.errors import InputError, ServiceError
 from certmatch.result import FailedModel
-from certmatch_worker.queue import fleet
-from certmatch_worker.queue.forecast import require_time
-from certmatch_worker.queue.growth import Growth
-from certmatch_worker.queue.records import Pace, Sharing, WorkerRecord
-from certmatch_worker.queue.runner import Runner
-from certmatch_worker.queue.turns import Turns
+from certmatch_worker.jobs.forecast import require_time
+from certmatch_worker.jobs.records import Sharing
+from certmatch_worker.jobs.workers import Pace, WorkerRecord
+from certmatch_worker.processes import fleet
+from certmatch_worker.processes.memory_growth import MemoryGrowth
+from certmatch_worker.scheduling.runner import Runner
 from tests.helpers import executor_for, request_for
 
 WATCHED = """
 import ctypes, sys, time
-from certmatch_worker.queue.watchdog import Watched
+from certmatch_worker.processes.watchdog import Watched
 watched = Watched(patience=1)
 time.sleep(0.1)  # its first pulse says that it is loading
 watched.end_loading()
@@ -31,8 +31,8 @@ ctypes.PyDLL(None).sleep(600)
 
 
 def worker_with(engine, model, name="one", **fields):
-    engine.shelf.load(model)
-    models = [one.model_copy() for one in engine.shelf.offered().models if one.name == model]
+    engine.registry.load(model)
+    models = [one.model_copy() for one in engine.registry.offered().models if one.name == model]
     return WorkerRecord(
         id=name, lane="keypoints", models=models, **{"state": "ready", "alive_until": 1e12} | fields
     )
@@ -55,8 +55,8 @@ def test_the_watchdog_kills_a_process_that_keeps_the_interpreters_lock(after):
 
 def test_growth_counts_after_a_models_first_job_and_allows_for_long_jobs(monkeypatch):
     sizes = SimpleNamespace(now=1000)
-    monkeypatch.setattr(Growth, "_size", lambda _: sizes.now)
-    growth, verdicts = Growth(allowed=100), []
+    monkeypatch.setattr(MemoryGrowth, "_size", lambda _: sizes.now)
+    growth, verdicts = MemoryGrowth(allowed=100), []
     for sizes.now, model, long_jobs in (
         (5000, "a", 0),
         (5090, "a", 0),
@@ -66,27 +66,6 @@ def test_growth_counts_after_a_models_first_job_and_allows_for_long_jobs(monkeyp
     ):
         verdicts.append(growth.is_excessive(model, long_jobs))
     assert verdicts == [False, False, False, False, True]
-
-
-def test_a_key_that_stayed_away_goes_first_but_not_for_long():
-    turns, served = Turns(), []
-    for owners in [["busy"]] * 100 + [["busy", "back"]] * 20:
-        served.append(turns.order(owners)[0])
-        turns.charge(served[-1], 1)
-    assert (served[100], served.count("back") <= 11) == ("back", True)
-
-
-@pytest.mark.parametrize(("seconds", "most_ranges"), [(0.5, 1), (5, 17)])
-def test_a_caller_who_waits_for_each_job_is_forgiven_a_short_one_but_not_a_slow_one(seconds, most_ranges):
-    turns, waits = Turns(), []
-    for _ in range(20):
-        ranges = 0
-        while turns.order(["long", "short"][: 1 + bool(ranges)])[0] == "long":
-            turns.charge("long", 0.25)
-            ranges += 1
-        turns.charge("short", seconds)
-        waits.append(ranges)
-    assert most_ranges - 1 <= waits[-1] <= max(waits) <= most_ranges
 
 
 @pytest.mark.parametrize("options", [{"samples": 0}, {"samples": 20}, {"samples": 20, "target_radius": 1}])
@@ -121,7 +100,7 @@ def test_workers_with_different_weights_are_announced(jobs, engine, upkeep, mode
 
     for name in ("one", "two"):
         worker = worker_with(engine, model, name)
-        worker.identities = engine.shelf.identities()
+        worker.identities = engine.registry.identities()
         jobs.store.put_worker(worker)
     assert warnings() == [False] * 3
     worker.models[0].weights_sha256 = worker.models[0].weights_sha256 and "other"
@@ -162,7 +141,7 @@ def test_a_job_that_proves_hopeless_is_ended_early(jobs, options, done, status):
     job_id = jobs.submit(request_for(samples=10**6, **options), "me").job.id
     sharing = Sharing(
         lease=jobs.claim(job_id, "keypoints", {"otgm": {}}).lease,
-        footing={},
+        signature={},
         seconds=1000,
         ranges_timed=10,
         best_rate=done / 100,

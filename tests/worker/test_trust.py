@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,9 +10,7 @@ from certmatch.result import PrecisionGuarantee
 from certmatch_models.catalogue.entries import BUILT_IN
 from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
 from certmatch_models.plugins import Judgement, pairwise
-from certmatch_worker.engine.run_job import run_job
-from tests.helpers import POINTS_A, POINTS_B, TRUTH, partners, request_for
-from tests.releases.release import as_released
+from tests.helpers import POINTS_A, POINTS_B, TRUTH, partners, request_for, without_trust
 
 CAT = Image.fromarray(sample_images.chelsea())
 
@@ -22,12 +21,13 @@ def run(engine):
 
 
 def run_loaded(engine, loaded, **options):
-    return run_job(request_for(**options), loaded, engine.settings)
+    with patch.dict(engine.registry.loaded, otgm=loaded):
+        return engine.run(request_for(**options))
 
 
 def with_judge(engine, judge):
     matcher = pairwise(lambda *sides: TRUTH, judge)("cpu")
-    return replace(engine.shelf.load("patches"), matcher=matcher)
+    return replace(engine.registry.load("patches"), matcher=matcher)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -77,7 +77,7 @@ def test_trusted_is_confident_and_certified(run):
     "options", [{"samples": 0}, {"samples": 60}, {"samples": 60, "allow_unmatched": True}]
 )
 def test_confidence_changes_no_match_count_or_radius(engine, monkeypatch, options):
-    loaded, results = engine.shelf.load("otgm"), []
+    loaded, results = engine.registry.load("otgm"), []
     never = ConfidenceWeights({"bias": 9}, {"bias": -9}, {"bias": -9})
     for weights, least in (
         (loaded.matcher.confidence, 0),
@@ -88,7 +88,7 @@ def test_confidence_changes_no_match_count_or_radius(engine, monkeypatch, option
         monkeypatch.setattr(loaded.matcher, "confidence", weights)
         results.append(run_loaded(engine, loaded, min_confidence=least, noise={"sigma": 12}, **options))
     assert [any(match.trusted for match in one.matches) for one in results] == [True, False, False, False]
-    first, *others = (as_released(one.model_dump()) | {"warnings": []} for one in results)
+    first, *others = map(without_trust, results)
     assert others == [first] * 3
 
 
@@ -139,7 +139,7 @@ def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answ
 )
 def test_a_guarantee_is_carried_only_under_what_was_tested(engine, options, carried):
     loaded, promise = (
-        engine.shelf.load("transport"),
+        engine.registry.load("transport"),
         {"precision": 0.9, "delta": 0.05, "pairs": 80, "data": "x"},
     )
     description = replace(loaded.model.description, guarantee=Guarantee(0.75, **promise))

@@ -16,7 +16,7 @@ OTHER_CAT, NOSE = ImageOps.mirror(CAT), np.array([[172.0, 243.0]])
 
 
 @pytest.fixture
-def no_field(monkeypatch):
+def no_warp(monkeypatch):
     """`scene` would follow the reflection, which two objects would not have."""
     monkeypatch.setattr("certmatch_models.scene.matcher.find_fit", lambda *_: None)
 
@@ -25,7 +25,7 @@ def run(engine, a, points, b, /, **options):
     return engine.run(request_for(a, points, b, None, **{"model": None, **options}))
 
 
-def test_points_are_carried_between_views_and_keep_their_index_and_label(engine):
+def test_points_are_transferred_between_views_and_keep_their_index_and_label(engine):
     result = run(
         engine, PHOTO, [None, *SIFT_A.tolist()], WARPED, a={"labels": [None, *map(str, range(len(SIFT_A)))]}
     )
@@ -60,24 +60,26 @@ def test_nothing_is_trusted_under_a_blank_cover(engine):
 def test_drift_bounds_the_move_on_b(engine, model):
     starts = np.random.default_rng(0).uniform(2, 398, (100, 2))
     moves = np.array([[0, 0], [1, 0], [0, -1], [-0.6, 0.8]])
-    carried = run(engine, PHOTO, (starts + moves[:, None]).reshape(-1, 2), WARPED, model=model).transferred
+    transferred = run(
+        engine, PHOTO, (starts + moves[:, None]).reshape(-1, 2), WARPED, model=model
+    ).transferred
     ends, drift = (
-        np.array([one.point_b for one in carried]).reshape(4, -1, 2),
-        [one.drift for one in carried[:100]],
+        np.array([one.point_b for one in transferred]).reshape(4, -1, 2),
+        [one.drift for one in transferred[:100]],
     )
     shares = np.linalg.norm(ends[1:] - ends[0], axis=2).max(axis=0) / drift
     assert shares.max() <= 1 and np.median(shares) > 0.4
 
 
 @pytest.mark.parametrize(("turn", "model"), [(0, None), (90, "otgm")])
-def test_one_point_is_carried_between_two_objects(engine, no_field, turn, model):
+def test_one_point_is_transferred_between_two_objects(engine, no_warp, turn, model):
     result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn), model=model)
     x, y = 300 - NOSE[0, 0], NOSE[0, 1]
     assert np.linalg.norm(np.subtract(result.transferred[0].point_b, (y, 300 - x) if turn else (x, y))) < 20
     assert result.provenance.model == "otgm" and result.provenance.carrier_sha256 and result.related > 0.9
 
 
-@pytest.mark.parametrize("points", [SIFT_A, None], ids=["carried", "found"])
+@pytest.mark.parametrize("points", [SIFT_A, None], ids=["transferred", "found"])
 @pytest.mark.parametrize("model", ["auto", "scene"])
 def test_nothing_is_trusted_between_unrelated_images(engine, model, points):
     result = run(engine, PHOTO, None if points is None else points[:50], COFFEE, model=model, samples=0)
@@ -92,7 +94,7 @@ def test_found_points_are_returned_and_give_the_same_job_when_sent_back(engine):
     assert (again.matches, again.provenance) == (result.matches, result.provenance)
 
 
-def test_points_are_found_on_two_objects(engine, no_field):
+def test_points_are_found_on_two_objects(engine, no_warp):
     result = run(engine, CAT, None, OTHER_CAT, samples=50)
     assert result.provenance.model == "otgm" and sum(match.certified for match in result.matches) >= 10
 

@@ -1,1 +1,1 @@
-"""A job's life (`queue`), and what it computes (`engine`). `process` joins the two."""
+"""Keeps jobs (`jobs`, `stores`), runs them (`scheduling`, `processes`) and computes results (`engine`)."""

@@ -1,4 +1,4 @@
-"""Every setting. Each is read from the variable CERTMATCH_<NAME>; docs/operations.md explains them."""
+"""Every setting. Each is read from the variable CERTMATCH_<NAME>; docs/settings.md explains them."""
 
 import hashlib
 import re
@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from certmatch.request import JobRequest
-from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
+from certmatch_models.catalogue.entries import MAX_SCENE_POINTS
 from certmatch_worker.webhook_rules import plain_url, signing_key
 
 MEGABYTE = 2**20
@@ -37,7 +36,7 @@ class Settings(BaseSettings):
 
     models: dict[str, Path] = {}
     matchers: dict[str, str] = {}
-    default_model: str = AUTO
+    default_model: str = "auto"
     weights_dir: Path | None = None
     backbone_hashes: dict[str, str] = {}
     device: str = "auto"
@@ -85,16 +84,6 @@ class Settings(BaseSettings):
     def patience_seconds(self) -> float:
         """With a worker that does not answer, or stays in a job that has ended."""
         return self.lease_seconds + 10
-
-    def model_for(self, request: JobRequest) -> str:
-        """What `auto` can tell from the options alone is settled here, so that any worker takes the job."""
-        name = request.model or self.default_model
-        if name != AUTO:
-            return name
-        if AUTO in self.models or AUTO in self.matchers:  # a user's own model has the name
-            return name if request.model or "default_model" in self.model_fields_set else OBJECT_MODEL
-        may_be_a_scene = request.allow_unmatched and request.noise.on == "keypoints"
-        return AUTO if may_be_a_scene or request.lacks_keypoints else OBJECT_MODEL
 
     @field_validator("api_keys", "allowed_hosts", "webhook_urls", mode="before")
     @classmethod

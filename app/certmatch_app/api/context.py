@@ -16,12 +16,12 @@ from starlette.requests import ClientDisconnect
 
 from certmatch.request import JobRequest
 from certmatch.result import Job
-from certmatch_app.api.endings import Endings
+from certmatch_app.api.job_waiters import JobWaiters
 from certmatch_app.sandbox.forms import Body
 from certmatch_app.sandbox.pool import Sandbox
-from certmatch_worker.queue.fleet import Fleet
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.records import JobRecord, Unreadable
+from certmatch_worker.jobs.lifecycle import Jobs
+from certmatch_worker.jobs.records import JobRecord, Unreadable
+from certmatch_worker.processes.fleet import Fleet
 from certmatch_worker.settings import Settings
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class Service:
     settings: Settings
     jobs: Jobs
     fleet: Fleet
-    endings: Endings = field(default_factory=Endings)
+    waiters: JobWaiters = field(default_factory=JobWaiters)
     threads: dict[str, CapacityLimiter] = field(
         default_factory=lambda: defaultdict(partial(CapacityLimiter, THREADS_FOR_ONE_KEY))
     )
@@ -65,9 +65,7 @@ class Caller:
         return await to_thread.run_sync(task, *arguments, limiter=self.service.threads[self.owner])
 
     async def in_sandbox(self, task: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        has_company = self.request.app.state.traffic.pacing.has_company(self.owner)
-        work = self.service.sandbox.run(self.owner, task, *arguments, has_company=has_company)
-        return await self._unless_gone(work, GRACE_SECONDS)
+        return await self._unless_gone(self.service.sandbox.run(self.owner, task, *arguments), GRACE_SECONDS)
 
     def record(self, job_id: str) -> JobRecord:
         """Another caller's job looks exactly like one that does not exist."""
@@ -93,17 +91,17 @@ class Caller:
         return request
 
     async def job_after_waiting(self, job_id: str, seconds: float) -> Job:
-        endings, until = (
-            self.service.endings,
+        waiters, until = (
+            self.service.waiters,
             time.monotonic() + min(seconds, self.service.settings.max_wait_seconds),
         )
 
         def job_if_over() -> Job | None:
             record = self.record(job_id)
-            is_over = record.job.status.is_final or time.monotonic() >= until or endings.is_stopping
+            is_over = record.job.status.is_final or time.monotonic() >= until or waiters.is_stopping
             return self.job(record) if is_over else None
 
-        with endings.of(job_id) as ended:
+        with waiters.of(job_id) as ended:
             while (job := await self.in_thread(job_if_over)) is None:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(until - time.monotonic()):

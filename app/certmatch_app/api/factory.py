@@ -27,11 +27,11 @@ from certmatch_app.api.page import WEB
 from certmatch_app.api.prefix import Prefix
 from certmatch_app.api.problems import install_problem_handlers
 from certmatch_app.api.traffic import Traffic
-from certmatch_app.sandbox.places import FOR_ONE_KEY
-from certmatch_worker.queue.fleet import Fleet
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.webhooks import Webhooks
+from certmatch_app.sandbox.slots import FOR_ONE_KEY
+from certmatch_worker.jobs.webhooks import Webhooks
+from certmatch_worker.processes.fleet import Fleet
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 
 REQUEST_SHARE = 0.75  # of the connections; the rest are for probes, and for telling callers that we are busy
 FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
@@ -51,12 +51,12 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        store = Jobs(settings)
+        store = open_jobs(settings)
         service = app.state.service = Service(settings, store, Fleet(store))
-        service.fleet.workers.listen(service.endings.note)
+        service.fleet.workers.listen(service.waiters.note)
         for _ in range(1 if len(settings.owners) == 1 else FOR_ONE_KEY + 1):
             service.sandbox.warm_up()
-        watching = asyncio.create_task(service.endings.watch(store.store))
+        watching = asyncio.create_task(service.waiters.watch(store.store))
         sending = asyncio.create_task(Webhooks(store.store, settings).send_for_ever())
         yield
         watching.cancel()
@@ -119,7 +119,7 @@ def serve(settings: Settings, host: str, port: int, is_loopback: bool) -> None:
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
             # Held replies go out now, with the job as it stands, rather than being cut off.
             if hasattr(app.state, "service"):
-                app.state.service.endings.is_stopping = True
+                app.state.service.waiters.is_stopping = True
             super().handle_exit(sig, frame)
 
     config = uvicorn.Config(

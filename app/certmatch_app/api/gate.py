@@ -52,7 +52,7 @@ class Gate:
         scope.setdefault("state", {})["owner"] = owner
         with self.traffic.request(owner), self.traffic.claim(owner) as claim:
             if path != "/metrics":  # a scrape is no company
-                await self.traffic.pacing.request(owner)
+                await self.traffic.throttle(owner, requests=1)
             return await self.app(
                 scope, self._within_limit(receive), self._counted(scope, receive, send, claim)
             )
@@ -71,7 +71,7 @@ class Gate:
             return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
         if declared > self.limit:
             return problem(413, self.too_large)
-        if not self.traffic.has_place(owner):
+        if not self.traffic.has_slot(owner):
             return problem(429, "too many requests are open under this key", headers=RETRY_AFTER)
         return None
 
@@ -97,7 +97,11 @@ class Gate:
             if message["type"] == "http.response.start":
                 size = int(Headers(scope=message).get("content-length", 0))
                 # A reply to anything else tells of a change, and must not be lost.
-                if size > SMALL_BYTES and scope["method"] == "GET" and not self.traffic.has_room(claim, size):
+                if (
+                    size > SMALL_BYTES
+                    and scope["method"] == "GET"
+                    and not self.traffic.has_capacity(claim, size)
+                ):
                     is_refused = True
                     await problem(429, BUSY, headers=RETRY_AFTER)(scope, receive, send)
                 else:

@@ -9,8 +9,8 @@ from certmatch.result import StoredImage
 from certmatch_app.api.context import Caller, TheCaller
 from certmatch_app.api.problems import documented
 from certmatch_app.sandbox.tasks import read_image
-from certmatch_worker.queue.records import UploadRecord
-from certmatch_worker.queue.uploads import NO_SUCH_IMAGE
+from certmatch_worker.jobs.records import UploadRecord
+from certmatch_worker.jobs.uploads import NO_SUCH_IMAGE
 
 router = APIRouter(
     prefix="/v1/images", tags=["images"], responses=documented(400, 401, 403, 404, 408, 413, 422, 429, 503)

@@ -10,7 +10,7 @@ from certmatch.result import Job, JobPage, Result
 from certmatch_app.api.context import TheCaller, Wait
 from certmatch_app.api.problems import documented
 from certmatch_app.sandbox.tasks import draw
-from certmatch_worker.queue.records import Unreadable
+from certmatch_worker.jobs.records import Unreadable
 
 router = APIRouter(
     prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 403, 404, 409, 413, 422, 429, 503)

@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from certmatch.result import Status
-from certmatch_worker.queue.fleet import Fleet
-from certmatch_worker.queue.jobs import DURATION_BUCKETS
-from certmatch_worker.queue.records import LANES
+from certmatch_worker.jobs.lifecycle import DURATION_BUCKETS
+from certmatch_worker.jobs.records import LANES
+from certmatch_worker.processes.fleet import Fleet
 
 
 class StoreCollector(Collector):

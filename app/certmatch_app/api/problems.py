@@ -13,11 +13,11 @@ from certmatch.errors import InputError, TooLarge
 from certmatch.result import Problem
 from certmatch_app.sandbox.forms import Malformed
 from certmatch_app.sandbox.pool import Interrupted
+from certmatch_worker.jobs.quota import Full
+from certmatch_worker.jobs.records import Unreadable
+from certmatch_worker.jobs.store import StoreFull, StoreUnavailable, UnsuitableStore
 from certmatch_worker.logs import warn_now_and_then
-from certmatch_worker.queue.fleet import NoWorker
-from certmatch_worker.queue.quota import Full
-from certmatch_worker.queue.records import Unreadable
-from certmatch_worker.queue.stores.base import StoreFull, StoreUnavailable
+from certmatch_worker.processes.fleet import NoWorker
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER = {"Retry-After": "2"}
@@ -57,7 +57,9 @@ async def _as_problem(request: Request, error: Exception) -> Response:
             return problem(503, str(error), headers=RETRY_AFTER)
         case StoreFull():
             warn_now_and_then("store full", str(error))
-            return problem(503, f"{error}; delete finished jobs, or give it more room", headers=RETRY_AFTER)
+            return problem(503, f"{error}; delete finished jobs, or give it more space", headers=RETRY_AFTER)
+        case UnsuitableStore():
+            return problem(503, str(error))
         case StoreUnavailable():
             warn_now_and_then("store unavailable", str(error))
             return problem(503, "the job store cannot be reached", headers=RETRY_AFTER)

@@ -21,10 +21,10 @@ from certmatch_app.sandbox.tasks import (
     from_upload,
     read_submission,
 )
-from certmatch_worker.queue.forecast import require_time
-from certmatch_worker.queue.jobs import lane_of
-from certmatch_worker.queue.records import JobRecord, Unreadable
-from certmatch_worker.queue.stores.base import StoreUnavailable
+from certmatch_worker.jobs.forecast import require_time
+from certmatch_worker.jobs.lifecycle import lane_of
+from certmatch_worker.jobs.records import JobRecord, Unreadable
+from certmatch_worker.jobs.store import StoreUnavailable
 
 SILENT_SECONDS = 5
 
@@ -49,7 +49,7 @@ async def submit(
 async def upload(
     response: Response, caller: TheCaller, wait: Wait, idempotency_key: IdempotencyKey = None
 ) -> Job | Response:
-    """The same, from files. Leave out `keypoints_b` to carry a's points over, or both to have them found."""
+    """The same, from files. Leave out `keypoints_b` to transfer a's points, or both to have them found."""
     return await _answer(await _accept(from_upload, caller, idempotency_key), caller, response, wait)
 
 
@@ -95,7 +95,7 @@ async def _held(job: Job, caller: Caller, until: float) -> tuple[Job, bool]:
     # It is accepted, and the caller must learn its id even if the store fails while we wait.
     with suppress(StoreUnavailable, HTTPException, Unreadable):
         job = await caller.job_after_waiting(job.id, min(until - time.monotonic(), SILENT_SECONDS))
-        return job, job.status.is_final or time.monotonic() >= until or caller.service.endings.is_stopping
+        return job, job.status.is_final or time.monotonic() >= until or caller.service.waiters.is_stopping
     return job, True
 
 

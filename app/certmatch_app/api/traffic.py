@@ -1,6 +1,7 @@
 """The requests that are open, and the bytes of their bodies and replies. Keys share both."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -9,17 +10,19 @@ from contextlib import asynccontextmanager, contextmanager
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from certmatch_app.api.pacing import Pacing
 from certmatch_app.sandbox.forms import Body
-from certmatch_worker.queue.quota import Full
+from certmatch_worker.jobs.quota import Full, capacity_for, reserved_for
+from certmatch_worker.scheduling.fair_share import RateLimit
 from certmatch_worker.settings import MEGABYTE, Settings
-from certmatch_worker.shares import kept_for, room_for
 
 BODIES_IN_FLIGHT, LEAST_IN_FLIGHT = 3, 240 * MEGABYTE
 MOST_PASSES = 3
 SMALL_BYTES = 256 * 1024  # so much of a body never waits, since the server holds it anyway
 SLOWEST_BYTES_A_SECOND = 4096
 LOOK_SECONDS = 0.05
+# A key's rate limit, since the API has one event loop and may share its cores with a worker.
+CORES = min(max(os.cpu_count() or 1, 2), 8)
+REQUESTS_A_SECOND, BYTES_A_SECOND, BURST_SECONDS = 20 * CORES, 10 * MEGABYTE * CORES, 0.5
 BUSY = "too many bytes are on their way to or from this service; try again"
 
 
@@ -32,15 +35,20 @@ class Traffic:
         self._requests, self._bytes = Counter[str](), Counter[str]()
         self._passes: dict[str, Claim] = {}  # a key's one body that may come whole, beyond the limit
         self._last_received: dict[str, float] = {}
-        self.pacing = Pacing()
+        self.rate_limit = RateLimit(BURST_SECONDS)
 
-    def has_place(self, owner: str) -> bool:
-        return room_for(owner, self._requests, self.most_requests, self.owners) > 0
+    async def throttle(self, owner: str, requests: int = 0, size: int = 0) -> None:
+        self.rate_limit.charge(owner, requests / REQUESTS_A_SECOND + size / BYTES_A_SECOND)
+        if delay := self.rate_limit.excess(owner):
+            await asyncio.sleep(delay)
 
-    def has_room(self, claim: "Claim", size: int) -> bool:
+    def has_slot(self, owner: str) -> bool:
+        return capacity_for(owner, self._requests, self.most_requests, self.owners) > 0
+
+    def has_capacity(self, claim: "Claim", size: int) -> bool:
         """Beyond its key's own part, it must leave as much as it has, so large ones never stop small ones."""
         shares, more = (claim.owner, self._bytes, self.most_bytes, self.owners), size - claim.size
-        return more <= kept_for(*shares) or more + size <= room_for(*shares)
+        return more <= reserved_for(*shares) or more + size <= capacity_for(*shares)
 
     @contextmanager
     def request(self, owner: str) -> Iterator[None]:
@@ -62,7 +70,7 @@ class Traffic:
 
     @asynccontextmanager
     async def body(self, request: Request, owner: str) -> AsyncIterator[Body]:
-        """It counts until the block ends. While there is no room for more of it, the rest waits unread."""
+        """It counts until the block ends. While no more of it fits, the rest waits unread."""
         with self.claim(owner) as claim:
             yield Body(await self._read(request, claim), request.headers.get("content-type", ""))
 
@@ -77,7 +85,7 @@ class Traffic:
                     timer.reschedule(None)  # while it is we who keep the sender waiting
                     paused = loop.time()
                     await self._grow(claim, len(content))
-                    await self.pacing.bytes(claim.owner, len(chunk))
+                    await self.throttle(claim.owner, size=len(chunk))
                     timer.reschedule(loop.time() + min(due - paused, silence))
         except TimeoutError:
             detail = f"the body stopped for {silence:g} s, or came at under {SLOWEST_BYTES_A_SECOND} B/s"
@@ -88,7 +96,7 @@ class Traffic:
         """Bodies that each hold a part could wait for one another for ever, so one gets a pass."""
         started = self._last_received[claim.owner] = time.monotonic()
         while self._passes.get(claim.owner) is not claim:
-            if self.has_room(claim, size):
+            if self.has_capacity(claim, size):
                 return claim.resize(size)
             if claim.owner not in self._passes and len(self._passes) < MOST_PASSES:
                 self._passes[claim.owner] = claim

@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
             json.dumps([{"pair": index, **asdict(one)} for index, one in findings], indent=1)
         )
     if views and not findings:
-        raise ValueError("no pair had a field and a match, so nothing was attacked")
+        raise ValueError("no pair had a warp and a match, so nothing was attacked")
     return int(any(one.inside == "broken" for _, one in findings))
 
 

@@ -9,7 +9,7 @@ from certmatch.cli import ABSTAINED
 from certmatch_app.cli import calibrations
 from certmatch_app.cli.calibrations import Subject
 from certmatch_app.cli.guarantee import prove_precision
-from certmatch_app.cli.research import caching_shelf, check_out, load_model
+from certmatch_app.cli.research import caching_registry, check_out, load_model
 from certmatch_models.catalogue.checkpoint import Description, read_description, read_weights, save_checkpoint
 from certmatch_models.catalogue.entries import Model
 from certmatch_models.catalogue.trust import ConfidenceWeights
@@ -22,16 +22,16 @@ from certmatch_models.training.held_out import (
     LEAST_PHOTOS,
     digests,
     not_trained_on,
-    recording,
+    with_names,
 )
-from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.engine.registry import ModelRegistry
 
 AMPLE_PHOTOS = 20
 
 
 def run(arguments: Namespace) -> int:
-    datasets, shelf = [read_dataset(source) for source in arguments.data], caching_shelf()
-    loaded = [load_model(name, shelf) for name in arguments.model]
+    datasets, registry = [read_dataset(source) for source in arguments.data], caching_registry()
+    loaded = [load_model(name, registry) for name in arguments.model]
     model = loaded[0].model
     out = _destination(arguments, model)
     source = out if out and out.exists() else model.checkpoint
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> int:
             return ABSTAINED
         after = replace(model.description, guarantee=guarantee)
     else:
-        after = _calibrated(before, loaded, datasets, shelf, arguments)
+        after = _calibrated(before, loaded, datasets, registry, arguments)
 
     if out and source and (after != before or source != out):
         save_checkpoint(out, after, read_weights(source))
@@ -91,7 +91,7 @@ def _calibrated(
     before: Description,
     loaded: list[LoadedModel],
     datasets: list[Dataset],
-    shelf: Shelf,
+    registry: ModelRegistry,
     arguments: Namespace,
 ) -> Description:
     after, used = before, set()
@@ -104,7 +104,9 @@ def _calibrated(
     lacks_one = before.confidence is None and not arguments.pixels and not loaded[0].model.plug_in
     if arguments.confidence or lacks_one:
         subjects = [_subject(one, datasets, arguments.split, may_have_trained=False) for one in loaded]
-        fitted = calibrations.confidence(subjects, before.confidence or _borrowed(before, shelf), arguments)
+        fitted = calibrations.confidence(
+            subjects, before.confidence or _borrowed(before, registry), arguments
+        )
         after = replace(after, confidence=fitted or before.confidence)
         used |= calibrations.photos_used(subjects)
     if after == before:
@@ -112,7 +114,7 @@ def _calibrated(
     if before.guarantee and not arguments.pixels:
         print("The model has changed, so its precision guarantee is dropped. Run --precision again.")
         after = replace(after, guarantee=None)
-    return replace(after, training=recording(after.training, CALIBRATED_ON, used))
+    return replace(after, training=with_names(after.training, CALIBRATED_ON, used))
 
 
 def _subject(loaded: LoadedModel, datasets: list[Dataset], split: str, may_have_trained: bool) -> Subject:
@@ -136,14 +138,14 @@ def _subject(loaded: LoadedModel, datasets: list[Dataset], split: str, may_have_
     return Subject(loaded, everything)
 
 
-def _borrowed(description: Description, shelf: Shelf) -> ConfidenceWeights | None:
+def _borrowed(description: Description, registry: ModelRegistry) -> ConfidenceWeights | None:
     """`related` does not depend on the matcher, so that of a shipped model which sees alike will do."""
-    for entry in shelf.entries.values():
+    for entry in registry.entries.values():
         other = entry.read().description if entry.is_built_in else None
         if (
             other
             and other.confidence
-            and (other.backbone, other.sight) == (description.backbone, description.sight)
+            and (other.backbone, other.preprocessing) == (description.backbone, description.preprocessing)
         ):
             return ConfidenceWeights(other.confidence.related, FIRST_WEIGHTS)
     return None

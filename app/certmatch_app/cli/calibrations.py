@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.datasets.instances import Instance, Pair
-from certmatch_models.datasets.protocols import unrelated_pairs, warp_pairs, with_b_turned
+from certmatch_models.datasets.protocols import unrelated_pairs, warp_pairs, with_b_rotated
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.protocol import Matcher, PixelMatcher
@@ -26,7 +26,7 @@ from certmatch_worker.engine.labelled_pairs import certifier_for
 
 FEW_PAIRS = 20  # for dense points and for pixels, where a sample costs far more
 CONFIDENCE_FACTOR = 10  # a pair costs the fit so little that it takes that many times the pairs
-TURNED_EVERY = 16
+ROTATED_EVERY = 16
 
 Trials = list[tuple[Matcher, Pair]]
 
@@ -93,7 +93,7 @@ def pixel_noise(subjects: Sequence[Subject], old: DefaultNoise, arguments: Names
 def confidence(
     subjects: Sequence[Subject], prior: ConfidenceWeights | None, arguments: Namespace
 ) -> ConfidenceWeights | None:
-    """Where there are several data sets, the model is meant for any object. It is then also fitted on turned
+    """Where there are several data sets, the model is meant for any object. It is then also fitted on rotated
     objects, and `related` on objects from different sets."""
     count, seed = arguments.pairs * CONFIDENCE_FACTOR, arguments.seed
     trials = class_trials(subjects, count, seed)
@@ -107,9 +107,9 @@ def confidence(
     objects = [[i for part, pool in zip(one, pools, strict=True) for i in part if i in pool] for one in sets]
     unrelated = unrelated_pairs(objects, count // 4, seed)
     if unrelated:
-        chosen = trials[::TURNED_EVERY]
-        turned = with_b_turned([pair for _, pair in chosen], seed)
-        trials += [(matcher, pair) for (matcher, _), pair in zip(chosen, turned, strict=True)]
+        chosen = trials[::ROTATED_EVERY]
+        rotated = with_b_rotated([pair for _, pair in chosen], seed)
+        trials += [(matcher, pair) for (matcher, _), pair in zip(chosen, rotated, strict=True)]
     for corners in _dense_counts(subjects, arguments):
         trials += _warp_trials(subjects, min(FEW_PAIRS, arguments.pairs), corners, seed)
     judged = [(matcher, pair) for matcher, pair in trials if isinstance(matcher, NetworkMatcher)]

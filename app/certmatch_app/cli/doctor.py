@@ -4,8 +4,8 @@ from certmatch.cli import ERROR
 from certmatch_app.doctor.device import check_device, check_versions
 from certmatch_app.doctor.models import check_models
 from certmatch_app.doctor.store import check_store
+from certmatch_worker.own_process import limit_threads
 from certmatch_worker.settings import Settings
-from certmatch_worker.threads import limit_threads
 
 CHECKS = {
     "Versions": check_versions,

@@ -10,23 +10,23 @@ from certmatch_models.catalogue.backbones import (
     checked_hash,
     download,
 )
-from certmatch_worker.engine.shelf import ModelFailed, Shelf
+from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.settings import Settings
 
 
 def run(arguments: Namespace) -> None:
     settings = Settings()
     out = arguments.out or settings.weights_dir
-    for name in arguments.backbone or _in_use(Shelf(settings)):
+    for name in arguments.backbone or _in_use(ModelRegistry(settings)):
         print(f"{name} is in {_fetch_into(name, out) if out else _fetch(name)}")
 
 
-def _in_use(shelf: Shelf) -> list[str]:
+def _in_use(registry: ModelRegistry) -> list[str]:
     names = set()
-    for entry in shelf.entries.values():
+    for entry in registry.entries.values():
         try:
             if entry.plug_in is None:
-                names.add(shelf.read(entry.name).description.backbone)
+                names.add(registry.read(entry.name).description.backbone)
         except ModelFailed as error:
             print(f"certmatch: {error}", file=sys.stderr)
     return sorted(name for name in names if name)

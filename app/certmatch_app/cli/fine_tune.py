@@ -14,7 +14,7 @@ from certmatch_models.matchers.architectures import save_network
 from certmatch_models.matchers.network import Trainable
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.training import fine_tuning
-from certmatch_models.training.corpus import Eye
+from certmatch_models.training.corpus import FeatureExtractor
 from certmatch_models.training.held_out import (
     CLASSES,
     LEAST_PHOTOS,
@@ -22,8 +22,8 @@ from certmatch_models.training.held_out import (
     digests,
     folds_of,
     in_content_order,
-    recording,
     trained_on,
+    with_names,
 )
 
 FOLDS = 3
@@ -49,14 +49,17 @@ def run(arguments: Namespace) -> None:
         raise ValueError(
             f"there are {len(photos)} different photos, and it takes {LEAST_PHOTOS} to hold some back"
         )
-    eye = Eye(matcher.backbone, described.sight)
-    corpus = fine_tuning.corpus_of(instances, eye, arguments.images, arguments.warps or 0)
+    extractor = FeatureExtractor(matcher.backbone, described.preprocessing)
+    corpus = fine_tuning.corpus_of(instances, extractor, arguments.images, arguments.warps or 0)
 
     def tuned(without: list[Instance]) -> Trainable:
         return fine_tuning.fine_tune(deepcopy(start), corpus.only(lambda one: one not in without), settings)
 
     subjects = [
-        Subject(replace(parent, matcher=NetworkMatcher(eye.backbone, tuned(fold), eye.sight)), [fold])
+        Subject(
+            replace(parent, matcher=NetworkMatcher(extractor.backbone, tuned(fold), extractor.preprocessing)),
+            [fold],
+        )
         for fold in folds_of(instances, FOLDS, arguments.seed)
     ]
     flags = Namespace(**CALIBRATION, seed=arguments.seed)
@@ -65,9 +68,15 @@ def run(arguments: Namespace) -> None:
 
     record = described.training | asdict(settings) | {"from": parent.model.weights_hash, "split": split}
     record["data"] = [*described.training.get("data", []), *(one.name for one in datasets)]
-    record = recording(recording(record, TRAINED_ON, photos), CLASSES, {one.category for one in instances})
+    record = with_names(with_names(record, TRAINED_ON, photos), CLASSES, {one.category for one in instances})
     save_network(
-        arguments.out, tuned([]), eye.backbone, record, noise=noise, sight=eye.sight, confidence=confidence
+        arguments.out,
+        tuned([]),
+        extractor.backbone,
+        record,
+        noise=noise,
+        preprocessing=extractor.preprocessing,
+        confidence=confidence,
     )
     print(f"Wrote {arguments.out}, trained on all {len(photos)} photos.")
 

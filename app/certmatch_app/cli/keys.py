@@ -1,12 +1,13 @@
 from argparse import Namespace
 
-from certmatch_worker.queue.jobs import Jobs
-from certmatch_worker.queue.stores.base import StoreUnavailable
+from certmatch_worker.jobs.lifecycle import Jobs
+from certmatch_worker.jobs.store import StoreUnavailable
 from certmatch_worker.settings import MEGABYTE, Settings, owner_of
+from certmatch_worker.stores import open_jobs
 
 
 def run(arguments: Namespace) -> None:
-    jobs = Jobs(Settings())
+    jobs = open_jobs(Settings())
     try:
         print(_purged(jobs, arguments.purge) if arguments.purge else _listing(jobs))
     except StoreUnavailable as error:
@@ -18,7 +19,7 @@ def _listing(jobs: Jobs) -> str:
     settings, sizes = jobs.settings, jobs.store.usage().size
     owners = [settings.owners_by_hash[owner_of(key.encode())] for key in settings.api_keys]
     lines = [f"{'owner':64}  {'jobs':>6}  {'images':>6}  {'MB':>7}  key"]
-    for owner in dict.fromkeys([*owners, *settings.owners, *filter(None, sizes)]):
+    for owner in dict.fromkeys([*owners, *settings.owners, *sizes]):
         job_ids, image_ids = jobs.store.ids_of(owner)
         places = ", ".join(f"number {place}" for place, one in enumerate(owners, 1) if one == owner)
         key = places or ("none needed" if owner in settings.owners else "gone")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-from certmatch.cli.parser import AddCommand, positive
+from certmatch.cli.flags import AddCommand, positive
 
 DATA_HELP = "a COCO keypoints file, or willow:DIR, spair:DIR or voc:DIR; may be repeated"
 MODEL_HELP = "a model's name, or a checkpoint's path"

@@ -3,14 +3,19 @@
 import subprocess
 import sys
 
-from certmatch_worker.queue.stores.redis import RedisStore
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores.redis import RedisStore
+from certmatch_worker.stores.sqlite import SqliteStore
 
 
-def check_redis(url: str) -> None:
-    store = RedisStore(url)
-    with store.client:
-        store.check_suitable()
+def check_store(settings: Settings) -> None:
+    """Refuses a Redis Cluster, and a store of a later version."""
+    if settings.redis_url:
+        store = RedisStore(settings.redis_url)
+        with store.connection:
+            store.check_suitable()
+    else:
+        SqliteStore(settings.data_dir)
 
 
 def check_named_device(settings: Settings) -> None:

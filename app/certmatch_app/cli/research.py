@@ -16,30 +16,30 @@ from certmatch_models.evaluation.scores import CertifiedPair, certify_pairs
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.scene.matcher import SceneMatcher
 from certmatch_worker.engine.labelled_pairs import certifier_of
-from certmatch_worker.engine.shelf import Shelf
+from certmatch_worker.engine.registry import ModelRegistry
+from certmatch_worker.own_process import limit_threads
 from certmatch_worker.settings import Settings
-from certmatch_worker.threads import limit_threads
 
 
-def caching_shelf() -> Shelf:
+def caching_registry() -> ModelRegistry:
     """Frozen features are kept on disk, so that a second run over the same images is quick."""
     settings = Settings()
     limit_threads(settings)
-    return Shelf(settings, settings.cache_dir / "features")
+    return ModelRegistry(settings, settings.cache_dir / "features")
 
 
-def load_model(name: str, shelf: Shelf | None = None, or_scene: bool = False) -> LoadedModel:
+def load_model(name: str, registry: ModelRegistry | None = None, or_scene: bool = False) -> LoadedModel:
     """By its name, or by its checkpoint's path. On labelled objects, `auto` is its model for objects."""
-    shelf = shelf or caching_shelf()
-    if name in shelf.entries:
-        loaded = shelf.load(name)
+    registry = registry or caching_registry()
+    if name in registry.entries:
+        loaded = registry.load(name)
     elif Path(name).is_file():
-        loaded = shelf.loader.load(Model.from_checkpoint(Path(name).stem, Path(name)))
+        loaded = registry.loader.load(Model.from_checkpoint(Path(name).stem, Path(name)))
     else:
-        raise ValueError(f"{name} is neither a checkpoint nor one of {', '.join(shelf.entries)}")
+        raise ValueError(f"{name} is neither a checkpoint nor one of {', '.join(registry.entries)}")
     if isinstance(loaded.matcher, SceneMatcher) and not or_scene:
         raise ValueError(f"{name} matches views of one scene, and this command works on labelled objects")
-    return loaded.choices[0] if loaded.choices else loaded
+    return loaded
 
 
 def check_out(path: Path) -> None:

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from importlib.util import find_spec
 
 from certmatch_app.api.factory import serve
-from certmatch_app.cli.preflight import check_named_device, check_redis
+from certmatch_app.cli.preflight import check_named_device, check_store
 from certmatch_worker.logs import configure_logging
-from certmatch_worker.queue.embedded import sole_service
+from certmatch_worker.processes.embedded import sole_service
 from certmatch_worker.settings import Settings
 
 
@@ -21,9 +21,8 @@ def run(arguments: Namespace) -> None:
         raise ValueError(
             "this installation has no torch, and so runs no jobs itself; set CERTMATCH_REDIS_URL"
         )
-    if settings.redis_url:
-        check_redis(settings.redis_url)
-    else:
+    check_store(settings)
+    if not settings.redis_url:
         check_named_device(settings)
     configure_logging()
     with nullcontext() if settings.redis_url else sole_service(settings.data_dir):

@@ -2,13 +2,13 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 
 from certmatch_app.cli import fine_tune
-from certmatch_app.cli.research import caching_shelf, check_out, settings_from
+from certmatch_app.cli.research import caching_registry, check_out, settings_from
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
-from certmatch_models.catalogue.checkpoint import Sight
+from certmatch_models.catalogue.checkpoint import Preprocessing
 from certmatch_models.catalogue.entries import ABILITIES, MAX_POINTS
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.matchers.architectures import ARCHITECTURES, save_network
-from certmatch_models.training.corpus import Eye, build_corpus
+from certmatch_models.training.corpus import FeatureExtractor, build_corpus
 from certmatch_models.training.held_out import CLASSES, TRAINED_ON, digests
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
@@ -25,7 +25,9 @@ def run(arguments: Namespace) -> None:
     if name not in ARCHITECTURES:
         raise ValueError(f"unknown architecture {name!r}; choose from {', '.join(ARCHITECTURES)}")
     architecture, abilities = ARCHITECTURES[name], ABILITIES[name]
-    shape, settings, sight = settings_from(arguments, architecture.Settings(), TrainingSettings(), Sight())
+    shape, settings, preprocessing = settings_from(
+        arguments, architecture.Settings(), TrainingSettings(), Preprocessing()
+    )
     settings = replace(settings, partial_share=settings.partial_share * abilities.allow_unmatched)
 
     datasets = [read_dataset(source) for source in arguments.data]
@@ -33,13 +35,17 @@ def run(arguments: Namespace) -> None:
     if not set(arguments.without) < classes:
         raise ValueError(f"--without must name some, but not all, of {', '.join(sorted(classes))}")
     classes -= set(arguments.without)
-    backbone = caching_shelf().loader.backbone(arguments.backbone or DEFAULT_BACKBONE)
-    eye = Eye(backbone, replace(sight, crop_size=arguments.training_crop or sight.crop_size))
+    backbone = caching_registry().loader.backbone(arguments.backbone or DEFAULT_BACKBONE)
+    extractor = FeatureExtractor(
+        backbone, replace(preprocessing, crop_size=arguments.training_crop or preprocessing.crop_size)
+    )
     # Warps teach dense points, which are beyond a solver with a point limit.
     warps = (WARPS if arguments.warps is None else arguments.warps) * (abilities.max_points == MAX_POINTS)
     # Classes are left out after the features are made, so that every choice of them shares the cache.
     corpora = [
-        build_corpus(one.instances(split), eye, arguments.images, warps).only(lambda i: i.category in classes)
+        build_corpus(one.instances(split), extractor, arguments.images, warps).only(
+            lambda i: i.category in classes
+        )
         for one in datasets
         if any(instance.category in classes for instance in one.instances(split))
     ]
@@ -47,7 +53,7 @@ def run(arguments: Namespace) -> None:
 
     photos = digests([one.source for corpus in corpora for one in corpus.objects if one.source])
     record = {"data": [one.name for one in datasets], "split": split, "images": arguments.images}
-    record |= {"warps": warps, "training_crop": eye.sight.crop_size, **asdict(settings)}
+    record |= {"warps": warps, "training_crop": extractor.preprocessing.crop_size, **asdict(settings)}
     record |= {CLASSES: sorted(classes), TRAINED_ON: sorted(photos)}
-    save_network(arguments.out, network, backbone, record, sight=sight)
+    save_network(arguments.out, network, backbone, record, preprocessing=preprocessing)
     print(f"Wrote {arguments.out}. Next, search its noise and fit its confidence with `certmatch calibrate`.")

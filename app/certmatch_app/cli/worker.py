@@ -5,10 +5,9 @@ from multiprocessing.connection import wait
 
 import billiard
 
-from certmatch_app.cli.preflight import check_named_device, check_redis
-from certmatch_worker.process import start_worker
-from certmatch_worker.queue.celery_app import is_ready_here, work
-from certmatch_worker.queue.records import LANES
+from certmatch_app.cli.preflight import check_named_device, check_store
+from certmatch_worker.jobs.records import LANES
+from certmatch_worker.processes.celery_worker import is_ready_here, work
 from certmatch_worker.settings import Settings
 
 
@@ -24,13 +23,14 @@ def run(arguments: Namespace) -> int:
         raise ValueError(
             "a worker needs Celery to fork its children, as it does on Linux, and not to spawn them"
         )
-    check_redis(settings.redis_url)
+    check_store(settings)
     check_named_device(settings)
     if arguments.queue:
-        work(settings, arguments.queue, start_worker)
-    # A worker for each queue, so that a slow pixel job never holds up keypoint jobs.
+        work(settings, arguments.queue)
+    # A worker for each queue, so that a slow pixel job never holds up keypoint jobs. Most services
+    # get no pixel jobs, so that one holds no models until it must.
     workers = [
-        multiprocessing.get_context("fork").Process(target=work, args=(settings, lane, start_worker))
+        multiprocessing.get_context("fork").Process(target=work, args=(settings, lane, lane == "pixels"))
         for lane in LANES
     ]
     for worker in workers:

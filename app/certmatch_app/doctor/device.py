@@ -14,7 +14,7 @@ from certmatch_app.doctor.findings import Finding, Findings, fault
 from certmatch_models.devices import DeviceUnusable, choose_device
 from certmatch_worker.settings import Settings
 
-PACKAGES = ("certmatch-service", "torch", "numba", "transformers", "celery")
+PACKAGES = ("certmatch-service", "torch", "numba", "celery")
 
 
 def check_versions(settings: Settings) -> Findings:

@@ -9,9 +9,9 @@ from certmatch_app.doctor.findings import Finding, Findings, fault
 from certmatch_models.catalogue.entries import OBJECT_MODEL
 from certmatch_models.devices import fault_of
 from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.engine.run_job import run_job
-from certmatch_worker.engine.shelf import ModelFailed, Shelf
-from certmatch_worker.queue.records import summary
+from certmatch_worker.jobs.workers import summary
 from certmatch_worker.settings import Settings
 
 EXAMPLE = Path(__file__).parents[1] / "web/example"
@@ -20,13 +20,13 @@ SIGMA, MOST_DIFFERENCE = 20, 0.02
 
 
 def check_models(settings: Settings) -> Findings:
-    shelf = Shelf(settings, warms_up=True)
+    registry = ModelRegistry(settings, warms_up=True)
     if settings.device != "auto" and fault_of(settings.device):
         yield Finding("Not loaded, for lack of the device.")
         return
-    for name in shelf.entries:
+    for name in registry.entries:
         try:
-            loaded = shelf.load(name)
+            loaded = registry.load(name)
         except ModelFailed:
             continue
         weights = (
@@ -36,25 +36,25 @@ def check_models(settings: Settings) -> Findings:
         )
         backbone = f", on {loaded.backbone.name} in {loaded.backbone.precision}" if loaded.backbone else ""
         yield Finding(f"{name}: {weights}{backbone}")
-    if failed := shelf.offered().failed:
+    if failed := registry.offered().failed:
         yield fault(summary(failed))
-    if settings.default_model not in shelf.entries:
+    if settings.default_model not in registry.entries:
         yield fault(f"CERTMATCH_DEFAULT_MODEL is {settings.default_model}, and no model has that name.")
-    if OBJECT_MODEL in shelf.loaded:
-        yield from _check_example(shelf)
+    if OBJECT_MODEL in registry.loaded:
+        yield from _check_example(registry)
 
 
-def _check_example(shelf: Shelf) -> Findings:
+def _check_example(registry: ModelRegistry) -> Findings:
     started = time.perf_counter()
-    usual = _example(shelf)
+    usual = _example(registry)
     seconds, certified = time.perf_counter() - started, sum(bool(match.certified) for match in usual.matches)
     outcome = f"The example: {certified} of {len(usual.matches)} matches certified, in {seconds:.2f} s."
     yield Finding(outcome) if certified else fault(f"{outcome} With the shipped otgm, all of them are.")
 
-    plain = Shelf(shelf.settings.model_copy(update={"device": "cpu", "precision": "float32"}))
+    plain = ModelRegistry(registry.settings.model_copy(update={"device": "cpu", "precision": "float32"}))
     if isinstance(matcher := plain.load(OBJECT_MODEL).matcher, NetworkMatcher):
         matcher.may_fuse = False
-    ours, theirs = _example(shelf, sigma=SIGMA), _example(plain, sigma=SIGMA)
+    ours, theirs = _example(registry, sigma=SIGMA), _example(plain, sigma=SIGMA)
     difference = disagreement(ours, theirs)
     if difference <= MOST_DIFFERENCE:
         yield Finding(f"Against the CPU in float32: the same matches, and counts within {difference:.1%}.")
@@ -73,7 +73,7 @@ def disagreement(ours: Result, theirs: Result) -> float:
     return max(abs(first[pair] - second[pair]) for pair in first) / ours.certificate.samples
 
 
-def _example(shelf: Shelf, **noise: float) -> Result:
+def _example(registry: ModelRegistry, **noise: float) -> Result:
     files = [EXAMPLE / name for name in ("left.jpg", "left.json", "right.jpg", "right.json")]
     request = build_request(files[0], files[1], files[2], files[3], seed=0, noise=noise)
-    return run_job(request, shelf.load(OBJECT_MODEL), shelf.settings)
+    return run_job(request, OBJECT_MODEL, registry)

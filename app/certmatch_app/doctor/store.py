@@ -1,22 +1,22 @@
-"""Whether the store keeps jobs through a crash, and whether any worker takes them. Nothing is written."""
+"""Whether the store keeps jobs through a crash, and whether any worker takes them. No job is changed."""
 
 import os
 from contextlib import suppress
 
 from certmatch_app.doctor.findings import Finding, Findings, fault
-from certmatch_worker.queue.disagreements import disagreements
-from certmatch_worker.queue.records import LANES, summary
-from certmatch_worker.queue.stores.base import Store, StoreFull, StoreUnavailable
-from certmatch_worker.queue.stores.redis import RedisStore
-from certmatch_worker.queue.stores.sqlite import FILE_NAME, SqliteStore
+from certmatch_worker.jobs.records import LANES
+from certmatch_worker.jobs.store import Store, StoreFull, StoreUnavailable, UnsuitableStore
+from certmatch_worker.jobs.workers import disagreements, summary
 from certmatch_worker.settings import MEGABYTE, Settings
+from certmatch_worker.stores.redis import RedisStore
+from certmatch_worker.stores.sqlite import FILE_NAME, SqliteStore
 
 
 def check_store(settings: Settings) -> Findings:
     store: Store
     if settings.redis_url:
         try:
-            store = RedisStore(settings.redis_url)
+            store = RedisStore(settings.redis_url, upgrades=False)
             store.check_suitable()
         except ValueError as error:
             yield fault(f"{error}.")
@@ -38,17 +38,21 @@ def check_store(settings: Settings) -> Findings:
         if not (folder / FILE_NAME).exists():
             yield Finding("No jobs and no workers yet: `certmatch serve` starts its own.")
             return
-        store = SqliteStore(folder)
+        try:
+            store = SqliteStore(folder)
+        except UnsuitableStore as error:
+            yield fault(f"{error}.")
+            return
     usage = store.usage()
     unfinished, size = usage.unfinished.total(), usage.size.total()
-    used, room = size / MEGABYTE, settings.max_stored_bytes / MEGABYTE
-    yield Finding(f"{unfinished} unfinished jobs; {used:.0f} of {room:.0f} MB used")
-    if stranded := sum(size for owner, size in usage.size.items() if owner not in {"", *settings.owners}):
+    used, limit = size / MEGABYTE, settings.max_stored_bytes / MEGABYTE
+    yield Finding(f"{unfinished} unfinished jobs; {used:.0f} of {limit:.0f} MB used")
+    if stranded := sum(size for owner, size in usage.size.items() if owner not in settings.owners):
         yield Finding(f"{stranded / MEGABYTE:.0f} MB belong to keys that are gone; see `certmatch keys`.")
     try:
         store.require_space(0)
     except StoreFull as error:
-        yield fault(f"No job can be submitted, since {error}. Delete finished jobs, or give it more room.")
+        yield fault(f"No job can be submitted, since {error}. Delete finished jobs, or give it more space.")
     yield from _check_workers(store, is_embedded=not settings.redis_url)
 
 

@@ -14,8 +14,8 @@ from typing import Any, TypeVar, TypeVarTuple
 import structlog
 
 from certmatch.errors import InputError
-from certmatch_app.sandbox.places import FOR_ALL_KEYS, Places
 from certmatch_app.sandbox.process import Call
+from certmatch_app.sandbox.slots import FOR_ALL_KEYS, Slots
 from certmatch_worker.settings import MEGABYTE, Settings
 
 log = structlog.get_logger(__name__)
@@ -32,7 +32,7 @@ class Sandbox:
         self.seconds = settings.max_reading_seconds
         # Twice what the costliest legal input takes, with some for the libraries.
         self.memory = 384 * MEGABYTE + 14 * settings.max_image_pixels + 4 * settings.max_body_bytes
-        self._places, self._threads = Places(), ThreadPoolExecutor(2 * FOR_ALL_KEYS)
+        self._slots, self._threads = Slots(), ThreadPoolExecutor(2 * FOR_ALL_KEYS)
         self._idle: list[subprocess.Popen[bytes]] = []
 
     def warm_up(self) -> None:
@@ -42,12 +42,10 @@ class Sandbox:
         while self._idle:
             _end(self._idle.pop())
 
-    async def run(
-        self, owner: str, task: Callable[[*Arguments], T], *arguments: *Arguments, has_company: bool = False
-    ) -> T:
+    async def run(self, owner: str, task: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Cancelling it ends the process. Raises the task's InputError, or one for a cap that it passed."""
-        async with self._places.taken(owner, has_company) as is_humble:
-            return await self._run((task, arguments, is_humble))
+        async with self._slots.taken(owner) as is_low_priority:
+            return await self._run((task, arguments, is_low_priority))
 
     async def _run(self, call: Call) -> Any:
         process, is_sound = self._take(), False

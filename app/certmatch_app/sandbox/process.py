@@ -32,11 +32,11 @@ def answer_calls(most_bytes: int, most_seconds: float) -> None:
 
 
 def _answer(call: Call, answers: BinaryIO, most_seconds: float) -> None:
-    task, arguments, is_humble = call
+    task, arguments, is_low_priority = call
     # Processor time, so that a busy machine refuses no good file. Unhandled, its signal ends any C call.
     signal.setitimer(signal.ITIMER_PROF, most_seconds)
     try:
-        if is_humble and sys.platform == "linux":
+        if is_low_priority and sys.platform == "linux":
             # There a priority is a thread's own. A process could never raise its own again.
             with ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICENESS,)) as thread:
                 answer = thread.submit(task, *arguments).result()

@@ -9,7 +9,7 @@ export const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1
 
 function stability({ certificate, matches, transferred, noise }) {
   const isTrusted = matches.some((match) => match.trusted);
-  if (transferred.length) return `Carried ${counted(transferred.length, "point")} over. These get no certificate.`;
+  if (transferred.length) return `Transferred ${counted(transferred.length, "point")}. These get no certificate.`;
   if (!certificate) return `Matched ${counted(matches.length, "pair")}, with no certificate.`;
   if (!certificate.certified) return `${isTrusted ? "As a whole, it is not certified" : "Abstained"}. ${certificate.reason}`;
   const isJudged = matches.some((match) => match.confidence != null);

@@ -4,7 +4,7 @@ import { KEYS } from "./work.js";
 
 const WAYS = {
   "true,true": "matches a's points with b's",
-  "true,false": "carries a's points onto b",
+  "true,false": "transfers a's points to b",
   "false,false": "finds points on both images, and matches them",
   "false,true": "needs points on a too, or a and b swapped",
 };

@@ -7,15 +7,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from certmatch.base_client import BaseClient
 from certmatch.cli import ERROR
 from certmatch.cli.batch_file import Earlier, line_for
-from certmatch.cli.jobs import Failures, as_options, check_model, open_door, options_from, outcomes_of
+from certmatch.cli.jobs import Failures, as_options, check_model, open_client, options_from, outcomes_of
 from certmatch.cli.match_rows import write_matches
 from certmatch.cli.outputs import check_writable
 from certmatch.cli.pair_list import FILES, Row, read_pair_list
 from certmatch.cli.same_model import SameModel
 from certmatch.cli.verdicts import EXIT_CODES, verdict
-from certmatch.door import Door
 from certmatch.result import Result
 from certmatch.sides import checked_options
 
@@ -23,11 +23,11 @@ from certmatch.sides import checked_options
 def run(arguments: Namespace) -> int:
     batch = Batch(arguments)
     if batch.pending:
-        with open_door(arguments.url) as door:
-            same_model = batch.same_model(door)
+        with open_client(arguments.url) as client:
+            same_model = batch.same_model(client)
             batch.earlier.rewrite()
             try:
-                batch.run(door, same_model)
+                batch.run(client, same_model)
             finally:
                 batch.report()
     else:
@@ -51,8 +51,8 @@ class Batch:
         self.pending = [index for index in range(len(self.rows)) if index not in self.earlier.verdicts]
         self.verdicts, self.failures = Counter(self.earlier.verdicts.values()), Failures()
 
-    def same_model(self, door: Door) -> SameModel:
-        asked, models = self.options.get("model"), door.models()
+    def same_model(self, client: BaseClient) -> SameModel:
+        asked, models = self.options.get("model"), client.models()
         check_model(asked, models)
         advice = f"choose another --out, so that {self.arguments.out} does not mix the two"
         same_model = SameModel(models, advice)
@@ -60,11 +60,11 @@ class Batch:
             same_model.check_earlier(one.row.settings.get("model", asked), one.made_by)
         return same_model
 
-    def run(self, door: Door, same_model: SameModel) -> None:
+    def run(self, client: BaseClient, same_model: SameModel) -> None:
         pairs = [_pair(self.rows[index], self.folder) for index in self.pending]
         with (
             self.arguments.out.open("a", encoding="utf-8") as out,
-            outcomes_of(door, pairs, self.arguments, self.options) as outcomes,
+            outcomes_of(client, pairs, self.arguments, self.options) as outcomes,
         ):
             for number, outcome in outcomes:
                 row, digest = self.rows[self.pending[number]], self.digests[self.pending[number]]

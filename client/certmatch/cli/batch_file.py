@@ -76,7 +76,7 @@ class Earlier:
                 for place, entry in enumerate(entries_of(self.path)):
                     if place in self.kept:
                         cells = self._rows.get(place, self.kept[place].row).cells
-                        ours = {name: entry.get(name) for name in ("options", "files_sha256", "result")}
+                        ours = {name: entry[name] for name in ("options", "files_sha256", "result")}
                         file.write(json.dumps(cells | ours) + "\n")
 
     def _claim(self, place: int, index: int, row: Row, digest: str | None) -> None:
@@ -96,10 +96,8 @@ class Earlier:
 
 
 def _is_edit_of(old: Row, new: Row) -> bool:
-    """Release 0.1 wrote neither objects nor the user's columns."""
-    subject = {
-        name: one for name, one in old.cells.items() if name in old.carried or name.startswith("object")
-    }
+    """It is about the same objects under the same notes, though it may have more columns."""
+    subject = {name: one for name, one in old.cells.items() if name in old.notes or name.startswith("object")}
     return subject.items() <= new.cells.items()
 
 
@@ -111,7 +109,7 @@ def _finished(path: Path) -> dict[int, Finished]:
             if "error" not in entry:
                 result = Result.model_validate(entry["result"])
                 finished[place] = Finished(
-                    row, entry.get("options"), entry.get("files_sha256"), verdict(result), result.provenance
+                    row, entry["options"], entry["files_sha256"], verdict(result), result.provenance
                 )
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(

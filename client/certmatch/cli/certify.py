@@ -3,8 +3,8 @@ from importlib import import_module
 from math import ceil
 
 from certmatch.checks import listing
-from certmatch.cli.jobs import open_door, options_from, printable
-from certmatch.cli.verdicts import exit_code, was_carried
+from certmatch.cli.jobs import open_client, options_from, printable
+from certmatch.cli.verdicts import exit_code, was_transferred
 from certmatch.client import Client
 from certmatch.result import Result
 from certmatch.sides import build_request
@@ -16,18 +16,18 @@ MOST_LISTED = 512
 def run(arguments: Namespace) -> int:
     inputs = arguments.image_a, arguments.keypoints_a, arguments.image_b, arguments.keypoints_b
     request = build_request(*inputs, **options_from(arguments))
-    with open_door(arguments.url) as door:
-        result = door.run(request)
+    with open_client(arguments.url) as client:
+        result = client.run(request)
         print(result.model_dump_json(indent=2) if arguments.json else as_table(result))
-        if arguments.plot and isinstance(door, Client) and result.job_id:
-            arguments.plot.write_bytes(door.overlay(result.job_id))
+        if arguments.plot and isinstance(client, Client) and result.job_id:
+            arguments.plot.write_bytes(client.overlay(result.job_id))
         elif arguments.plot:
             arguments.plot.write_bytes(import_module("certmatch_app.overlay").draw_overlay(request, result))
     return exit_code(result)
 
 
 def as_table(result: Result) -> str:
-    rows = _transferred_rows(result) if was_carried(result) else _match_rows(result)
+    rows = _transferred_rows(result) if was_transferred(result) else _match_rows(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     for key, indices in result.unmatched:

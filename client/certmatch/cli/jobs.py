@@ -11,8 +11,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from certmatch.base_client import BaseClient, Outcomes
 from certmatch.client import Client
-from certmatch.door import Door, Outcomes
 from certmatch.errors import InputError
 from certmatch.local import Local
 from certmatch.result import ModelInfo
@@ -55,7 +55,7 @@ class _OwnProcess(Local):
         self._engine.own_the_process()
 
 
-def open_door(url: str | None) -> Door:
+def open_client(url: str | None) -> BaseClient:
     if not (url or find_spec("certmatch_worker")):
         raise ValueError("only the client is installed, so name a running service with --url")
     return Client(url) if url else _OwnProcess()
@@ -68,13 +68,13 @@ def check_model(name: str | None, models: list[ModelInfo]) -> None:
 
 @contextmanager
 def outcomes_of(
-    door: Door, pairs: Iterable[Mapping[str, Any]], arguments: Namespace, options: Mapping[str, Any]
+    client: BaseClient, pairs: Iterable[Mapping[str, Any]], arguments: Namespace, options: Mapping[str, Any]
 ) -> Iterator[Outcomes]:
     """Leaving it cancels the open jobs. SIGTERM leaves it as Ctrl-C does."""
     is_main = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:
-        with closing(door.certify_each(pairs, arguments.concurrency, **options)) as outcomes:
+        with closing(client.certify_each(pairs, arguments.concurrency, **options)) as outcomes:
             yield outcomes
     finally:
         if before is not None:

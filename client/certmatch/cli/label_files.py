@@ -1,4 +1,4 @@
-"""Carried points as files that annotation tools open."""
+"""TransferredPoints points as files that annotation tools open."""
 
 import json
 from collections.abc import Iterator
@@ -32,21 +32,26 @@ class Labelled:
 
     @classmethod
     def of(cls, target: Target, result: Result, template: Keypoints) -> "Labelled":
-        size, carried = result.provenance.b.size, {one.a: one for one in result.transferred}
+        size, transferred = result.provenance.b.size, {one.a: one for one in result.transferred}
         if target.stated_size not in (None, size):
             cause = "its box was drawn on a {} x {} image, and this one is {} x {} as displayed"
             raise ValueError(cause.format(*target.stated_size or (), *size))
         points = [
-            _point(carried.get(index), size, start is not None) for index, start in enumerate(template.points)
+            _point(transferred.get(index), size, start is not None)
+            for index, start in enumerate(template.points)
         ]
         return cls(target, size, points)
 
 
-def _point(carried: Transferred | None, size: tuple[int, int], is_on_template: bool) -> Point:
-    if carried is None or not all(0 <= at <= side for at, side in zip(carried.point_b, size, strict=True)):
+def _point(transferred: Transferred | None, size: tuple[int, int], is_on_template: bool) -> Point:
+    if transferred is None or not all(
+        0 <= at <= side for at, side in zip(transferred.point_b, size, strict=True)
+    ):
         return Point(None, None, 0, ABSENT, is_on_template)
-    x, y = (round(at, 2) for at in carried.point_b)
-    return Point(x, y, carried.confidence, TRUSTED if carried.trusted else TO_REVIEW, not carried.trusted)
+    x, y = (round(at, 2) for at in transferred.point_b)
+    return Point(
+        x, y, transferred.confidence, TRUSTED if transferred.trusted else TO_REVIEW, not transferred.trusted
+    )
 
 
 def write_csv(file: TextIO, objects: list[Labelled], template: Keypoints) -> None:

@@ -1,4 +1,4 @@
-"""A batch's results as one flat table, with a row for each match or carried point."""
+"""A batch's results as one flat table, with a row for each match or transferred point."""
 
 from collections.abc import Iterator
 from pathlib import Path

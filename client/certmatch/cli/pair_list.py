@@ -28,7 +28,7 @@ NEAR_MISS = re.compile(
 class Row:
     files: tuple[str, ...]  # empty for keypoints that are left out
     settings: dict[str, Any] = field(default_factory=dict)  # by the flags' names
-    carried: dict[str, str] = field(default_factory=dict)  # the user's own columns
+    notes: dict[str, str] = field(default_factory=dict)  # the user's own columns
 
     @classmethod
     def of(cls, cells: dict[str, Any]) -> "Row":
@@ -41,7 +41,7 @@ class Row:
 
     @property
     def cells(self) -> dict[str, Any]:
-        return dict(zip(FILES, self.files, strict=True)) | self.settings | self.carried
+        return dict(zip(FILES, self.files, strict=True)) | self.settings | self.notes
 
     @property
     def job(self) -> str:

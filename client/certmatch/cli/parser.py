@@ -1,17 +1,13 @@
 """The commands and flags that come with the client alone."""
 
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from argparse import ArgumentParser
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from certmatch.cli.flags import AddCommand, positive
 from certmatch.frames import WORDS
-
-AddCommand = Callable[..., ArgumentParser]
-"""Takes a name, a summary and perhaps an epilog."""
 
 EXIT_CODES = (
     "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
@@ -47,8 +43,8 @@ def build_parser() -> ArgumentParser:
 
     for add in (_certify, _batch, _transfer, _verify):
         add(partial(command, "certmatch.cli"))
-    if find_spec("certmatch_app"):
-        import_module("certmatch_app.cli.parser").add_commands(partial(command, "certmatch_app.cli"))
+    for installed in entry_points(group="certmatch.commands"):  # the service's package adds its own
+        installed.load()(partial(command, installed.module.rpartition(".")[0]))
     return parser
 
 
@@ -59,7 +55,7 @@ def _certify(command: AddCommand) -> None:
     certify.add_argument("image_a", type=Path)
     certify.add_argument("keypoints_a", type=Path, help="or image_b, to have points found in both images")
     certify.add_argument("image_b", type=Path, nargs="?")
-    certify.add_argument("keypoints_b", type=Path, nargs="?", help="leave it out to carry a's points over")
+    certify.add_argument("keypoints_b", type=Path, nargs="?", help="leave it out to transfer a's points")
     for side in "ab":
         _box_flag(certify, f"-{side}")
         _object_flags(certify, f"-{side}")
@@ -84,8 +80,8 @@ def _batch(command: AddCommand) -> None:
 def _transfer(command: AddCommand) -> None:
     transfer = command(
         "transfer",
-        "Carry one template's labelled points onto many images.",
-        "Exit codes: 0 done, 3 nothing could be carried onto some image, 1 an error on any, 2 bad usage.",
+        "Transfer one template's labelled points to many images.",
+        "Exit codes: 0 done, 3 nothing could be transferred onto some image, 1 an error on any, 2 bad usage.",
     )
     transfer.add_argument("template", type=Path, help="the labelled image")
     transfer.add_argument("points", type=Path, help="its keypoint file")
@@ -155,9 +151,3 @@ def _job_flags(parser: ArgumentParser) -> None:
     for name in ("samples", "selection-samples", "seed"):
         parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ArgumentTypeError("must be at least 1")
-    return int(text)

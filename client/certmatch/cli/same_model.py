@@ -36,8 +36,8 @@ class SameModel:
 
 
 def _hashes(made_by: Provenance) -> dict[str, str | None]:
-    """A job may have no use for the backbone or the carrier."""
-    used = {"backbone": made_by.backbone_sha256, "carrier": made_by.carrier_sha256}
+    """A job may have no use for the backbone or the transfer model."""
+    used = {"backbone": made_by.backbone_sha256, "transfer model": made_by.carrier_sha256}
     return {f"weights of the model {made_by.model}": made_by.weights_sha256} | {
         f"weights of {made_by.model}'s {part}": one for part, one in used.items() if one
     }

@@ -1,4 +1,4 @@
-"""The images, or the boxes on them, onto which `transfer` carries a template's points."""
+"""The images, or the boxes on them, to which `transfer` takes a template's points."""
 
 import os
 import re

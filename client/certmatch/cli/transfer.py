@@ -11,7 +11,7 @@ from certmatch.cli.jobs import (
     SIDE_FLAGS,
     Failures,
     check_model,
-    open_door,
+    open_client,
     options_from,
     outcomes_of,
     printable,
@@ -45,13 +45,13 @@ def run(arguments: Namespace) -> int:
     pairs = [common | {"image_b": one.path, "b": {"box": one.box}} for one in targets]
     labelled: dict[int, Labelled] = {}
     failures, warnings = Failures(), Counter[str]()
-    with open_door(arguments.url) as door:
-        check_model(arguments.model, models := door.models())
+    with open_client(arguments.url) as client:
+        check_model(arguments.model, models := client.models())
         if not arguments.model and all(one.box for one in targets) and _auto_is_the_default(models):
             options["model"] = "otgm"  # boxes mark objects, so auto would only spend time looking for a scene
         same_model = SameModel(models, "run it again")
         try:
-            with outcomes_of(door, pairs, arguments, options) as outcomes:
+            with outcomes_of(client, pairs, arguments, options) as outcomes:
                 for index, outcome in outcomes:
                     if isinstance(outcome, Exception):
                         if isinstance(outcome, InputError) and not outcome.field.startswith(("b.", "body")):

@@ -11,13 +11,13 @@ EXIT_CODES = {
 }
 
 
-def was_carried(result: Result) -> bool:
+def was_transferred(result: Result) -> bool:
     return not result.provenance.b.points and not result.detected
 
 
 def verdict(result: Result) -> str:
     if (certificate := result.certificate) is None:
-        return "abstained" if was_carried(result) and not result.transferred else "matched"
+        return "abstained" if was_transferred(result) and not result.transferred else "matched"
     if not certificate.certified:
         return "abstained"
     return "short of the target" if certificate.target_met is False else "certified"

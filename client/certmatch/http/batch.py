@@ -19,11 +19,11 @@ class Batch:
         self._images, self._added = RepeatedImages(), 0
 
     @property
-    def places(self) -> int:
+    def free_slots(self) -> int:
         return 0 if self.outage else self.concurrency - len(self.calls)
 
     def add(self, request: JobRequest | Exception) -> Exchange[tuple[int, Outcome]]:
-        """Add all that there is place for before any runs, so that an image they share is known to repeat."""
+        """Fill all free slots before any call runs, so that an image they share is known to repeat."""
         index, self._added = self._added, self._added + 1
         self.calls[index] = Call(self.connection)
         self.calls[index].fellows = self.calls

@@ -71,16 +71,6 @@ class Call:
 
     def submit(self, request: JobRequest, stored: Mapping[str, str] | None = None) -> Exchange[Job]:
         """`stored` has, by side, the ids of images that need not be sent."""
-        if self.connection.takes_readings:
-            try:
-                return (yield from self._submit(request, stored))
-            except InputError as error:
-                if error.field != "readings":
-                    raise
-                self.connection.takes_readings = False
-        return (yield from self._submit(request.model_copy(update={"readings": {}}), stored))
-
-    def _submit(self, request: JobRequest, stored: Mapping[str, str] | None) -> Exchange[Job]:
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         body: dict[str, Any]
         if stored:
@@ -128,7 +118,6 @@ class Call:
             if not self.seconds_left:
                 raise TimeoutError(f"job {job.id} is still {job.status} after {self.timeout:g} s")
             job = yield from self.get(job.id, HOLD_SECONDS)
-        job.result.job_id = job.id  # which a service of release 0.1 leaves out
         return job.result
 
     def _send(

@@ -17,7 +17,6 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 class Connection:
     def __init__(self, url: str, api_key: str | None, retry_seconds: float) -> None:
         self.retry_seconds = retry_seconds
-        self.takes_readings = True  # a service of release 0.1 refuses the field
         self._key = (api_key or os.environ.get("CERTMATCH_API_KEY", "")).strip()
         if not self._key.isprintable():
             raise InputError("api_key", "it holds a line break or another control character")

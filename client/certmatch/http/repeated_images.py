@@ -24,7 +24,7 @@ class RepeatedImages:
     def __init__(self) -> None:
         self._seen: OrderedDict[bytes, Seen] = OrderedDict()  # the latest last
         self._spare_ids: list[str] = []
-        self._lock, self._can_store = threading.Lock(), True
+        self._lock = threading.Lock()
 
     def note(self, image: bytes) -> Seen:
         digest = hashlib.sha256(image).digest()
@@ -47,8 +47,7 @@ class RepeatedImages:
     def id_of(self, seen: Seen, image: bytes, call: Call) -> Exchange[str | None]:
         """None if the image should go with its job."""
         with self._lock:
-            is_ours = self._can_store and seen.times > 1
-            is_ours &= not (seen.image_id or seen.is_on_its_way or seen.is_refused)
+            is_ours = seen.times > 1 and not (seen.image_id or seen.is_on_its_way or seen.is_refused)
             seen.is_on_its_way |= is_ours
         if is_ours:
             try:
@@ -69,7 +68,5 @@ class RepeatedImages:
             seen.image_id = yield from once.store_image(image, KEPT_SECONDS)
         except Outage:
             return
-        except InputError:
-            seen.is_refused = True  # and its job will say why
-        except ServiceError:
-            self._can_store = False  # as in release 0.1
+        except (InputError, ServiceError):
+            seen.is_refused = True  # if the image is at fault, its job will say why

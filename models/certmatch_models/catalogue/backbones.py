@@ -2,12 +2,14 @@
 
 import errno
 import hashlib
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+import huggingface_hub  # which imports its parts as they are used
 from safetensors import SafetensorError, deserialize
 
+log = logging.getLogger(__name__)
 WEIGHTS = "model.safetensors"  # the only file that is read: no config can change what the weights compute
 
 
@@ -76,7 +78,7 @@ def backbone_folder(name: str, weights_dir: Path | None = None) -> Path:
                 "`certmatch download` fetches it"
             )
         return weights_dir / name
-    cached = try_to_load_from_cache(spec.repository, WEIGHTS, revision=spec.revision)
+    cached = huggingface_hub.try_to_load_from_cache(spec.repository, WEIGHTS, revision=spec.revision)
     return (Path(cached) if isinstance(cached, str) else download(spec)).parent
 
 
@@ -95,8 +97,12 @@ def checked_hash(name: str, folder: Path, expected: str | None = None) -> str:
 
 
 def download(spec: BackboneSpec, again: bool = False) -> Path:
+    log.warning("Downloading the backbone %s. This happens once.", spec.repository)
     try:
-        return Path(hf_hub_download(spec.repository, WEIGHTS, revision=spec.revision, force_download=again))
+        file = huggingface_hub.hf_hub_download(
+            spec.repository, WEIGHTS, revision=spec.revision, force_download=again
+        )
+        return Path(file)
     except Exception as error:  # the hub's client raises its own errors, and those of its HTTP library
         cause = f"{WEIGHTS} of {spec.repository} cannot be downloaded: {error}"
         if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR):

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
@@ -20,12 +20,12 @@ BACKBONE_HASH = "backbone_sha256"  # a key of `training`
 
 
 @dataclass(frozen=True)
-class Sight:
-    """How a model looks at an image. None of it costs anything for each keypoint sample."""
+class Preprocessing:
+    """Done once for each image, so none of it adds to the cost of a keypoint sample."""
 
     crop_size: int | None = None  # in pixels; None is the backbone's own
     smoothing: float = 0.0  # of the feature map: a Gaussian's standard deviation, in cells
-    turns: bool = False  # one image may be turned by quarters, to stand as the other does
+    turns: bool = False  # whether one image may be rotated by a multiple of 90 degrees, to match the other
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -36,7 +36,7 @@ class Description:
     settings: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     noise: DefaultNoise = DefaultNoise()
-    sight: Sight = Sight()
+    preprocessing: Annotated[Preprocessing, Field(alias="sight")] = Preprocessing()
     confidence: ConfidenceWeights | None = None
     guarantee: Guarantee | None = None
 
@@ -45,7 +45,8 @@ DESCRIPTION = TypeAdapter(Description)
 
 
 def save_checkpoint(path: Path, description: Description, weights: dict[str, np.ndarray]) -> None:
-    header = {"certmatch": json.dumps({"format_version": FORMAT_VERSION, **asdict(description)})}
+    fields = DESCRIPTION.dump_python(description, by_alias=True)
+    header = {"certmatch": json.dumps({"format_version": FORMAT_VERSION, **fields})}
     # Calibration rewrites a checkpoint in place, and an interruption must not cost the weights.
     partial = path.with_name(path.name + ".partial")
     partial.write_bytes(save(weights, header))

@@ -12,12 +12,11 @@ from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, fi
 from certmatch_models.catalogue.default_noise import DefaultNoise
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-AUTO, OBJECT_MODEL, SCENE_MODEL = "auto", "otgm", "scene"
-CARRIER = SHIPPED / "carrier.safetensors"  # no model itself: otgm carries points with it
+OBJECT_MODEL, SCENE_MODEL = "otgm", "scene"
+TRANSFER_WEIGHTS = SHIPPED / "transfer.safetensors"  # no model itself: otgm transfers points with it
 MAX_POINTS, MAX_SCENE_POINTS = 512, 10_000
 DETECTED_POINTS = 2000  # at most, on each image that comes without any
 ENTRY_POINT_GROUP = "certmatch.matchers"
-RELEASED_IMPORTS = ("models.matcher", "models.pairwise", "models.default_noise")
 CLASSIC_SOLVERS = ("rrwm", "ipfp", "sm")
 # The first four have no weights, and their checkpoints hold only their confidence.
 BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", OBJECT_MODEL, SCENE_MODEL)
@@ -41,7 +40,7 @@ class Abilities:
     max_points: int = MAX_POINTS
     allow_unmatched: bool = False
     pixel_noise: bool = True
-    keypoints_optional: bool = False  # it carries points from a to b, and finds its own
+    keypoints_optional: bool = False  # it transfers points from a to b, and finds its own
     cost: Cost | None = None
 
 
@@ -73,7 +72,6 @@ class Model:
     checkpoint: Path | None = None
     weights_hash: str | None = None
     plug_in: Callable[[str], Any] | None = None
-    choices: "tuple[Model, Model] | None" = None  # for objects, and for scenes
 
     @property
     def is_shipped(self) -> bool:
@@ -85,7 +83,7 @@ class Model:
             size = getattr(self.plug_in, "crop_size", None)
             return size if isinstance(size, int) else None  # a property is known only to an instance
         backbone = backbone_spec(self.description.backbone or DEFAULT_BACKBONE)
-        return self.description.sight.crop_size or backbone.crop_size
+        return self.description.preprocessing.crop_size or backbone.crop_size
 
     def backbone_hash(self, stated: Mapping[str, str]) -> str | None:
         """Of the backbone file that it was made for: its own record, or the operator's word, or the pin."""
@@ -100,16 +98,9 @@ class Model:
         if description.architecture not in ABILITIES:
             raise ValueError(f"{path} needs the architecture {description.architecture!r}; upgrade certmatch")
         abilities = ABILITIES[description.architecture]
-        if description.backbone not in (None, DEFAULT_BACKBONE):  # the carrier was trained on no other
+        if description.backbone not in (None, DEFAULT_BACKBONE):  # the transfer model was trained on no other
             abilities = replace(abilities, keypoints_optional=False)
         return cls(name, description, abilities, path, weights_hash)
-
-    @classmethod
-    def choosing(cls, objects: "Model") -> "Model":
-        """`auto`, which does what either of its choices can."""
-        scene = cls.from_checkpoint(SCENE_MODEL, SHIPPED / f"{SCENE_MODEL}.safetensors")
-        abilities = replace(scene.abilities, pixel_noise=objects.abilities.pixel_noise)
-        return replace(objects, name=AUTO, abilities=abilities, weights_hash=None, choices=(objects, scene))
 
     @classmethod
     def from_plug_in(cls, name: str, reference: str) -> "Model":
@@ -117,8 +108,7 @@ class Model:
         try:
             factory = pkgutil.resolve_name(reference)
         except (Exception, SystemExit) as error:
-            cause = f"{error!r}{_import_advice(error)}"
-            raise ValueError(f"the matcher {name} cannot be imported from {reference}: {cause}") from error
+            raise ValueError(f"the matcher {name} cannot be imported from {reference}: {error!r}") from error
         abilities = Abilities(
             getattr(factory, "max_points", MAX_POINTS),
             getattr(factory, "allows_unmatched", False),
@@ -135,20 +125,19 @@ class Entry:
     name: str
     checkpoint: Path | None = None
     plug_in: str | None = None
-    for_objects: "Entry | None" = None  # of `auto`
 
     @property
     def is_built_in(self) -> bool:
-        if self.for_objects:
-            return self.for_objects.is_built_in
         return self.checkpoint is not None and self.checkpoint.parent == SHIPPED
 
     def read(self) -> Model:
-        if self.for_objects:
-            return Model.choosing(self.for_objects.read())
         if self.checkpoint:
             return Model.from_checkpoint(self.name, self.checkpoint)
         return Model.from_plug_in(self.name, self.plug_in or "")
+
+    def offered_as(self, model: Model) -> Model:
+        """What callers are told of the model that `read` gave."""
+        return model
 
 
 def catalogue(
@@ -157,14 +146,6 @@ def catalogue(
     """The built-in models, then the user's own checkpoints and matchers, by name."""
     paths = {name: SHIPPED / f"{name}.safetensors" for name in BUILT_IN} | dict(checkpoints or {})
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    entries = {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
+    return {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
         name: Entry(name, plug_in=where) for name, where in {**installed, **(plug_ins or {})}.items()
     }
-    # A user's own model may take any name, and `auto` then chooses the user's `otgm`.
-    return entries if AUTO in entries else entries | {AUTO: Entry(AUTO, for_objects=entries[OBJECT_MODEL])}
-
-
-def _import_advice(error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in RELEASED_IMPORTS:
-        return "; a package of yours called `models` hides that name, so import from certmatch_models.plugins"
-    return ""

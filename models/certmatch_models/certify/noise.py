@@ -91,3 +91,6 @@ class PointNoise:
     def mean_scale(self) -> float:
         """Their geometric mean, which is (prod lambda) ** (1 / 2m) over the covariance's eigenvalues."""
         return float(np.exp(np.log(self.scales).mean()))
+
+
+NoisePair = tuple[PointNoise, PointNoise]

@@ -1,16 +1,12 @@
-"""From the certified space sqrt(|Ba^-1 da|^2 + |Bb^-1 db|^2) < R to radii that a caller can use.
-
-CR-OSRS's Eq. 9 adds the two images' shifts under one norm, which is unsound; see docs/method.md.
-"""
+"""The paper's measures of a certified region, for comparing models. smoothing.py has the guaranteed radii."""
 
 from dataclasses import dataclass
 from math import exp, lgamma, pi, sqrt
 
 import numpy as np
 
-from certmatch_models.certify.noise import PointNoise, Stage
+from certmatch_models.certify.noise import NoisePair, PointNoise, Stage
 
-NoisePair = tuple[PointNoise, PointNoise]
 SAMPLED_SHIFTS, SHIFTS_AT_ONCE = 1000, 100
 SAMPLED_HALF_WIDTHS = (0.25, 0.5, 1.0)
 
@@ -34,16 +30,6 @@ def marginal_radii(radius: float, noise: PointNoise) -> MarginalRadii:
     return MarginalRadii(
         radius * float(scales.min()), radius * float(scales.max()), radius * unit_ball * noise.mean_scale
     )
-
-
-def joint_radius(radius: float, noises: NoisePair) -> float:
-    """One L2 budget in pixels for all points of both images."""
-    return radius * min(float(noise.scales.min()) for noise in noises)
-
-
-def per_point_radius(radius: float, noises: NoisePair) -> float:
-    """How far, in pixels, every point of both images may move at once."""
-    return radius / sqrt(sum(noise.points / float(noise.scales.min()) ** 2 for noise in noises))
 
 
 def shift_norm(shifts: tuple[np.ndarray, np.ndarray], noises: NoisePair) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A matcher under noise. The clean input is added to the noise here, and goes nowhere else."""
+"""Runs a matcher on numbered samples, batch by batch. The sampler for keypoint noise is in smoothing.py."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from certmatch_models.certify.noise import PointNoise, Stage, Stream
+from certmatch_models.certify.noise import Stage, Stream
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import valid_and_failed
 from certmatch_models.matchers.protocol import MatchCrops, MatchPoints
@@ -66,25 +66,6 @@ def noiseless_sampler(match: MatchPoints, points: tuple[Tensor, Tensor]) -> Samp
 
     def draw(stage: Stage, start: int, stop: int) -> Tensor:
         a, b = (side.expand(stop - start, -1, -1) for side in points)
-        return match(a, b)
-
-    return Sampler(draw, len(points[0]), len(points[1]), points[0].is_cuda)
-
-
-def keypoint_sampler(
-    match: MatchPoints,
-    points: tuple[Tensor, Tensor],
-    noises: tuple[PointNoise, PointNoise],
-    seed: int,
-) -> Sampler:
-    """Points are (n, 2) and (m, 2) in the caller's pixels, and so is the noise."""
-
-    def draw(stage: Stage, start: int, stop: int) -> Tensor:
-        a, b = (
-            clean.double()
-            + noise.colour(Stream(seed, stage, side, clean.shape, clean.device).take(start, stop))
-            for side, (clean, noise) in enumerate(zip(points, noises, strict=True))
-        )
         return match(a, b)
 
     return Sampler(draw, len(points[0]), len(points[1]), points[0].is_cuda)

@@ -104,7 +104,7 @@ def _told_apart(share: Tensor, a: Tensor, b: Tensor, partners: Tensor) -> dict[s
 
 
 def _of_images(maps: tuple[Tensor, Tensor], at_points: Tensor) -> dict[str, Tensor]:
-    """These use nothing of the matcher, so their weights serve any model with the same backbone and sight."""
+    """These use nothing of the matcher, so their weights serve any model with the same features."""
     a, b = (functional.normalize(one[0].flatten(0, 1), dim=1) for one in maps)
     cosine = a @ b.T
     best = torch.cat([cosine.amax(dim=1), cosine.amax(dim=0)])

@@ -17,12 +17,13 @@ from certmatch_models.datasets.warps import warp_points
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
+from certmatch_models.matchers.protocol import MIRRORED, Doubt
 from certmatch_models.scene.canvas import Canvas, grown
-from certmatch_models.scene.field import Field
 from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.pipeline import find_fit
 from certmatch_models.scene.repeats import is_pattern
 from certmatch_models.scene.search import BARELY_ENOUGH, seeds_both_ways
+from certmatch_models.scene.warp import Warp
 from certmatch_models.transfer.plan import cell_centres
 
 SIDE, MIRROR_SIDE = 512, 300  # pixels, at which each test looks
@@ -35,11 +36,10 @@ NO_OBJECT, MAY_REPEAT, TWINS = 0.8, 0.65, 4  # which more than so many reach, fo
 SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
 MIRROR_LEAD = 1.1  # times the seeds of b as it is, since a symmetric thing has nearly as many
 OFF_THE_MIRROR, SAME_PLACE = 0.04, 0.012  # of b's longer side
-NOTHING_DISTINCT = (
+NOTHING_DISTINCT = Doubt(
     "Every place in an image looks like many others, as in noise, sky, gravel or a pattern, so the "
     "confidence is 0."
 )
-MIRRORED = "b is a mirror image of a, and only pairs that follow the mirror are trusted."
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class Vetoes:
         return np.asarray(allowed)
 
     @property
-    def doubt(self) -> str | None:
+    def doubt(self) -> Doubt | None:
         """For the caller, where it holds of the images as a whole."""
-        if self._has_nothing_distinct and self._field is None:
+        if self._has_nothing_distinct and self._warp is None:
             return NOTHING_DISTINCT
         return None if self.mirror is None else MIRRORED
 
@@ -107,7 +107,7 @@ class Vetoes:
     def _are_one_place(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray | bool:
         """In two views of one scene, a place is told by its surroundings, whatever it looks like."""
         if self._has_nothing_distinct:
-            landed = self._field(starts) if self._field else None
+            landed = self._warp(starts) if self._warp else None
         else:
             a, b = (np.array(one.image.size) for one in self.views)
             landed = starts * b / a if self._masked.is_fixed_camera else None
@@ -119,10 +119,10 @@ class Vetoes:
         return not all(one.any() for one in self._distinct_cells)
 
     @cached_property
-    def _field(self) -> Field | None:
+    def _warp(self) -> Warp | None:
         """The search takes seconds, so it is kept for images on which nothing else could be trusted."""
         fit = find_fit(*self.views, self.backbone)
-        return fit.field if fit and not (fit.is_rough or fit.is_weak or fit.is_ambiguous) else None
+        return fit.warp if fit and not (fit.is_rough or fit.is_weak or fit.is_ambiguous) else None
 
     @cached_property
     def _masked(self) -> Masked:

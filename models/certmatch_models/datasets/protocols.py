@@ -9,7 +9,7 @@ import torch
 
 from certmatch_models.datasets.instances import FRAME, Instance, Pair, pair_instances, shuffled_pair
 from certmatch_models.datasets.layouts import Dataset
-from certmatch_models.datasets.warps import turning, warp_image, warp_pair, warp_points
+from certmatch_models.datasets.warps import rotating, warp_image, warp_pair, warp_points
 from certmatch_models.features.view import View
 from certmatch_models.matchers.protocol import UNMATCHED
 
@@ -79,11 +79,11 @@ def with_strays(pairs: list[Pair], strays: int, seed: int = 0) -> list[Pair]:
     return result
 
 
-def with_b_turned(pairs: list[Pair], seed: int = 0) -> list[Pair]:
+def with_b_rotated(pairs: list[Pair], seed: int = 0) -> list[Pair]:
     """Each pair's second image at a random angle, and shrunk until its corners fit."""
     rng, result = np.random.default_rng(seed), []
     for pair in pairs:
-        homography = turning(FRAME, rng.uniform(0, 2 * np.pi))
+        homography = rotating(FRAME, rng.uniform(0, 2 * np.pi))
         points = torch.from_numpy(warp_points(pair.points_b.numpy(), homography))
         result.append(
             replace(

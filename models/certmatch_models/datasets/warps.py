@@ -2,8 +2,7 @@
 
 import numpy as np
 from PIL import Image
-from skimage.feature import corner_harris, corner_peaks
-from skimage.transform import estimate_transform
+from skimage import feature, transform  # which import their parts only as they are used
 
 from certmatch_models.datasets.instances import Pair, shuffled_pair, to_frame
 
@@ -16,11 +15,11 @@ def random_homography(size: tuple[int, int], rng: np.random.Generator, strength:
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     moved = (corners - centre) @ rotation.T * rng.uniform(0.7, 1.4) ** strength + centre
     moved += rng.uniform(-0.1, 0.1, (4, 2)) * size * strength
-    return estimate_transform("projective", corners, moved).params
+    return transform.estimate_transform("projective", corners, moved).params
 
 
-def turning(side: int, angle: float) -> np.ndarray:
-    """(3, 3), on the pixels of a square: a turn about its middle, shrunk so that its corners stay inside."""
+def rotating(side: int, angle: float) -> np.ndarray:
+    """(3, 3), on the pixels of a square: a rotation about its middle, shrunk to keep its corners inside."""
     cos, sin = np.array([np.cos(angle), np.sin(angle)]) / (abs(np.cos(angle)) + abs(np.sin(angle)))
     return np.array(
         [[cos, -sin, (1 - cos + sin) * side / 2], [sin, cos, (1 - cos - sin) * side / 2], [0, 0, 1]]
@@ -44,8 +43,8 @@ def inside(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def corners_by_strength(image: Image.Image) -> np.ndarray:
     """Harris corners (k, 2), each the strongest within a hundredth of the longer side."""
-    response = corner_harris(np.asarray(image.convert("L")) / 255)
-    peaks = corner_peaks(response, min_distance=max(round(max(image.size) / 100), 1), threshold_rel=0)
+    response = feature.corner_harris(np.asarray(image.convert("L")) / 255)
+    peaks = feature.corner_peaks(response, min_distance=max(round(max(image.size) / 100), 1), threshold_rel=0)
     return peaks[np.argsort(-response[*peaks.T], kind="stable"), ::-1] + 0.5
 
 

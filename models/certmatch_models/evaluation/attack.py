@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from certmatch_models.certify.radii import NoisePair
+from certmatch_models.certify.noise import NoisePair
 from certmatch_models.matchers.network_matcher import PreparedPair
 
 STEPS, DRAWS = 12, 4

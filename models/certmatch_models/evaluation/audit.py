@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from certmatch_models.certify.bounds import confidence_sequence
+from certmatch_models.certify.confidence_sequence import confidence_sequence
 from certmatch_models.certify.noise import Stage
-from certmatch_models.certify.radii import joint_radius, marginal_radii
-from certmatch_models.certify.samplers import keypoint_sampler
+from certmatch_models.certify.radii import marginal_radii
+from certmatch_models.certify.smoothing import joint_radius, keypoint_sampler
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.evaluation.attack import attack
 from certmatch_models.evaluation.rule_attack import RuleAttack
 from certmatch_models.evaluation.scores import CertifiedPair
-from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_models.matchers.network_matcher import NetworkMatcher, PreparedPair
 from certmatch_models.matchers.prepared import Prepared
-from certmatch_models.scene.matcher import NoField, PreparedScene, SceneMatcher
+from certmatch_models.scene.matcher import PreparedScene, SceneMatcher
 
 Verdict = Literal["held", "broken", "undecided"]
 # In certified radii. The first is just inside.
@@ -80,7 +80,7 @@ class Target:
 def audit_pair(matcher: NetworkMatcher | SceneMatcher, certified: CertifiedPair, seed: int) -> list[Finding]:
     evidence, pair = certified.evidence, certified.pair
     prepared, generator = matcher.prepare(pair.a, pair.b), torch.Generator().manual_seed(seed)
-    if isinstance(prepared, NoField):
+    if not isinstance(prepared, PreparedPair | PreparedScene):
         return []
     claims = [("subspace", evidence.matched, evidence.required, evidence.headline().radius)]
     if singles := [(radius, point) for point in evidence.matched if (radius := evidence.match(point).radius)]:

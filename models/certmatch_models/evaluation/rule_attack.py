@@ -1,4 +1,4 @@
-"""An attack on the mutual-nearest rule. It searches the field itself, and trusts no Lipschitz bound."""
+"""An attack on the mutual-nearest rule. It searches the warp itself, and trusts no Lipschitz bound."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from certmatch_models.scene.rule import Rule
 
 DIRECTIONS = np.exp(2j * np.pi * np.arange(24) / 24)[:, None].view(float)
-MOVES = np.vstack([DIRECTIONS, DIRECTIONS / 2, [0, 0]])  # in the unit disc; a field may turn back within it
+MOVES = np.vstack([DIRECTIONS, DIRECTIONS / 2, [0, 0]])  # in the unit disc; a warp may turn back within it
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class RuleAttack:
         """(3, n + m, 2): the worst found for the pair (i, j), with no point moving by more than `radius`.
         They pull it apart, bring up another of b's points, and bring up another of a's."""
         n, moves = len(self.a), radius * MOVES
-        shifts, landed = np.zeros((3, n + len(self.b), 2)), self.rule.field(self.a[:, None] + moves)
+        shifts, landed = np.zeros((3, n + len(self.b), 2)), self.rule.warp(self.a[:, None] + moves)
         own = np.linalg.norm(landed[i] - self.b[j], axis=1)
 
         others_b = cdist(landed[i], self.b)

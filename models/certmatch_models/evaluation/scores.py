@@ -9,7 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from certmatch.request import Options
-from certmatch_models.certify.radii import SAMPLED_HALF_WIDTHS, NoisePair, marginal_radii, sampled_size
+from certmatch_models.certify.noise import NoisePair
+from certmatch_models.certify.radii import SAMPLED_HALF_WIDTHS, marginal_radii, sampled_size
 from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.matchers.prepared import prepared_by

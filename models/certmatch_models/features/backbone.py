@@ -2,9 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,10 +18,11 @@ from certmatch_models.catalogue.backbones import (
     backbone_folder,
     checked_hash,
 )
+from certmatch_models.cuda_graphs import Graphed
+from certmatch_models.features import dinov2
 from certmatch_models.features.cache import FeatureCache
 from certmatch_models.features.transformer import Transformer
-from certmatch_models.fused.lanes import FEATURES
-from certmatch_models.recording import Recordable
+from certmatch_models.fused.simd import FEATURES
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -35,33 +36,31 @@ class Backbone:
     def __init__(
         self,
         name: str,
-        network: nn.Module,
+        folder: Path,
+        device: str = "cpu",
         file_hash: str | None = None,
         cache_dir: Path | None = None,
         precision: str = "auto",
     ) -> None:
-        self.name, self.file_hash = name, file_hash
-        self.spec = BACKBONES[name]
-        network.eval().requires_grad_(False)
-        self.device = next(network.parameters()).device
-        digest = hashlib.sha256()
-        for weights in network.state_dict().values():
-            digest.update(weights.cpu().contiguous().numpy())
-        self.weights_hash = digest.hexdigest()  # of what was loaded, for a result's provenance
+        self.name, self.spec, self.file_hash = name, BACKBONES[name], file_hash
+        self.device = torch.empty(0, device=device).device  # with its index
         self.precision = _fastest_precision(self.spec, self.device) if precision == "auto" else precision
-        self._layers = (
-            partial(_cnn_layers, network)
-            if self.spec.is_cnn
-            else Transformer(network, self.spec.taps, self.precision)
-        )
+        self._layers: Callable[[Tensor], list[Tensor]]
+        if self.spec.is_cnn:
+            network = _load_cnn(name, folder)
+            self.weights_hash = _hash_of(network.state_dict())
+            self._layers = partial(_cnn_layers, network.to(self.device))
+        else:
+            weights = dinov2.read_weights(folder / WEIGHTS, max(self.spec.taps))
+            self.weights_hash = _hash_of(weights)
+            on_device = {key: one.to(self.device) for key, one in weights.items()}
+            self._layers = Transformer(on_device, self.spec.taps, self.precision)
         self._mean, self._std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=self.device)[
             ..., None, None
         ]
-        self._encode = Recordable(
-            lambda crops: (torch.cat(self._layers((crops - self._mean) / self._std), -1),)
-        )
-        folder = f"{name}-{self.weights_hash[:12]}" + f"-{self.precision}" * (self.precision != "float32")
-        self._cache = FeatureCache(self.device, cache_dir and cache_dir / folder)
+        self._encode = Graphed(lambda crops: (torch.cat(self._layers((crops - self._mean) / self._std), -1),))
+        kind = f"{name}-{self.weights_hash[:12]}" + f"-{self.precision}" * (self.precision != "float32")
+        self._cache = FeatureCache(self.device, cache_dir and cache_dir / kind)
 
     @torch.no_grad()
     def encode(self, crops: Tensor) -> Tensor:
@@ -99,11 +98,25 @@ def _cnn_layers(network: nn.Module, crops: Tensor) -> list[Tensor]:
     return [functional.layer_norm(layer.permute(0, 2, 3, 1), layer.shape[1:2]) for layer in aligned]
 
 
-def dinov2_config(spec: BackboneSpec) -> Any:
-    from transformers import Dinov2Config
+def _hash_of(weights: Mapping[str, Tensor]) -> str:
+    """Of what was loaded, for a result's provenance."""
+    digest = hashlib.sha256()
+    for tensor in weights.values():
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
 
-    width = spec.widths[-1]
-    return Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518, patch_size=14)
+
+def _load_cnn(name: str, folder: Path) -> nn.Module:
+    try:
+        import timm
+    except ImportError as error:
+        raise ValueError(f"the {name} backbone needs the cnn extra: pip install '.[cnn]'") from error
+    spec = BACKBONES[name]
+    kind, file = spec.repository.removeprefix("timm/"), {"file": os.fspath(folder / WEIGHTS)}
+    network = timm.create_model(
+        kind, pretrained=True, pretrained_cfg_overlay=file, features_only=True, out_indices=spec.taps
+    )
+    return network.eval().requires_grad_(False)
 
 
 def load_backbone(
@@ -116,31 +129,4 @@ def load_backbone(
 ) -> Backbone:
     """Refuses a weights file with another hash than the expected one."""
     folder = backbone_folder(name, weights_dir)
-    spec, file_hash = BACKBONES[name], checked_hash(name, folder, expected_hash)
-    if spec.is_cnn:
-        try:
-            import timm
-        except ImportError as error:
-            raise ValueError(f"the {name} backbone needs the cnn extra: pip install '.[cnn]'") from error
-        kind, file = spec.repository.removeprefix("timm/"), {"file": os.fspath(folder / WEIGHTS)}
-        network = timm.create_model(
-            kind, pretrained=True, pretrained_cfg_overlay=file, features_only=True, out_indices=spec.taps
-        )
-    else:
-        network = _load_dinov2(folder, spec)
-    return Backbone(name, network.to(device), file_hash, cache_dir, precision)
-
-
-def _load_dinov2(folder: Path, spec: BackboneSpec) -> nn.Module:
-    from transformers import Dinov2Model
-    from transformers.utils import logging
-
-    had_bar = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()  # it would land among a worker's JSON logs
-    try:
-        return Dinov2Model.from_pretrained(
-            os.fspath(folder), config=dinov2_config(spec), use_safetensors=True
-        )
-    finally:
-        if had_bar:
-            logging.enable_progress_bar()
+    return Backbone(name, folder, device, checked_hash(name, folder, expected_hash), cache_dir, precision)

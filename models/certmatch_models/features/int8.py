@@ -5,15 +5,17 @@ which spreads those over all channels (Ashkboos et al., QuaRot, 2024). Each toke
 data sets any, and no image depends on its batch. The sums between blocks stay float32.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from scipy.fft import dct
 from torch import Tensor
 
+from certmatch_models.features.dinov2 import EPSILON, HEAD_WIDTH, Block, Linear, attend
 from certmatch_models.features.onednn import frozen_int8_product, frozen_linear
-from certmatch_models.features.transformer import EPSILON, HEAD_WIDTH, Block, Linear, attend
 from certmatch_models.fused import rows
-from certmatch_models.fused.lanes import zeros
+from certmatch_models.fused.simd import zeros
 
 # A weight's largest level. Without VNNI, two products are added in 16 bits, and must fit.
 WEIGHT_LEVELS = {"int8": 127, "int7": 64}
@@ -37,16 +39,15 @@ class Int8Linear:
 
 
 class Int8Blocks:
-    def __init__(self, blocks: list[Block], precision: str) -> None:
+    def __init__(self, blocks: Iterable[Block], width: int, precision: str) -> None:
         weights, _, attention = precision.partition("+")
         self.attention = getattr(torch, attention or "float32")
-        width = len(blocks[0].attended.bias)
-        turn = rotation(width)
-        inward = turn - turn.mean(dim=0)  # it also centres, which is all that a norm would do with the mean
+        basis = rotation(width)
+        inward = basis - basis.mean(dim=0)  # it also centres, which is all that a norm would do with the mean
         values = torch.block_diag(*[rotation(HEAD_WIDTH)] * (width // HEAD_WIDTH))
         heads = torch.block_diag(torch.eye(2 * width), values)
 
-        def turned(linear: Linear, inputs: Tensor | None, outputs: Tensor | None) -> Int8Linear:
+        def quantised(linear: Linear, inputs: Tensor | None, outputs: Tensor | None) -> Int8Linear:
             weight, bias = linear.weight.double(), linear.bias.double()
             if outputs is not None:
                 weight, bias = outputs.T @ weight, bias @ outputs
@@ -54,15 +55,15 @@ class Int8Blocks:
 
         self.blocks = [
             (
-                turned(block.queries, turn, heads),
-                turned(block.attended, values, inward),
-                turned(block.widen, turn, None),
-                turned(block.narrow, None, inward),
+                quantised(block.queries, basis, heads),
+                quantised(block.attended, values, inward),
+                quantised(block.widen, basis, None),
+                quantised(block.narrow, None, inward),
             )
             for block in blocks
         ]
         self.inward, self.outward = (
-            frozen_linear(one.float().contiguous(), torch.zeros(width)) for one in (inward.T, turn)
+            frozen_linear(one.float().contiguous(), torch.zeros(width)) for one in (inward.T, basis)
         )
 
     def __call__(self, tokens: Tensor, taps: tuple[int, ...]) -> list[Tensor]:

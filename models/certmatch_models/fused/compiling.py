@@ -1,11 +1,14 @@
 """How kernels are compiled. They allocate nothing and check no bounds, so Python hands them every buffer."""
 
 import hashlib
+import logging
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 PACKAGE = Path(__file__).parents[1]
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -14,6 +17,27 @@ SOURCES = "fused/**/*.py", "matchers/otgm/*.py", "matchers/transport.py"
 VERSION = hashlib.sha256(
     b"".join(path.read_bytes() for pattern in SOURCES for path in sorted(PACKAGE.glob(pattern)))
 ).hexdigest()[:12]
+
+
+class _Notice(event.Listener):
+    """Says why the first run is slow. Numba tells it of each function that it does not find on disk."""
+
+    def on_start(self, compiling: event.Event) -> None:
+        if compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
+            _say_once()
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+@cache
+def _say_once() -> None:
+    logging.getLogger(__name__).warning(
+        "Compiling the kernels for this processor, which takes about half a minute. They are kept on disk."
+    )
+
+
+event.register("numba:compile", _Notice())
 
 
 def part(function: Callable[..., Any]) -> Any:

@@ -1,7 +1,7 @@
 """Small matrix products. An entry is always summed in the same order, whatever lies around it."""
 
 from certmatch_models.fused.compiling import part
-from certmatch_models.fused.lanes import WIDTH, Array, any_strides, load, splat, store
+from certmatch_models.fused.simd import WIDTH, Array, any_strides, load, splat, store
 
 
 @part

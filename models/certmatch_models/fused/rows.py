@@ -7,10 +7,10 @@ output's step, the sum of its weights, and its bias. Widths are whole vectors.
 import math
 
 from certmatch_models.fused.compiling import kernel, part
-from certmatch_models.fused.lanes import (
+from certmatch_models.fused.simd import (
     WIDTH,
     Array,
-    Lanes,
+    Vector,
     at_least,
     at_most,
     greatest,
@@ -55,7 +55,7 @@ def activate(products: Array, scales: Array, columns: Array, row: Array, levels:
 
 
 @part
-def _gelu(x: Lanes) -> Lanes:
+def _gelu(x: Vector) -> Vector:
     near = at_most(at_least(x, -REACH), REACH)
     s = near * near
     return x * (
@@ -64,7 +64,7 @@ def _gelu(x: Lanes) -> Lanes:
 
 
 @part
-def _restored(products: Lanes, step: float, least: float, columns: Array, k: int) -> Lanes:
+def _restored(products: Vector, step: float, least: float, columns: Array, k: int) -> Vector:
     return products * step * load(columns, 0, k) + least * load(columns, 1, k) + load(columns, 2, k)
 
 

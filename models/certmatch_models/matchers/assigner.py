@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from certmatch_models.cuda_graphs import Graphed
 from certmatch_models.matchers.network import Graph, Network
 from certmatch_models.matchers.rounding import LEAST_MASS, invert, round_on_device, round_plans
 from certmatch_models.matchers.transport import LEAST_LOG_MASS
-from certmatch_models.recording import Recordable
 
 # Beyond these a batch's kernels take longer than launching them does, and recording gains nothing.
 PADDED_POINTS, PADDED_BATCHES = (12, 16, 24, 32, 48, 64), (128, 1024)
@@ -42,7 +42,7 @@ class PaddingAssigner(Assigner):
 
     def __init__(self, network: Network, partial: bool) -> None:
         super().__init__(network, partial)
-        self.padded = Recordable(self._on_padded)
+        self.padded = Graphed(self._on_padded)
 
     def __call__(self, a: Graph, b: Graph) -> tuple[Tensor, Tensor]:
         (batch, n, _), m = a.points.shape, b.points.shape[1]

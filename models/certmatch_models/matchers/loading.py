@@ -1,21 +1,23 @@
 """From a catalogue entry to a matcher on a device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.checkpoint import read_weights
-from certmatch_models.catalogue.entries import CARRIER, SCENE_MODEL, Model
+from certmatch_models.catalogue.entries import SCENE_MODEL, TRANSFER_WEIGHTS, Model
 from certmatch_models.devices import choose_device
 from certmatch_models.features.backbone import Backbone, load_backbone
+from certmatch_models.features.view import View
 from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_models.matchers.prepared import Transferring
 from certmatch_models.matchers.protocol import Matcher, takes_crops
 from certmatch_models.scene.matcher import SceneMatcher, SceneScorers
-from certmatch_models.transfer.carrier import Carrier
+from certmatch_models.transfer.model import TransferModel
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,15 @@ class LoadedModel:
     matcher: Matcher
     device: torch.device
     backbone: Backbone | None = None
-    carrier: Carrier | None = None  # of points between two objects
-    choices: "tuple[LoadedModel, LoadedModel] | None" = None  # of `auto`: for objects, and for scenes
+    transfer_model: TransferModel | None = None  # for points between two objects
 
     @property
     def takes_crops(self) -> bool:
         return takes_crops(self.matcher)
+
+    def prepare_transfer(self, views: tuple[View, View]) -> Transferring:
+        assert self.transfer_model, "admission refuses a job without keypoints for any other model"
+        return self.transfer_model.prepare(*views)
 
     def warm_up(self) -> None:
         if isinstance(self.matcher, NetworkMatcher):
@@ -47,7 +52,7 @@ class Loader:
     precision: str = "auto"
     device_fault: str | None = field(default=None, init=False)  # why `auto` passed a GPU over
     _backbones: dict[str, Backbone] = field(default_factory=dict, init=False)
-    _ours: dict[tuple, LoadedModel] = field(default_factory=dict, init=False)
+    _shipped: dict[tuple, LoadedModel] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.device, self.device_fault = choose_device(self.device)
@@ -60,18 +65,15 @@ class Loader:
         return self._backbones[name]
 
     def load(self, model: Model) -> LoadedModel:
-        """`auto` shares its choices with the models of their own names."""
+        """A shipped model is loaded only once."""
         if model.plug_in or not model.is_shipped:
             return self._load(model)
-        if (key := (model.name, model.weights_hash)) not in self._ours:
-            self._ours[key] = self._load(model)
-        return self._ours[key]
+        if (key := (model.name, model.weights_hash)) not in self._shipped:
+            self._shipped[key] = self._load(model)
+        return self._shipped[key]
 
     def _load(self, model: Model) -> LoadedModel:
         device = torch.device(self.device)
-        if model.choices:
-            objects, scene = map(self.load, model.choices)
-            return replace(objects, model=model, choices=(objects, scene))
         if model.plug_in:
             return LoadedModel(model, model.plug_in(self.device), device)
         name = model.description.backbone or DEFAULT_BACKBONE
@@ -80,6 +82,10 @@ class Loader:
             scorers = SceneScorers.from_weights(read_weights(model.checkpoint, model.weights_hash))
             return LoadedModel(model, SceneMatcher(backbone, scorers), device, backbone)
         network, description = build_network(model, backbone.spec.widths), model.description
-        matcher = NetworkMatcher(backbone, network, description.sight, description.confidence)
-        carrier = Carrier.from_checkpoint(CARRIER, backbone) if model.abilities.keypoints_optional else None
-        return LoadedModel(model, matcher, device, backbone, carrier)
+        matcher = NetworkMatcher(backbone, network, description.preprocessing, description.confidence)
+        transfer = (
+            TransferModel.from_checkpoint(TRANSFER_WEIGHTS, backbone)
+            if model.abilities.keypoints_optional
+            else None
+        )
+        return LoadedModel(model, matcher, device, backbone, transfer)

@@ -7,14 +7,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from certmatch_models.catalogue.checkpoint import Sight
+from certmatch_models.catalogue.checkpoint import Preprocessing
 from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.confidence.signals import Signals, read_signals
 from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
+from certmatch_models.features.rotation import THUMBNAIL, Encode, choose_rotations, rotated_points
 from certmatch_models.features.smoothing import smoothed
-from certmatch_models.features.turns import THUMBNAIL, Encode, choose_turns, turned_points
 from certmatch_models.features.view import View
 from certmatch_models.fused.otgm.buffers import can_fuse
 from certmatch_models.fused.otgm.solver import FusedOtgm
@@ -25,24 +25,24 @@ from certmatch_models.matchers.prepared import Prepared, PreparingMatcher, finge
 from certmatch_models.matchers.protocol import Judgement
 from certmatch_models.matchers.rounding import round_plans
 
-PLAIN_SIGHT = Sight()
+PLAIN = Preprocessing()
 MOST_IF_CONTRADICTED = 0.45  # by the match from b to a; it is below any threshold that a guarantee may set
 
 
 @dataclass(frozen=True)
 class Seen:
-    """One crop after its turn: the backbone's deepest map and the network's, each (1, side, side, width)."""
+    """One rotated crop: the backbone's deepest map and the network's, each (1, side, side, width)."""
 
     quarters: int
     raw: Tensor
     maps: tuple[Tensor, ...]
 
-    def turned(self, points: Tensor) -> Tensor:
-        """Points (batch, n, 2) in the unit box before its turn, after it."""
-        return turned_points(points.to(self.raw.device), self.quarters)
+    def rotated(self, points: Tensor) -> Tensor:
+        """Points (batch, n, 2) in the unit box before its rotation, after it."""
+        return rotated_points(points.to(self.raw.device), self.quarters)
 
     def graph(self, points: Tensor) -> Graph:
-        return graph_at(self.maps, self.turned(points))
+        return graph_at(self.maps, self.rotated(points))
 
 
 @dataclass
@@ -110,7 +110,7 @@ class PreparedPair(Prepared):
 
     def _on_maps(self, *points: Tensor) -> list[Tensor]:
         sides = zip(self.views, self.seen, points, strict=True)
-        return [seen.turned(view.to_unit(side)) for view, seen, side in sides]
+        return [seen.rotated(view.to_unit(side)) for view, seen, side in sides]
 
     def _graphs(self, points: list[Tensor]) -> list[Graph]:
         return [graph_at(seen.maps, side) for seen, side in zip(self.seen, points, strict=True)]
@@ -127,12 +127,12 @@ class NetworkMatcher(PreparingMatcher):
         self,
         backbone: Backbone,
         network: Network,
-        sight: Sight = PLAIN_SIGHT,
+        preprocessing: Preprocessing = PLAIN,
         confidence: ConfidenceWeights | None = None,
     ) -> None:
-        self.backbone, self.sight, self.confidence = backbone, sight, confidence
+        self.backbone, self.preprocessing, self.confidence = backbone, preprocessing, confidence
         self.network = network.to(backbone.device).eval().requires_grad_(False)
-        self.crop_size = sight.crop_size or backbone.spec.crop_size
+        self.crop_size = preprocessing.crop_size or backbone.spec.crop_size
         kind = PaddingAssigner if backbone.device.type == "cuda" and network.heeds_padding else Assigner
         self.may_fuse = backbone.device.type == "cpu"
         self.assigners = {partial: kind(self.network, partial) for partial in (False, True)}
@@ -147,8 +147,8 @@ class NetworkMatcher(PreparingMatcher):
         self, a: View, b: View, vetoes: Vetoes, allow_unmatched: bool = False
     ) -> PreparedPair:
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
-        ((turn_a, turn_b),), maps = self._see(crops, self.backbone.cached)
-        seen = Seen(int(turn_a), *maps[0]), Seen(int(turn_b), *maps[1])
+        ((rotation_a, rotation_b),), maps = self._see(crops, self.backbone.cached)
+        seen = Seen(int(rotation_a), *maps[0]), Seen(int(rotation_b), *maps[1])
         return self.pair_of((a, b), seen, vetoes, allow_unmatched)
 
     def pair_of(
@@ -165,12 +165,12 @@ class NetworkMatcher(PreparingMatcher):
     def match_crops(
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
-        """Each sample chooses its own turns, since the clean images must choose nothing."""
-        turns, maps = self._see((crops_a, crops_b), self.backbone.encode)
+        """Each sample chooses its own rotations, since the clean images must choose nothing."""
+        rotations, maps = self._see((crops_a, crops_b), self.backbone.encode)
         graphs = []
-        for (_, projected), points, quarters in zip(maps, (points_a, points_b), turns.T, strict=True):
-            at_each_turn = torch.stack([turned_points(points, one) for one in range(4)])
-            graphs.append(graph_at(projected, at_each_turn[quarters, np.arange(len(points))]))
+        for (_, projected), points, quarters in zip(maps, (points_a, points_b), rotations.T, strict=True):
+            at_each_rotation = torch.stack([rotated_points(points, one) for one in range(4)])
+            graphs.append(graph_at(projected, at_each_rotation[quarters, np.arange(len(points))]))
         return self.assigners[allow_unmatched](*graphs)[1]
 
     def warm_up(self) -> None:
@@ -192,13 +192,13 @@ class NetworkMatcher(PreparingMatcher):
     def _see(
         self, crops: tuple[Tensor, Tensor], encode: Encode
     ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]]]:
-        """Crops (batch, 3, size, size) to their turns (batch, 2), and each side's maps as `Seen` has them."""
+        """Crops (batch, 3, size, size) to their rotations (batch, 2), and maps as `Seen` has them."""
         deepest, maps = self.backbone.deepest, (encode(crops[0]), encode(crops[1]))
-        turns = np.zeros((len(crops[0]), 2), int)
-        if self.sight.turns:
-            turns, maps = choose_turns(crops, maps, encode, deepest)
+        rotations = np.zeros((len(crops[0]), 2), int)
+        if self.preprocessing.turns:
+            rotations, maps = choose_rotations(crops, maps, encode, deepest)
         read = slice(-self.network.read_width, None) if self.network.read_width else slice(None)
-        smooth = [smoothed(one[..., read], self.sight.smoothing) for one in maps]
-        return turns, [
+        smooth = [smoothed(one[..., read], self.preprocessing.smoothing) for one in maps]
+        return rotations, [
             (deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth
         ]

@@ -1,4 +1,4 @@
-"""A matcher bound to two images. Whatever a matcher can say about a pair is a method of this object."""
+"""A model that has seen two images. It answers for itself whatever differs between scenes and objects."""
 
 import random
 import secrets
@@ -12,26 +12,62 @@ from torch import Tensor
 from torch.nn import functional
 
 from certmatch_models.features.view import View
-from certmatch_models.matchers.protocol import UNMATCHED, Judgement, Matcher, MatchPoints
+from certmatch_models.matchers.protocol import UNMATCHED, Doubt, Judgement, Matcher, MatchPoints
 
 BYTES_PER_POINT, BYTES_PER_POINT_PAIR = 4096, 256
 FINGERPRINT_FIGURES = 32
 THIS_PROCESS = secrets.token_hex()
 
 
+class PreparedImages:
+    """It holds what depends on the images alone, and never any keypoints."""
+
+    is_scene = False  # two views of one scene, on which any point may go unmatched
+
+    @property
+    def doubt(self) -> Doubt | None:
+        """What preparing found amiss with the images."""
+        return None
+
+    def reworded(self, warnings: list[str]) -> list[str]:
+        """The warnings about one side's points, as they apply to this model."""
+        return warnings
+
+
 @dataclass(frozen=True)
-class Carried:
-    """Each of a's n points, on b."""
+class TransferredPoints:
+    """Each of a's n points on b, or none where there is no warp between the images."""
 
     points: np.ndarray  # (n, 2) in b's pixels
     confidence: np.ndarray  # (n,)
     drift: np.ndarray  # (n,): the most that each moves, in b's pixels, while its source moves by one of a's
     related: float
-    doubt: str | None = None  # as a `Judgement`'s
+    doubt: Doubt | None = None
+    transfer_weights_hash: str | None = None  # of any weights beyond the matcher's own
 
 
-class Prepared(ABC):
-    """It holds what depends on the images alone, and never any keypoints."""
+@dataclass(frozen=True)
+class DetectedPoints:
+    a: np.ndarray  # (n, 2) in pixels
+    b: np.ndarray  # (m, 2)
+    most_confidence: np.ndarray | None = None  # (n, m): a limit on the confidence of each possible match
+    transfer_weights_hash: str | None = None  # as `TransferredPoints` has it
+
+
+class Transferring(PreparedImages, ABC):
+    """For jobs that lack keypoints on b, or on both images."""
+
+    @abstractmethod
+    def transfer(self, points: np.ndarray) -> TransferredPoints:
+        """Points (n, 2) in a's pixels."""
+
+    @abstractmethod
+    def detect(self, most: int) -> DetectedPoints:
+        """Up to so many points on each image."""
+
+
+class Prepared(PreparedImages, ABC):
+    """For matching two sets of keypoints."""
 
     matches_nothing = False  # whatever the points, so that sampling is no use
     is_linear = False  # made for thousands of points, with nothing kept for each pair of them
@@ -64,8 +100,8 @@ class Prepared(ABC):
 
 
 class PreparedPlugIn(Prepared):
-    """A plug-in may keep the images' features on itself, and a worker's jobs take turns. So it is prepared
-    anew if another job has prepared one since."""
+    """A plug-in may keep the images' features on itself, and a worker alternates between jobs. So it is
+    prepared anew if another job has prepared one since."""
 
     _latest = threading.local()
 
@@ -74,10 +110,10 @@ class PreparedPlugIn(Prepared):
     ) -> None:
         self.matcher, self.views, self.allow_unmatched = matcher, views, allow_unmatched
         self._token, self._on_pixels = object(), on_pixels
-        self._take_turn()
+        self._prepare_if_stale()
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
-        self._take_turn()
+        self._prepare_if_stale()
         return self._match(points_a, points_b)
 
     def fingerprint(self) -> list[float]:
@@ -85,7 +121,7 @@ class PreparedPlugIn(Prepared):
         figures = random.Random(repr(getattr(self.matcher, "identity", None) or THIS_PROCESS))
         return [figures.random() for _ in range(FINGERPRINT_FIGURES)]
 
-    def _take_turn(self) -> None:
+    def _prepare_if_stale(self) -> None:
         if not self._on_pixels and getattr(self._latest, "token", None) is not self._token:
             self._latest.token = None  # in case it raises half-way
             self._match: MatchPoints = self.matcher.prepare(*self.views, self.allow_unmatched)
@@ -93,7 +129,7 @@ class PreparedPlugIn(Prepared):
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if judge := getattr(self.matcher, "judge", None):
-            self._take_turn()
+            self._prepare_if_stale()
             a, b = (side.cpu().numpy().copy() for side in (points_a, points_b))
             return judge(self.views[0], a, self.views[1], b, partners.copy())
         return None

@@ -1,1 +1,1 @@
-"""Two views of one scene: a field from the images alone, and the mutual-nearest rule on it."""
+"""Two views of one scene: a warp from the images alone, and the mutual-nearest rule on it."""

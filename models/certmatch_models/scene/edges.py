@@ -47,7 +47,7 @@ def edge_directions(rgb: np.ndarray, seen: np.ndarray | None = None) -> np.ndarr
 
 
 def _within_frame(rgb: np.ndarray) -> np.ndarray:
-    """Not the black around a fundus photograph or a turned image, whose rim would outweigh all within."""
+    """Not the black around a fundus photograph or a rotated image, whose rim would outweigh all within."""
     dark = (rgb.max(axis=2) < BLACK).astype(np.uint8)
     regions = cv2.connectedComponents(np.pad(dark, 1, constant_values=1))[1]
     within = regions[1:-1, 1:-1] != regions[0, 0]
@@ -55,7 +55,7 @@ def _within_frame(rgb: np.ndarray) -> np.ndarray:
 
 
 def rough_alignments(first: Canvas, second: Canvas, sweep: Sweep, count: int) -> list[np.ndarray]:
-    """The best maps (3, 3) from a to b, among all shifts and some scales and turns."""
+    """The best maps (3, 3) from a to b, among all shifts and some scales and rotations."""
     (small_a, to_a), (small_b, to_b) = shrunk(first.rgb, sweep.side), shrunk(second.rgb, sweep.side)
     side = fft.next_fast_len(sweep.side * 3 // 2)
     a, b = (
@@ -65,16 +65,16 @@ def rough_alignments(first: Canvas, second: Canvas, sweep: Sweep, count: int) ->
     spectrum, centre = fft.fft2(b, (side, side)), np.array(a.shape[::-1]) / 2
     found = []
     for scale, angle in product(sweep.scales, sweep.angles):
-        turn = cv2.getRotationMatrix2D(centre.tolist(), float(angle), scale)
-        turn[:, 2] += side / 2 - centre
-        moved = cv2.warpAffine(a.view(np.float32).reshape(*a.shape, 2), turn, (side, side))
-        turned = moved.view(np.complex64)[..., 0] * np.complex64(np.exp(-2j * np.radians(angle)))
-        scores = fft.ifft2(spectrum * fft.fft2(turned).conj()).real
+        rotation = cv2.getRotationMatrix2D(centre.tolist(), float(angle), scale)
+        rotation[:, 2] += side / 2 - centre
+        moved = cv2.warpAffine(a.view(np.float32).reshape(*a.shape, 2), rotation, (side, side))
+        rotated = moved.view(np.complex64)[..., 0] * np.complex64(np.exp(-2j * np.radians(angle)))
+        scores = fft.ifft2(spectrum * fft.fft2(rotated).conj()).real
         peak = np.array(np.unravel_index(scores.argmax(), scores.shape))[::-1]
         # The correlation wraps round, so take the shift that leaves a's middle nearest to b's.
         middle = np.array(b.shape[::-1]) / 2 - side / 2
-        turn[:, 2] += (peak - middle + side / 2) % side - side / 2 + middle
-        found.append((scores.max() / (scores.std() + 1e-9), np.vstack([turn, [0, 0, 1]])))
+        rotation[:, 2] += (peak - middle + side / 2) % side - side / 2 + middle
+        found.append((scores.max() / (scores.std() + 1e-9), np.vstack([rotation, [0, 0, 1]])))
     chosen: list[np.ndarray] = []
     for _, one in sorted(found, key=lambda item: -item[0]):
         if all(np.linalg.norm((one - other) @ [*centre, 1]) > 5 for other in chosen):

@@ -1,4 +1,4 @@
-"""From seeds to a field, and to maps of how far it can be relied on."""
+"""From seeds to a warp, and to maps of how far it can be relied on."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from certmatch_models.scene.canvas import Canvas, zoom_at
-from certmatch_models.scene.field import Field
 from certmatch_models.scene.flow import Overlay, Overlayer
 from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.mesh import STEP, Mesh
@@ -15,6 +14,7 @@ from certmatch_models.scene.repeats import Repeats, of_one_period
 from certmatch_models.scene.rule import Rule
 from certmatch_models.scene.search import BARELY_ENOUGH, Overlap
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
+from certmatch_models.scene.warp import Warp
 
 LIMIT, REACH = 6.0, 3.0  # the rule's, in pixels of b's canvas
 ON_PLANE = 3.0  # pixels, on a canvas of 800
@@ -26,12 +26,12 @@ GROWN_ENOUGH, MOST_ROUNDS = 0.6, 3
 
 @dataclass(frozen=True)
 class Fit:
-    field: Field
-    signals: dict[str, np.ndarray]  # each (rows, columns) at the field's nodes; lengths in b's canvas pixels
+    warp: Warp
+    signals: dict[str, np.ndarray]  # each (rows, columns) at the warp's nodes; lengths in b's canvas pixels
     overall: dict[str, float]
     is_rough: bool
     is_weak: bool
-    is_ambiguous: bool  # other fields fit as well
+    is_ambiguous: bool  # other warps fit as well
     canvases: tuple[Canvas, Canvas]  # without their borders
     unit: float  # a pixel of b's canvas, in b's own: 1 unless b is very large
 
@@ -41,11 +41,11 @@ class Fit:
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.field, LIMIT * self.unit, REACH * self.unit)
+        return Rule(self.warp, LIMIT * self.unit, REACH * self.unit)
 
 
-def fit_field(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit:
-    """The field is fitted without any overlay. It is judged with it, as with all that hides the scene."""
+def fit_warp(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit:
+    """The warp is fitted without any overlay. It is judged with it, as with all that hides the scene."""
     (a, b), framed = masked.clean, masked.framed
     if overlap.is_mirrored:
         b, framed = b.mirrored(), (framed[0], framed[1].mirrored())
@@ -87,7 +87,7 @@ def fit_field(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit
     repeats = Repeats.of(overlay, _lands_on(targets, b), overlap.fits_a_period_away)
     may_mix_periods = repeats.are_many and not is_settled and len(overlap.sift) >= BARELY_ENOUGH
     if may_mix_periods and len(kept := of_one_period(seeds, overlayer, tolerance)) < len(seeds):
-        return fit_field(masked, replace(overlap, sift=kept, patches=NO_SEEDS, plane=None), True)
+        return fit_warp(masked, replace(overlap, sift=kept, patches=NO_SEEDS, plane=None), True)
     if masked.clean[0] is not masked.framed[0]:
         overlay = Overlayer(mesh, framed[0].grey, framed[1].grey, zoom).along(targets)
     signals = _signals(overlay, targets, seeds)
@@ -112,7 +112,7 @@ def fit_field(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit
     }
     origin = a.to_image(mesh.nodes[0, 0].astype(float))
     return Fit(
-        Field(origin, STEP * a.pixel, b.to_image(targets.astype(float))),
+        Warp(origin, STEP * a.pixel, b.to_image(targets.astype(float))),
         signals,
         overall,
         overlap.is_rough,
@@ -128,7 +128,7 @@ def _lands_on(targets: np.ndarray, b: Canvas) -> np.ndarray:
 
 
 def _believed(mesh: Mesh, targets: np.ndarray, likeness: np.ndarray, b: Canvas) -> Seeds:
-    """Every third node each way, where the images look alike along the field."""
+    """Every third node each way, where the images look alike along the warp."""
     sure = ((cv2.erode(likeness, np.ones((3, 3))) > ALIKE) & _lands_on(targets, b))[::3, ::3]
     return Seeds(mesh.nodes[::3, ::3][sure], targets[::3, ::3][sure])
 
@@ -145,7 +145,7 @@ def _signals(overlay: Overlay, targets: np.ndarray, seeds: Seeds) -> dict[str, n
         "wide_likeness": overlay.likeness(5),
         **overlay.edge_signals(),
         "roughness": _log_length(cv2.dilate(np.abs(targets - cv2.blur(targets, (5, 5))), np.ones((3, 3)))),
-        # Where a field tears or folds, its area differs from that around.
+        # Where a warp tears or folds, its area differs from that around.
         "stretch": np.abs(log_area - cv2.blur(log_area, (15, 15))),
         "support": np.log1p(cv2.resize(support.astype(np.float32), targets.shape[1::-1])),
     }

@@ -1,4 +1,4 @@
-"""Refining a field by optical flow, and how alike the images look along it."""
+"""Refining a warp by optical flow, and how alike the images look along it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from certmatch_models.scene.mesh import Mesh
 
 @dataclass(frozen=True)
 class Overlay:
-    """b laid over a along a field. Both are (height, width) on a's canvas, at an even local contrast."""
+    """b laid over a along a warp. Both are (height, width) on a's canvas, at an even local contrast."""
 
     mesh: Mesh
     a: np.ndarray

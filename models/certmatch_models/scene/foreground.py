@@ -1,4 +1,4 @@
-"""Whether a field follows only the background, as it does between two animals before a fixed camera."""
+"""Whether a warp follows only the background, as it does between two animals before a fixed camera."""
 
 import numpy as np
 import torch
@@ -20,12 +20,12 @@ def follows_only_background(fit: Fit, backbone: Backbone) -> bool:
         return True
     a, b = (one.view for one in fit.canvases)
     cells = cell_centres(CELLS, torch.device("cpu")).double().numpy()
-    landed = (fit.field(cells * a.extent + a.box[:2]) - b.box[:2]) / b.extent
+    landed = (fit.warp(cells * a.extent + a.box[:2]) - b.box[:2]) / b.extent
     if np.median(np.linalg.norm(landed - cells, axis=1)) > NEARLY_STILL:
         return False
     likeness, weight = (
         fit.signals["wide_likeness"],
-        fit.signals["texture"] * b.holds(fit.field.targets) + 1e-6,
+        fit.signals["texture"] * b.holds(fit.warp.targets) + 1e-6,
     )
     x, y = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in likeness.shape[::-1]))
     middle, edge = (
@@ -40,7 +40,7 @@ def follows_only_background(fit: Fit, backbone: Backbone) -> bool:
 
 
 def _moved_cells(cosine: np.ndarray, is_near: np.ndarray) -> int:
-    """How many of a's cells the backbone finds again, but not near where the field puts them. Both arguments
+    """How many of a's cells the backbone finds again, but not near where the warp puts them. Both arguments
     are (cells, cells)."""
     there, best = np.where(is_near, cosine, -np.inf).max(axis=1), cosine.max(axis=1)
     is_mutual = cosine.argmax(axis=0)[cosine.argmax(axis=1)] == np.arange(len(cosine))

@@ -6,14 +6,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from certmatch.checks import DUPLICATES, SEEN_COARSELY
+from certmatch_models.catalogue.entries import DETECTED_POINTS
 from certmatch_models.confidence.scorer import Scorer
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
-from certmatch_models.matchers.prepared import Carried, Prepared, PreparingMatcher, fingerprint_of
-from certmatch_models.matchers.protocol import UNMATCHED, Judgement
+from certmatch_models.matchers.prepared import (
+    DetectedPoints,
+    Prepared,
+    PreparingMatcher,
+    TransferredPoints,
+    Transferring,
+    fingerprint_of,
+)
+from certmatch_models.matchers.protocol import MIRRORED, UNMATCHED, Doubt, Judgement
+from certmatch_models.scene.detection import detect_points
 from certmatch_models.scene.fitting import MOSTLY_FLAT_SHARE, Fit
+from certmatch_models.scene.foreground import follows_only_background
+from certmatch_models.scene.masking import has_aperture
 from certmatch_models.scene.pipeline import find_fit
-from certmatch_models.scene.signals import field_signals, match_signals, related_signals
+from certmatch_models.scene.signals import match_signals, related_signals, warp_signals
 
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
@@ -24,25 +36,31 @@ OTHER_SENSOR, ODDS_ACROSS_SENSORS = 0.25, 5
 MOST_IF_UNSEEN, MOST_IF_WEAK, MOST_IF_AMBIGUOUS = 0.8, 0.5, 0.3
 MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
 BYTES_PER_PAIR, BYTES_PER_POINT, MOST_POINTS_A_BATCH = 32, 160, 300_000
-NO_FIELD = (
+NO_WARP = Doubt(
     "No field was found between the images, so nothing is matched: they may not overlap, or may differ too "
-    "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm."
+    "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm.",
+    explains_no_match=True,
 )
-AMBIGUOUS_FIELD = (
+AMBIGUOUS_WARP = Doubt(
     "What the images share is a repeating pattern or is symmetric, so the field may be off by a period, a "
-    "rotation or a mirror, and the confidence is low. Include some surroundings that both images show."
+    "rotation or a mirror, and the confidence is low. Include some surroundings that both images show.",
+    explains_no_match=True,
 )
-WEAK_FIELD = "So little agrees between the images that it may be chance, and the confidence is low."
-ROUGH_FIELD = (
+WEAK_WARP = Doubt(
+    "So little agrees between the images that it may be chance, and the confidence is low.",
+    explains_no_match=True,
+)
+ROUGH_WARP = Doubt(
     "The images share only their outlines, so the field is rough, and they may show two different objects. "
-    "For a few landmarks, the model otgm does better."
+    "For a few landmarks, the model otgm does better.",
+    explains_no_match=True,
 )
 
 
 @dataclass(frozen=True)
 class SceneScorers:
     match: Scorer  # that a pair is right
-    carry: Scorer  # that the field is right at a point, which is visible in b
+    transfer: Scorer  # that the warp is right at a point, which is visible in b
     related: Scorer
 
     @classmethod
@@ -51,10 +69,42 @@ class SceneScorers:
 
 
 @dataclass(frozen=True)
-class NoField(Prepared):
+class SceneViews(Prepared, Transferring):
+    """Two images as views of one scene, whether or not a warp between them was found."""
+
+    views: tuple[View, View]
     related: float
-    doubt = NO_FIELD
-    matches_nothing = is_linear = True
+    is_scene = is_linear = True
+
+    @property
+    def has_aperture(self) -> bool:
+        """As an image through a microscope or a fundus camera has."""
+        return any(map(has_aperture, self.views))
+
+    @property
+    def reach(self) -> float:
+        """In pixels, the farthest from the warp that a pair is matched. 0 without a reliable warp."""
+        return 0
+
+    def follows_only_background(self) -> bool:
+        return False
+
+    def reworded(self, warnings: list[str]) -> list[str]:
+        """`scene` looks at the full resolution, and SIFT's lists repeat a point for each angle."""
+        advice = "are duplicates, which can have no radius. Send each position once."
+        return [one.replace(DUPLICATES, advice) for one in warnings if SEEN_COARSELY not in one]
+
+    def detect(self, most: int) -> DetectedPoints:
+        a, b = (detect_points(view, min(most, DETECTED_POINTS)) for view in self.views)
+        return DetectedPoints(a, b)
+
+
+class NoWarp(SceneViews):
+    matches_nothing = True
+
+    @property
+    def doubt(self) -> Doubt:
+        return NO_WARP
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         return torch.full(points_a.shape[:2], UNMATCHED)
@@ -62,19 +112,33 @@ class NoField(Prepared):
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement:
         return Judgement(np.zeros(len(partners)), self.related)
 
+    def transfer(self, points: np.ndarray) -> TransferredPoints:
+        return TransferredPoints(np.empty((0, 2)), np.empty(0), np.empty(0), round(self.related, 4))
+
 
 @dataclass(frozen=True)
-class PreparedScene(Prepared):
+class PreparedScene(SceneViews):
     fit: Fit
-    scorers: SceneScorers
-    related: float
-    is_linear = is_quick = True
+    matcher: "SceneMatcher"
+    is_quick = True
 
     @property
-    def doubt(self) -> str | None:
+    def doubt(self) -> Doubt | None:
         fit = self.fit
-        doubts = (ROUGH_FIELD, fit.is_rough), (AMBIGUOUS_FIELD, fit.is_ambiguous), (WEAK_FIELD, fit.is_weak)
-        return next((doubt for doubt, holds in doubts if holds), None)
+        doubts = {
+            ROUGH_WARP: fit.is_rough,
+            AMBIGUOUS_WARP: fit.is_ambiguous,
+            WEAK_WARP: fit.is_weak,
+            MIRRORED: fit.is_mirrored,
+        }
+        return next((doubt for doubt, holds in doubts.items() if holds), None)
+
+    @property
+    def reach(self) -> float:
+        return 0 if self.fit.is_rough else self.fit.rule.limit
+
+    def follows_only_background(self) -> bool:
+        return follows_only_background(self.fit, self.matcher.backbone)
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         if _tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):
@@ -89,7 +153,7 @@ class PreparedScene(Prepared):
         return max(min(budget // BYTES_PER_POINT, MOST_POINTS_A_BATCH) // (n + m + 1), 1)
 
     def fingerprint(self) -> list[float]:
-        targets = torch.from_numpy(self.fit.field.targets)
+        targets = torch.from_numpy(self.fit.warp.targets)
         return [self.fit.rule.limit, *fingerprint_of(targets.diff(dim=0)), *fingerprint_of(targets)]
 
     def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray:
@@ -100,23 +164,23 @@ class PreparedScene(Prepared):
         if matched.any():
             starts, ends = _array(points_a)[matched], _array(points_b)[partners[matched]]
             confidence[matched] = self._limited(
-                self.scorers.match(match_signals(self.fit, starts, ends)), starts, ends
+                self.matcher.scorers.match(match_signals(self.fit, starts, ends)), starts, ends
             )
         return Judgement(confidence, self.related)
 
-    def carry(self, starts: np.ndarray) -> Carried:
+    def transfer(self, starts: np.ndarray) -> TransferredPoints:
         """Points (n, 2) in pixels."""
-        ends, signals = self.fit.field(starts), field_signals(self.fit, starts)
+        ends, signals = self.fit.warp(starts), warp_signals(self.fit, starts)
         # Few points were hidden where the scorer was fitted, and a caller's may all be. So b must show the
         # edges that a has at the point, and there must be some nearby.
         is_blank = np.less(signals["wide_edges"], BLANK * np.quantile(self.fit.signals["wide_edges"], 0.98))
         unseen = is_blank | np.greater(signals["edges_shortfall"], EDGES_MISSING)
-        confidence = self.scorers.carry(signals)
+        confidence = self.matcher.scorers.transfer(signals)
         if self.fit.overall["agreeing"] < OTHER_SENSOR and self.fit.overall["flatness"] > MOSTLY_FLAT_SHARE:
             confidence = confidence / (confidence + ODDS_ACROSS_SENSORS * (1 - confidence))
         confidence = np.minimum(confidence, np.where(unseen, MOST_IF_UNSEEN, 1))
-        return Carried(
-            ends, self._limited(confidence, starts, ends), self.fit.field.lipschitz(starts, 1), self.related
+        return TransferredPoints(
+            ends, self._limited(confidence, starts, ends), self.fit.warp.lipschitz(starts, 1), self.related
         )
 
     def _limited(self, confidence: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -128,13 +192,13 @@ class SceneMatcher(PreparingMatcher):
     def __init__(self, backbone: Backbone, scorers: SceneScorers) -> None:
         self.backbone, self.scorers = backbone, scorers
 
-    def prepare(self, a: View, b: View, allow_unmatched: bool = True) -> PreparedScene | NoField:
+    def prepare(self, a: View, b: View, allow_unmatched: bool = True) -> SceneViews:
         """Points may always go unmatched."""
         fit = find_fit(a, b, self.backbone)
         related = float(self.scorers.related(related_signals(fit)))
         if fit and (fit.is_ambiguous or fit.is_weak):
             related = min(related, MOST_IF_AMBIGUOUS if fit.is_ambiguous else MOST_IF_WEAK)
-        return PreparedScene(fit, self.scorers, related) if fit else NoField(related)
+        return PreparedScene((a, b), related, fit, self) if fit else NoWarp((a, b), related)
 
 
 def _tries_all_pairs(n: int, m: int, device: torch.device) -> bool:

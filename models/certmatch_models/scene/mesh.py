@@ -1,6 +1,6 @@
-"""The nodes at which a field is held while it is being found, and a first field from seeds.
+"""The nodes at which a warp is held while it is being found, and a first warp from seeds.
 
-A field here is `targets` (rows, columns, 2): where each node of a's canvas lies on b's.
+A warp here is `targets` (rows, columns, 2): where each node of a's canvas lies on b's.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""From two views to their field, step by step: mask, search, fit, and choose between rivals."""
+"""From two views to their warp, step by step: mask, search, fit, and choose between rivals."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
 from certmatch_models.scene.canvas import Canvas
-from certmatch_models.scene.fitting import Fit, fit_field
+from certmatch_models.scene.fitting import Fit, fit_warp
 from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.search import Overlap, find_overlaps
 
@@ -29,7 +29,7 @@ def find_fit(a: View, b: View, backbone: Backbone) -> Fit | None:
 
 
 def _better_of(plain: Fit, mirrored: Fit) -> Fit:
-    """What counts is the share of a field's nodes at which the images agree along it, and far less along
+    """What counts is the share of a warp's nodes at which the images agree along it, and far less along
     the other. Few images are mirrored, so that must be the better fit as a whole too."""
     first, second = (np.maximum(one.signals["likeness"], one.signals["edges"]) for one in (plain, mirrored))
     for_plain, for_mirrored = (
@@ -45,7 +45,7 @@ def _better_of(plain: Fit, mirrored: Fit) -> Fit:
 
 def _fitted(masked: Masked, overlap: Overlap) -> Fit:
     if overlap.is_mirrored or not masked.moves_with_the_overlay(overlap.seeds):
-        return fit_field(masked, overlap)
+        return fit_warp(masked, overlap)
     if overlap.is_ample:
-        return fit_field(replace(masked, clean=masked.framed), overlap)
-    return replace(fit_field(masked, overlap), is_weak=True)
+        return fit_warp(replace(masked, clean=masked.framed), overlap)
+    return replace(fit_warp(masked, overlap), is_weak=True)

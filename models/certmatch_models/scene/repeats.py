@@ -1,4 +1,4 @@
-"""On a repeating pattern, a field that is a period away fits as well as the true one."""
+"""On a repeating pattern, a warp that is a period away fits as well as the true one."""
 
 from dataclasses import dataclass
 

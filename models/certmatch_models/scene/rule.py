@@ -1,7 +1,7 @@
 """The mutual-nearest rule, and the radius within which each of its matches certainly stays.
 
 With d(i, j) = |W(a_i) - b_j|, i and j match if each is the other's nearest and d < `limit`. Any further test
-here would need its own term in `exact_radii`, so doubts about the field belong in the confidence.
+here would need its own term in `exact_radii`, so doubts about the warp belong in the confidence.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.matchers.transport import offsets
-from certmatch_models.scene.field import Field
+from certmatch_models.scene.warp import Warp
 
 RIVALS = 4  # of each steepness, the nearest few are weighed one by one, and the rest by a bound
 ROUNDING = 1e-6  # pixels: far more than float64 loses anywhere here
@@ -24,18 +24,18 @@ ROUNDING = 1e-6  # pixels: far more than float64 loses anywhere here
 class Rule:
     """Points are (n, 2) on a and (m, 2) on b, as float64 in pixels, and partners are (n,)."""
 
-    field: Field
+    warp: Warp
     limit: float  # rho, in b's pixels
     reach: float  # r_max: the largest radius that is claimed
 
     def match(self, points_a: np.ndarray, points_b: np.ndarray, threads: int = 1) -> np.ndarray:
         """Each with a batch axis in front."""
         with ThreadPoolExecutor(threads) as pool:
-            return np.stack(list(pool.map(self._mutual_nearest, self.field(points_a), points_b)))
+            return np.stack(list(pool.map(self._mutual_nearest, self.warp(points_a), points_b)))
 
     def match_on_device(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """The same by trying all pairs, which suits a GPU."""
-        distances = torch.hypot(*offsets(self.field.on_device(points_a), points_b))
+        distances = torch.hypot(*offsets(self.warp.on_device(points_a), points_b))
         least, nearest = distances.min(dim=2)
         back = distances.argmin(dim=1).gather(1, nearest)
         mutual = (back == torch.arange(points_a.shape[1], device=back.device)) & (least < self.limit)
@@ -66,7 +66,7 @@ class Rule:
 
         While all points move by at most r <= `reach`, d(i, j) changes by at most rates[i] * r.
         """
-        landed, rates = self.field(points_a), self.field.lipschitz(points_a, self.reach) + 1
+        landed, rates = self.warp(points_a), self.warp.lipschitz(points_a, self.reach) + 1
         rows = np.flatnonzero(partners != UNMATCHED)
         ends, rate = points_b[partners[rows]], rates[rows]
         own = np.linalg.norm(landed[rows] - ends, axis=1)
@@ -74,7 +74,7 @@ class Rule:
         distances, nearest = _tree(points_b).query(landed[rows], 2)
         other_b = np.where(nearest[:, 0] == partners[rows], distances[:, 1], distances[:, 0])
 
-        # A far point of a can still be the first to arrive, where the field is steep. So each doubling of
+        # A far point of a can still be the first to arrive, where the warp is steep. So each doubling of
         # the rate is searched apart.
         other_a, doublings = np.full(len(rows), np.inf), np.floor(np.log2(rates))
         for members in (np.flatnonzero(doublings == one) for one in np.unique(doublings)):

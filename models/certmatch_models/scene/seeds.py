@@ -1,4 +1,4 @@
-"""Seeds: sparse correspondences that the field grows from. They are never the caller's points."""
+"""Seeds: sparse correspondences that the warp grows from. They are never the caller's points."""
 
 from dataclasses import dataclass
 

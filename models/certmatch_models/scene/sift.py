@@ -17,7 +17,7 @@ SAMPLED, CLEAR_RATIO = 300, 0.75
 NEIGHBOURS, TRIALS, LEAST_AGREEING = 24, 24, 5
 STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of the distance to its centre
 MOST_STRETCH = 4  # between a fit's two axes
-MOST_SCALE_ERROR, MOST_TURN_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
+MOST_SCALE_ERROR, MOST_ANGLE_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
 TWIN = 0.97  # the cosine of two descriptors
 TILT, TILT_DIRECTIONS = 2.5, (0, 45, 90, 135)
 
@@ -75,12 +75,14 @@ def _side_by_side(copies: list[tuple[np.ndarray, np.ndarray]]) -> list[Features]
 
 
 def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np.ndarray, np.ndarray]:
-    turn = np.vstack([cv2.getRotationMatrix2D((0, 0), direction, 1), [0, 0, 1]])
-    corners = warp_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * grey.shape[::-1], turn)
-    turn[:2, 2], size = -corners.min(axis=0), np.ptp(corners, axis=0).astype(int)
-    turned = cv2.warpAffine(grey, turn[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE)
+    rotation = np.vstack([cv2.getRotationMatrix2D((0, 0), direction, 1), [0, 0, 1]])
+    corners = warp_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * grey.shape[::-1], rotation)
+    rotation[:2, 2], size = -corners.min(axis=0), np.ptp(corners, axis=0).astype(int)
+    rotated = cv2.warpAffine(grey, rotation[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE)
     narrow = round(size[0] / TILT), int(size[1])
-    return cv2.resize(turned, narrow, interpolation=cv2.INTER_AREA), scaling(size, narrow) @ turn @ to_grey
+    return cv2.resize(rotated, narrow, interpolation=cv2.INTER_AREA), scaling(
+        size, narrow
+    ) @ rotation @ to_grey
 
 
 def sift_seeds(a: Features, b: Features) -> Seeds:
@@ -115,16 +117,16 @@ def _nearest(cosine: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return columns, best, np.sqrt((1 - best).clip(min=1e-9) / (1 - cosine.max(axis=1)).clip(min=1e-9))
 
 
-def _agree_locally(seeds: Seeds, turns: np.ndarray) -> np.ndarray:
+def _agree_locally(seeds: Seeds, rotations: np.ndarray) -> np.ndarray:
     """Which seeds (k,) lie with enough neighbours on one affine map, which also fits their own change of
-    size and angle, `turns` (k,). Each seed tries the maps through itself and two neighbours."""
+    size and angle, `rotations` (k,). Each seed tries the maps through itself and two neighbours."""
     count = min(NEIGHBOURS, len(seeds) - 1)
     if count < LEAST_AGREEING:
         return np.zeros(len(seeds), bool)
     near = KDTree(seeds.a).query(seeds.a, count + 1)[1][:, 1:]
     # As complex numbers, an affine map about a seed is b = p a + q conj(a).
     a, b = (((side[near] - side[:, None]) @ [1, 1j]).astype(np.complex64) for side in (seeds.a, seeds.b))
-    unlike = np.abs(np.log(turns[near] / turns[:, None]))
+    unlike = np.abs(np.log(rotations[near] / rotations[:, None]))
     likeliest = np.argsort(unlike, axis=1, kind="stable")
     a, b, unlike = (np.take_along_axis(one, likeliest, 1) for one in (a, b, unlike))
     second, first = (index[:TRIALS] for index in np.tril_indices(count, -1))
@@ -132,9 +134,9 @@ def _agree_locally(seeds: Seeds, turns: np.ndarray) -> np.ndarray:
         area = a[:, first] * a[:, second].conj() - a[:, second] * a[:, first].conj()
         p = (b[:, first] * a[:, second].conj() - b[:, second] * a[:, first].conj()) / area
         q = (a[:, first] * b[:, second] - a[:, second] * b[:, first]) / area
-        off = np.log(p / turns[:, None])
+        off = np.log(p / rotations[:, None])
         fits = np.abs(q) < np.abs(p) * (MOST_STRETCH - 1) / (MOST_STRETCH + 1)
-        fits &= (np.abs(off.real) < MOST_SCALE_ERROR) & (np.abs(off.imag) < MOST_TURN_ERROR)
+        fits &= (np.abs(off.real) < MOST_SCALE_ERROR) & (np.abs(off.imag) < MOST_ANGLE_ERROR)
         stray = np.abs(p[..., None] * a[:, None] + q[..., None] * a[:, None].conj() - b[:, None])
     agrees = (stray < (STRAY[0] + STRAY[1] * np.abs(b))[:, None]) & (unlike < 0.9)[:, None]
     return (agrees.sum(axis=2) * fits).max(axis=1) >= LEAST_AGREEING

@@ -1,4 +1,4 @@
-"""What hints that the field, or a pair, is right. None of it decides which pairs are matched."""
+"""What hints that the warp, or a pair, is right. None of it decides which pairs are matched."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -14,22 +14,22 @@ def related_signals(fit: Fit | None) -> Signals:
     return {"found": float(fit is not None), "confirmed": float(fit is not None and not fit.is_rough)}
 
 
-def field_signals(fit: Fit, points: np.ndarray) -> Signals:
+def warp_signals(fit: Fit, points: np.ndarray) -> Signals:
     """At points (k, 2) of a."""
-    values = fit.field.look_up(np.dstack([*fit.signals.values()]), points)
+    values = fit.warp.look_up(np.dstack([*fit.signals.values()]), points)
     return {**dict(zip(fit.signals, values.T, strict=True)), **fit.overall}
 
 
 def match_signals(fit: Fit, starts: np.ndarray, ends: np.ndarray) -> Signals:
     """Of all the pairs, as points (k, 2) of a and of b."""
-    misses = (ends - fit.field(starts)) / fit.unit
-    # Where the field is off, neighbouring pairs miss alike, or by chance and so by much.
+    misses = (ends - fit.warp(starts)) / fit.unit
+    # Where the warp is off, neighbouring pairs miss alike, or by chance and so by much.
     places, first = np.unique(starts.round(), axis=0, return_index=True)
     apart, near = KDTree(places).query(starts, [*range(2, NEIGHBOURS + 2)])
     known = np.isfinite(apart)
     around = misses[first[near.clip(max=len(places) - 1)]] * known[..., None]
     usual = around.sum(axis=1) / (known.sum(axis=1, keepdims=True) + 1)
-    return field_signals(fit, starts) | {
+    return warp_signals(fit, starts) | {
         "miss": np.linalg.norm(misses, axis=1),
         "unusual_miss": np.linalg.norm(misses - usual, axis=1),
         "misses_around": np.where(known, np.linalg.norm(around, axis=2), UNKNOWN_MISS).mean(axis=1),

@@ -46,8 +46,8 @@ def misread(points: np.ndarray, share: float, rng: np.random.Generator) -> np.nd
 
 
 def tilted(points: np.ndarray, degrees: float, rng: np.random.Generator) -> np.ndarray:
-    """Points (pairs, copies, n, 2), some pairs' turned about the middle."""
+    """Points (pairs, copies, n, 2), some pairs' rotated about the middle."""
     each = (len(points), 1, 1)
     angle = np.radians(rng.uniform(-degrees, degrees, each)) * (rng.random(each) < TILTED_SHARE)
-    turned = (points - 0.5) @ [1, 1j] * np.exp(1j * angle)
-    return np.stack([turned.real, turned.imag], axis=-1) + 0.5
+    rotated = (points - 0.5) @ [1, 1j] * np.exp(1j * angle)
+    return np.stack([rotated.real, rotated.imag], axis=-1) + 0.5

@@ -8,11 +8,17 @@ from certmatch_models.datasets.instances import Instance
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.matchers.network import Trainable
 from certmatch_models.matchers.otgm.network import Otgm
-from certmatch_models.training.corpus import Corpus, Eye, build_corpus, lie_at_any_angle, turned_corpus
+from certmatch_models.training.corpus import (
+    Corpus,
+    FeatureExtractor,
+    build_corpus,
+    lie_at_any_angle,
+    rotated_corpus,
+)
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
 
-COPIES = 4  # maps of each object, turned or warped
+COPIES = 4  # maps of each object, rotated or warped
 SETTINGS = TrainingSettings(
     steps=150, learning_rate=0.01, sigma=5, correlation=0, copies=1, node_dropout=0.2, partial_share=0.15
 )
@@ -35,11 +41,11 @@ def with_settings(network: Trainable, backbone: Backbone, shape: Any) -> Trainab
     return copy
 
 
-def corpus_of(instances: list[Instance], eye: Eye, images: int, warps: int) -> Corpus:
+def corpus_of(instances: list[Instance], extractor: FeatureExtractor, images: int, warps: int) -> Corpus:
     images = min(images, COPIES * len(instances))
-    if eye.sight.turns and lie_at_any_angle(instances):
-        return turned_corpus(instances, eye, images)
-    return build_corpus(instances, eye, images, warps)
+    if extractor.preprocessing.turns and lie_at_any_angle(instances):
+        return rotated_corpus(instances, extractor, images)
+    return build_corpus(instances, extractor, images, warps)
 
 
 def fine_tune(network: Trainable, corpus: Corpus, settings: TrainingSettings) -> Trainable:

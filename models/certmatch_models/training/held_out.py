@@ -29,7 +29,7 @@ def digests(instances: list[Instance]) -> set[str]:
     return {instance.digest for instance in instances}
 
 
-def recording(record: dict[str, Any], key: str, names: set[str]) -> dict[str, Any]:
+def with_names(record: dict[str, Any], key: str, names: set[str]) -> dict[str, Any]:
     return record | {key: sorted(names.union(record.get(key, [])))}
 
 

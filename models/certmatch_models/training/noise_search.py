@@ -10,9 +10,7 @@ from tqdm import tqdm
 
 from certmatch.request import Noise, Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.certify.bounds import clopper_pearson, mahalanobis_radius
-from certmatch_models.certify.radii import joint_radius
-from certmatch_models.certify.smoothing import Smoothing
+from certmatch_models.certify.smoothing import Smoothing, clopper_pearson, joint_radius, mahalanobis_radius
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.evaluation.scores import CertifiedPair, Certifier, certify_pairs, recall
 from certmatch_models.training.held_out import TooThin, photos_of

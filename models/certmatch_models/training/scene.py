@@ -28,7 +28,7 @@ from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.scene.fitting import Fit
 from certmatch_models.scene.matcher import RIGHT_WITHIN
 from certmatch_models.scene.pipeline import find_fit
-from certmatch_models.scene.signals import field_signals, match_signals, related_signals
+from certmatch_models.scene.signals import match_signals, related_signals, warp_signals
 from certmatch_models.training.held_out import TRAINED_ON, digests
 from certmatch_models.training.scorer_fit import Case, fit_scorer
 
@@ -81,11 +81,11 @@ class Cases:
     ) -> None:
         if not len(a):
             return
-        landed, some = fit.field(a), self.rng.random(len(a)) < MOST_POINTS / len(a)
+        landed, some = fit.warp(a), self.rng.random(len(a)) < MOST_POINTS / len(a)
         asked = some & View.whole(image_b).holds(landed)
         right = np.linalg.norm(landed - truth, axis=1) < RIGHT_WITHIN
         self.by_scorer["carry"].append(
-            (field_signals(fit, a[asked]), right[asked], weight * asked.sum() / some.sum())
+            (warp_signals(fit, a[asked]), right[asked], weight * asked.sum() / some.sum())
         )
         partners = fit.rule.match(a[None], b[None])[0] if len(b) else np.full(len(a), UNMATCHED)
         if (matched := partners != UNMATCHED).any():
@@ -114,7 +114,7 @@ def gather(photo_sets: list[list[Path]], pairs: list[ScenePair], backbone: Backb
         first, second = (photo_sets[i] for i in rng.choice(kinds, 2, replace=False))
         a, b = rng.choice(len(first), 2, replace=False)
         images = photo([first[a]]), photo([first[b]] if index % 4 else second)
-        # Two objects may stand before one background, so only a rough field is taken to be wrong.
+        # Two objects may stand before one background, so only a rough warp is taken to be wrong.
         if (fit := cases.fit_of(images, False)) and fit.is_rough:
             cases.add_dense(fit, images, lambda points: points * np.nan, 1)
     return cases.by_scorer

@@ -17,5 +17,5 @@ class TrainingSettings:
     partial_share: float = 0.3  # share of batches with stray points on both sides
     in_between_share: float = 0.0  # share of batches with further points, between neighbouring labels
     misread_share: float = 0.0  # share of pairs with features read beside their points, so layout must decide
-    tilt: float = 0.0  # degrees by which some objects' points are turned, their features staying as they are
+    tilt: float = 0.0  # degrees by which some objects' points are rotated, their features staying as they are
     corrupted: float = 0.0  # share of labels spoiled on purpose, to study label noise

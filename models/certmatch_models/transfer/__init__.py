@@ -1,1 +1,1 @@
-"""Carrying points between two objects of one kind."""
+"""Transferring points between two objects of one kind."""

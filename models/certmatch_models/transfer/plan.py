@@ -33,12 +33,12 @@ class CellPlan:
             rows = -BALANCE * (scores + columns).logsumexp(dim=1, keepdim=True)
         return scores + rows + columns
 
-    def carry(self, points: Tensor) -> Tensor:
+    def transfer(self, points: Tensor) -> Tensor:
         """(k, 2) on a to (k, 2) on b."""
         return self._place(self._at(self.log_plan, points))
 
     def signals(self, starts: Tensor, ends: Tensor) -> dict[str, Tensor]:
-        """Each (k,), for points carried from `starts` (k, 2) to `ends` (k, 2)."""
+        """Each (k,), for points transferred from `starts` (k, 2) to `ends` (k, 2)."""
         forth, back = self._at(self.log_plan, starts), self._at(self.log_plan.T, ends)
         shares, apart = forth.softmax(dim=1), torch.cdist(ends, self._centres)
         at_a, at_b = look_up(self.a[None], starts[None])[0], look_up(self.b[None], ends[None])[0]

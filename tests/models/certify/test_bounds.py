@@ -3,12 +3,8 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from certmatch.request import fewest_samples
-from certmatch_models.certify.bounds import (
-    clopper_pearson,
-    confidence_sequence,
-    mahalanobis_radius,
-    required_matches,
-)
+from certmatch_models.certify.confidence_sequence import confidence_sequence
+from certmatch_models.certify.smoothing import clopper_pearson, mahalanobis_radius, required_matches
 
 
 @pytest.mark.parametrize(

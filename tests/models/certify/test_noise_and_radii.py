@@ -5,13 +5,8 @@ import pytest
 from scipy.stats import norm
 
 from certmatch_models.certify.noise import PointNoise, Stage, Stream
-from certmatch_models.certify.radii import (
-    joint_radius,
-    marginal_radii,
-    per_point_radius,
-    sampled_size,
-    shift_norm,
-)
+from certmatch_models.certify.radii import marginal_radii, sampled_size, shift_norm
+from certmatch_models.certify.smoothing import joint_radius, per_point_radius
 
 UNEQUAL = PointNoise(3, 0.3, 4), PointNoise(0.7, 0.3, 9)
 

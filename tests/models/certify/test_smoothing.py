@@ -1,4 +1,3 @@
-import json
 from dataclasses import astuple
 
 import numpy as np
@@ -9,19 +8,13 @@ from scipy.stats import binomtest, norm
 
 from certmatch_models.certify import smoothing as smoothing_module
 from certmatch_models.certify.noise import PointNoise, Stage
-from certmatch_models.certify.radii import joint_radius
-from certmatch_models.certify.samplers import Sampler, keypoint_sampler, pixel_sampler
-from certmatch_models.certify.smoothing import Smoothing, core_match
+from certmatch_models.certify.samplers import Sampler, pixel_sampler
+from certmatch_models.certify.smoothing import Smoothing, certify, core_match, joint_radius, keypoint_sampler
 from certmatch_models.features.view import View
-from certmatch_worker.engine import steps
-from certmatch_worker.engine.plan import Plan
-from certmatch_worker.engine.sampling import gather_evidence
+from certmatch_worker.engine import tally as tallies
+from certmatch_worker.engine.resolve import Plan
 
 KEPT, SWAPPED = torch.tensor([0, 1, 2, 3]), torch.tensor([1, 0, 3, 2])
-
-
-def certify(sampler, smoothing, batch_size):
-    return gather_evidence(Plan(sampler, smoothing, batch_size))
 
 
 def half_space(distance, sigma, correlation, seed, scale=1):
@@ -117,18 +110,19 @@ def test_the_batch_size_changes_nothing(target):
 @pytest.mark.parametrize("target", [None, 0.85, 1.5])
 def test_ranges_of_any_length_added_in_any_order_give_one_tally_and_one_stop(target):
     plan = Plan(half_space(3, 3, 0.1, 4)[0], Smoothing(3000, target=target), 64)
-    rng, whole = np.random.default_rng(0), gather_evidence(plan)
+    rng, whole = np.random.default_rng(0), certify(plan.sampler, plan.smoothing, 64)
     assert (whole.samples < 3000) == bool(target)
     for _ in range(5):
-        tally, lent, out = steps.first_tally(plan), 0, []
-        while not tally["stopped_because"]:
-            while len(out) < 8 and (samples := steps.open_range(plan, tally, lent)[: rng.integers(1, 150)]):
-                out.append((samples, steps.take(plan, tally, samples)))
+        tally, lent, out = tallies.first_tally(plan), 0, []
+        while not tally.is_over:
+            while len(out) < 8 and (samples := tallies.open_range(plan, tally, lent)[: rng.integers(1, 150)]):
+                out.append((samples, tallies.take(plan, tally, samples)))
                 lent = samples.stop
-            tally = json.loads(json.dumps(steps.add(plan, tally, *out.pop(rng.integers(len(out))))))
+            tally = tallies.add(plan, tally, *out.pop(rng.integers(len(out))))
+            tally = tallies.Tally.from_json(tally.to_json())
         for late in out:
-            tally = steps.add(plan, tally, *late)
-        np.testing.assert_equal(astuple(steps.evidence_of(plan, tally)), astuple(whole))
+            tally = tallies.add(plan, tally, *late)
+        np.testing.assert_equal(astuple(tally.evidence(plan.smoothing)), astuple(whole))
 
 
 def test_selection_and_count_use_separate_samples():

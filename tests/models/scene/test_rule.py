@@ -1,4 +1,4 @@
-"""The rule and its exact radius, on fields that fold and jump."""
+"""The rule and its exact radius, on warps that fold and jump."""
 
 from dataclasses import replace
 
@@ -9,29 +9,29 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.distance import cdist
 
 from certmatch_models.evaluation.rule_attack import RuleAttack
-from certmatch_models.scene.field import Field
 from certmatch_models.scene.rule import Rule
+from certmatch_models.scene.warp import Warp
 
 SIDE = 96
 TERMS = ("limit", "other_b", "other_a", "reach")
 
 
-def wild_field(rng):
+def wild_warp(rng):
     step = rng.uniform(0.7, 1.3, 2) * rng.choice([0.6, 4])
     nodes = np.stack(np.meshgrid(*(np.arange(0, SIDE, one) for one in step)), axis=-1)
     folded = np.abs(nodes - rng.uniform(0, SIDE, 2))
     targets = folded @ (rng.normal(0, 0.5, (2, 2)) + np.eye(2)) * rng.choice([0.05, 0.4, 1, 2])
     for corner in rng.uniform(0, SIDE, (8, 2)):
         targets[((nodes > corner) & (nodes < corner + 30)).all(axis=2)] += rng.normal(0, 25, 2)
-    return Field(rng.uniform(-5, 5, 2), step, targets + rng.normal(0, rng.choice([0, 0, 0.3]), targets.shape))
+    return Warp(rng.uniform(-5, 5, 2), step, targets + rng.normal(0, rng.choice([0, 0, 0.3]), targets.shape))
 
 
 def scene(seed):
-    """Some points lie beyond the field's nodes, and a third of b's have no partner."""
+    """Some points lie beyond the warp's nodes, and a third of b's have no partner."""
     rng = np.random.default_rng(seed)
-    rule, count = Rule(wild_field(rng), limit=6, reach=3), rng.choice([2, 4, 12, 40])
+    rule, count = Rule(wild_warp(rng), limit=6, reach=3), rng.choice([2, 4, 12, 40])
     a = rng.uniform(-8, SIDE + 8, (count, 2))
-    b = rule.field(np.vstack([a, rng.uniform(0, SIDE, (count // 2, 2))]))
+    b = rule.warp(np.vstack([a, rng.uniform(0, SIDE, (count // 2, 2))]))
     return rule, a, rng.permutation(b + rng.normal(0, rng.choice([0.2, 2]), b.shape)), rng
 
 
@@ -74,7 +74,7 @@ def test_the_rule_and_the_radii_are_those_of_brute_force(seed):
     rule, a, b, _ = scene(seed)
     a = a.clip(6, SIDE - 12)  # within the nodes, where no two points tie
     a += np.random.default_rng(seed).random(a.shape)
-    distances, rates = cdist(rule.field(a), b), rule.field.lipschitz(a, 3) + 1
+    distances, rates = cdist(rule.warp(a), b), rule.warp.lipschitz(a, 3) + 1
     partners = rule.match(a[None], b[None])[0]
     radii = rule.exact_radii(a, b, partners)
     for i, j in enumerate(distances.argmin(axis=1)):
@@ -89,40 +89,38 @@ def test_the_rule_and_the_radii_are_those_of_brute_force(seed):
 def test_a_far_point_on_a_steep_slope_limits_the_radius():
     x = np.arange(0.0, 101, 4)
     heights = np.where(x < 80, x, 80 - 20 * (x - 80))
-    field = Field(np.zeros(2), np.full(2, 4.0), np.stack(np.meshgrid(heights, x), axis=-1))
+    warp = Warp(np.zeros(2), np.full(2, 4.0), np.stack(np.meshgrid(heights, x), axis=-1))
     a, b = (
         np.array([[20.0, 50], [82, 50], [20, 66], [20, 34], [36, 50], [4, 50]]),
         np.array([[20.0, 50], [90, 5]]),
     )
-    radii = Rule(field, 6, 3).exact_radii(a, b, np.array([0, -1, -1, -1, -1, -1]))
+    radii = Rule(warp, 6, 3).exact_radii(a, b, np.array([0, -1, -1, -1, -1, -1]))
     assert radii[0] == pytest.approx(20 / (2 + 21), abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_field_is_bilinear_and_never_steeper_than_its_bound(seed):
+def test_the_warp_is_bilinear_and_never_steeper_than_its_bound(seed):
     rng = np.random.default_rng(seed)
-    field, points = wild_field(rng), rng.uniform(-15, SIDE + 15, (300, 2))
-    y, x = (
-        field.origin[axis] + np.arange(field.targets.shape[1 - axis]) * field.step[axis] for axis in (1, 0)
-    )
+    warp, points = wild_warp(rng), rng.uniform(-15, SIDE + 15, (300, 2))
+    y, x = (warp.origin[axis] + np.arange(warp.targets.shape[1 - axis]) * warp.step[axis] for axis in (1, 0))
     clamped = points.clip((x[0], y[0]), (x[-1], y[-1]))
     assert np.allclose(
-        field(points), RegularGridInterpolator((y, x), field.targets)(clamped[:, ::-1]), atol=1e-9
+        warp(points), RegularGridInterpolator((y, x), warp.targets)(clamped[:, ::-1]), atol=1e-9
     )
 
     moves = rng.uniform(0.01, 3, (200, 300, 1)) * np.exp(2j * np.pi * rng.random((200, 300, 1))).view(float)
-    slopes = np.linalg.norm(field(points + moves) - field(points), axis=2) / np.linalg.norm(moves, axis=2)
-    assert (slopes <= field.lipschitz(points, 3) + 1e-9).all()
+    slopes = np.linalg.norm(warp(points + moves) - warp(points), axis=2) / np.linalg.norm(moves, axis=2)
+    assert (slopes <= warp.lipschitz(points, 3) + 1e-9).all()
 
 
-def test_an_affine_field_is_bounded_by_its_spectral_norm():
-    field, matrix = wild_field(np.random.default_rng(0)), np.array([[1.2, -0.7], [0.1, 0.4]])
-    nodes = np.stack(np.mgrid[:9, :7][::-1], axis=-1) * field.step
-    bound = replace(field, targets=nodes @ matrix).lipschitz(np.array([[5.0, 5]]), 3)
+def test_an_affine_warp_is_bounded_by_its_spectral_norm():
+    warp, matrix = wild_warp(np.random.default_rng(0)), np.array([[1.2, -0.7], [0.1, 0.4]])
+    nodes = np.stack(np.mgrid[:9, :7][::-1], axis=-1) * warp.step
+    bound = replace(warp, targets=nodes @ matrix).lipschitz(np.array([[5.0, 5]]), 3)
     assert bound == pytest.approx(np.linalg.norm(matrix, 2))
 
 
 def test_ties_give_one_match_with_no_radius_however_many_points_coincide():
     rule, a = scene(0)[0], np.full((10_000, 2), 30.0)
-    partners = rule.match(a[None], rule.field(a)[None])[0]
-    assert (partners >= 0).sum() == 1 and not rule.exact_radii(a, rule.field(a), partners).any()
+    partners = rule.match(a[None], rule.warp(a)[None])[0]
+    assert (partners >= 0).sum() == 1 and not rule.exact_radii(a, rule.warp(a), partners).any()

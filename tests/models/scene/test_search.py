@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from certmatch_models.datasets.layers import layered_views
-from certmatch_models.datasets.warps import inside, random_homography, turning, warp_image, warp_points
+from certmatch_models.datasets.warps import inside, random_homography, rotating, warp_image, warp_points
 from certmatch_models.features.view import View
 from certmatch_models.scene import search
 from certmatch_models.scene.pipeline import find_fit
@@ -24,26 +24,26 @@ def backbone(loader):
 
 def median_error(fit, homography, size=PHOTO.size):
     truth = warp_points(POINTS, homography)
-    return np.median(np.linalg.norm(fit.field(POINTS) - truth, axis=1)[inside(truth, size)])
+    return np.median(np.linalg.norm(fit.warp(POINTS) - truth, axis=1)[inside(truth, size)])
 
 
 @pytest.mark.parametrize(
     ("homography", "change", "within"),
     [
         (MILD, lambda image: image, 0.2),
-        (turning(320, 2.5), lambda image: image, 0.3),
+        (rotating(320, 2.5), lambda image: image, 0.3),
         (np.array([[0.3, 0, 110], [0, 1, 0], [0, 0, 1]]), lambda image: image, 0.5),
         (MILD, ImageOps.invert, 0.6),
-        (turning(320, np.pi / 2) @ MILD, ImageOps.invert, 0.6),
+        (rotating(320, np.pi / 2) @ MILD, ImageOps.invert, 0.6),
     ],
     ids=["warped", "turned", "at a slant", "another sensor", "another sensor, turned"],
 )
-def test_the_field_is_the_true_map(backbone, homography, change, within):
+def test_the_warp_is_the_true_map(backbone, homography, change, within):
     fit = find_fit(View.whole(PHOTO), View.whole(change(warp_image(PHOTO, homography))), backbone)
     assert not (fit.is_rough or fit.is_ambiguous) and median_error(fit, homography) < within
 
 
-def test_the_backbone_seeds_the_field_where_nothing_else_does(backbone, monkeypatch):
+def test_the_backbone_seeds_the_warp_where_nothing_else_does(backbone, monkeypatch):
     monkeypatch.setattr(search, "sift_seeds", lambda *_: NO_SEEDS)
     monkeypatch.setattr(search, "rough_alignments", lambda *_: [])
     assert (
@@ -61,13 +61,13 @@ def test_boxes_and_a_very_large_image_keep_the_callers_pixels(backbone):
 def test_a_plain_shift_of_fine_detail_is_no_overlay(backbone):
     gravel = Image.fromarray(data.gravel()).convert("RGB")
     a, b = (View.whole(gravel.crop((left, 0, left + 360, 300))) for left in (0, 90))
-    np.testing.assert_allclose(find_fit(a, b, backbone).field(np.array([[200.0, 99]])), [[110, 99]], atol=0.3)
+    np.testing.assert_allclose(find_fit(a, b, backbone).warp(np.array([[200.0, 99]])), [[110, 99]], atol=0.3)
 
 
-def test_thin_strips_have_a_field(backbone):
+def test_thin_strips_have_a_warp(backbone):
     strip = Image.fromarray(data.gravel()).convert("RGB").resize((1100, 512))
     fit = find_fit(View(strip, (0, 0, 1000, 50)), View(strip, (60, 0, 1060, 50)), backbone)
-    np.testing.assert_allclose(fit.field(np.array([[500.0, 25]])), [[500, 25]], atol=0.5)
+    np.testing.assert_allclose(fit.warp(np.array([[500.0, 25]])), [[500, 25]], atol=0.5)
 
 
 def test_layers_that_move_apart_are_each_followed(backbone):
@@ -76,7 +76,7 @@ def test_layers_that_move_apart_are_each_followed(backbone):
     truth, fit = views.truth(POINTS), find_fit(*map(View.whole, views.images), backbone)
     shown = ~np.isnan(truth[:, 0])
     off_background = np.linalg.norm(warp_points(POINTS, views.homographies[0]) - truth, axis=1)[shown] > 3
-    right = np.linalg.norm(fit.field(POINTS) - truth, axis=1)[shown] < 3
+    right = np.linalg.norm(fit.warp(POINTS) - truth, axis=1)[shown] < 3
     assert off_background.sum() > 20 and right[off_background].mean() > 0.6 and right.mean() > 0.8
 
 
@@ -101,6 +101,6 @@ def test_a_repeating_pattern_is_known_to_be_ambiguous(backbone, pattern):
     ],
     ids=["unrelated", "blank", "tiny", "a strip"],
 )
-def test_there_is_no_field_between_images_that_share_nothing(backbone, other):
+def test_there_is_no_warp_between_images_that_share_nothing(backbone, other):
     for a, b in ((PHOTO, other), (other, PHOTO)):
         assert find_fit(View.whole(a), View.whole(b), backbone) is None

@@ -7,7 +7,8 @@ from certmatch.errors import InputError, TooLarge
 from certmatch.images import PREVIEW_SIZE, decode_small
 from certmatch.request import JobRequest, Side
 from certmatch.result import ModelInfo, ModelList
-from certmatch_models.catalogue.entries import AUTO, MAX_SCENE_POINTS, OBJECT_MODEL
+from certmatch_models.catalogue.entries import MAX_SCENE_POINTS
+from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
 from certmatch_worker.webhook_rules import check_allowed
 
@@ -20,15 +21,13 @@ def check_request(
 ) -> tuple[str, Pictures]:
     """Gives the name of the model that takes the job, and what was decoded to check the images, of which
     some may be `known` from an earlier job."""
-    name = settings.model_for(request)
-    if name == AUTO and not request.model and AUTO not in [one.name for one in offered.models]:
-        name = OBJECT_MODEL  # workers of release 0.1 have no other default
+    name = model_name(request, settings)
     model = _named(name, offered)
     on_pixels = request.noise.on == "pixels"
     if request.lacks_keypoints and on_pixels:
         raise InputError("noise.on", "noise on pixels needs keypoints on both images")
     if request.target_radius and request.a.keypoints is not None and request.b.keypoints is None:
-        raise InputError("target_radius", "points that are carried over get no certificate; see their drift")
+        raise InputError("target_radius", "points that are transferred get no certificate; see their drift")
     if request.lacks_keypoints and not model.limits.keypoints_optional:
         raise InputError("b.keypoints", f"{name} needs keypoints on both images; the model auto does not")
     if on_pixels and model.noise.pixel_sigma is None:

@@ -1,14 +1,13 @@
 """Why a job abstained, and what would help."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from certmatch.checks import DUPLICATES, SEEN_COARSELY, CheckedSide, listing
-from certmatch_models.certify.radii import NoisePair
+from certmatch.checks import CheckedSide, listing
 from certmatch_models.certify.smoothing import Evidence, Smoothing
+from certmatch_worker.engine.radius_units import KeypointUnits, RadiusUnits
 
 STEADY_SHARE = 0.9
 CROWDED_SIGMAS = 3  # at this gap, noise swaps two look-alike points in about one sample of 15
@@ -65,17 +64,12 @@ def _samples_to_certify(count: int, samples: int, smoothing: Smoothing) -> int |
     )
 
 
-def advised_for_scene(side: CheckedSide) -> CheckedSide:
-    """`scene` looks at the full resolution, and gets SIFT's lists, which repeat a point for each angle."""
-    advice = "are duplicates, which can have no radius. Send each position once."
-    kept = [one.replace(DUPLICATES, advice) for one in side.warnings if SEEN_COARSELY not in one]
-    return replace(side, warnings=kept)
-
-
-def crowding_warnings(sides: Sequence[CheckedSide], noises: NoisePair) -> list[str]:
+def crowding_warnings(sides: Sequence[CheckedSide], units: RadiusUnits | None) -> list[str]:
     """Advice only: the clean points must never choose the noise."""
+    if not isinstance(units, KeypointUnits):
+        return []
     warnings = []
-    for name, side, noise in zip("ab", sides, noises, strict=True):
+    for name, side, noise in zip("ab", sides, units.noises, strict=True):
         gaps = KDTree(side.points).query(side.points, k=2)[0][:, 1]
         if crowded := np.array(side.indices, dtype=int)[gaps < CROWDED_SIGMAS * noise.sigma].tolist():
             warnings.append(

@@ -1,78 +1,113 @@
-"""Which model runs. It follows from the images, the point counts and the options, and never from where the
-points lie: a certificate is about one matcher, which moving the points must not change."""
+"""Which model runs a job. All that `auto` means is here.
 
-from dataclasses import dataclass
+`auto` is `otgm`, except that it hands two views of one scene to `scene`. The choice follows from the images,
+the point counts and the options, and never from where the points lie: a certificate is about one matcher,
+which moving the points must not change.
+
+Nothing here imports torch, since the API too must know which model a request is for.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from certmatch.request import Options
-from certmatch.result import Result
-from certmatch_models.features.view import View
-from certmatch_models.matchers.loading import LoadedModel
-from certmatch_models.scene.foreground import follows_only_background
-from certmatch_models.scene.masking import has_aperture
-from certmatch_models.scene.matcher import NoField, PreparedScene, SceneMatcher
+from certmatch.request import JobRequest
+from certmatch_models.catalogue.entries import OBJECT_MODEL, SCENE_MODEL, SHIPPED, Entry, Model
+from certmatch_worker.settings import Settings
 
+if TYPE_CHECKING:
+    from certmatch_models.features.view import View
+    from certmatch_models.matchers.loading import LoadedModel
+    from certmatch_models.scene.matcher import SceneViews
+    from certmatch_worker.engine.registry import ModelRegistry
+
+AUTO = "auto"
 MOST_PARTS = 64  # so few points are likely to mark an object, and not its surroundings
+
+
+class AutoEntry(Entry):
+    """It reads and loads as `otgm`, and offers what either of its choices can do."""
+
+    def offered_as(self, model: Model) -> Model:
+        abilities = replace(_shipped_scene().abilities, pixel_noise=model.abilities.pixel_noise)
+        return replace(model, name=AUTO, abilities=abilities, weights_hash=None)
+
+
+def with_auto(entries: dict[str, Entry]) -> dict[str, Entry]:
+    """A user's own model may take any name. `auto` then chooses the user's `otgm`, but still our `scene`."""
+    return entries if AUTO in entries else entries | {AUTO: AutoEntry(**vars(entries[OBJECT_MODEL]))}
+
+
+def model_name(request: JobRequest, settings: Settings) -> str:
+    """Under which the job is checked and queued. `auto` is settled already, if the options settle it."""
+    name = request.model or settings.default_model
+    if name != AUTO:
+        return name
+    if AUTO in settings.models or AUTO in settings.matchers:  # a user's own, which is not the default unasked
+        return name if request.model or "default_model" in settings.model_fields_set else OBJECT_MODEL
+    return AUTO if _may_be_a_scene(request) else OBJECT_MODEL
 
 
 @dataclass(frozen=True)
 class Choice:
-    loaded: LoadedModel
-    scene: PreparedScene | NoField | None = None  # the model `scene` on these images, if that is what runs
-    same_scene: float | None = None  # None if no field was sought
+    loaded: "LoadedModel"
+    prepared: "SceneViews | None" = None  # the chosen model on these images, if choosing has prepared it
+    same_scene: float | None = None  # None if no warp was sought
+    was_open: bool = False  # `auto` could have chosen otherwise
+
+    def advice(self, matches: int, counts: tuple[int, int]) -> list[str]:
+        """For a caller whose own few points went mostly unmatched."""
+        if not (self.was_open and self.prepared and 2 * matches < min(counts) <= MOST_PARTS):
+            return []
+        return [
+            "auto chose scene, which matches only points within a few pixels of their true place. For points "
+            "that were placed less exactly, name the model otgm."
+        ]
 
 
 def choose(
-    loaded: LoadedModel, options: Options, views: tuple[View, View], counts: tuple[int, int]
+    name: str,
+    registry: "ModelRegistry",
+    request: JobRequest,
+    views: "tuple[View, View]",
+    counts: tuple[int, int],
 ) -> Choice:
-    """A count is 0 for an image without keypoints. `Settings.model_for` has settled the plainer cases."""
-    if isinstance(loaded.matcher, SceneMatcher):
-        scene = loaded.matcher.prepare(*views)
-        return Choice(loaded, scene, scene.related)
-    if loaded.choices is None:
-        return Choice(loaded)
-    objects, scenes = loaded.choices
-    as_scene = choose(scenes, options, views, counts)
-    abilities = objects.model.abilities
+    """A count is 0 for an image without keypoints."""
+    named = registry.load(name)
+    is_open = isinstance(registry.entries[name], AutoEntry) and _may_be_a_scene(request)
+    scenes = registry.loader.load(_shipped_scene()) if is_open else named
+    if scenes.model.description.architecture != SCENE_MODEL:
+        return Choice(named)
+    scene = cast("SceneViews", scenes.matcher.prepare(*views))
+    if is_open and _could_take(named.model, counts) and not _suits(scene, request, counts):
+        return Choice(named, None, scene.related, is_open)
+    return Choice(scenes, scene, scene.related, is_open)
+
+
+def _may_be_a_scene(request: JobRequest) -> bool:
+    return request.lacks_keypoints or (request.allow_unmatched and request.noise.on == "keypoints")
+
+
+def _could_take(model: Model, counts: tuple[int, int]) -> bool:
     if all(counts):
-        suits_objects = abilities.allow_unmatched and max(counts) <= abilities.max_points
-    else:
-        suits_objects = abilities.keypoints_optional
-    if not suits_objects or _suits_scene(as_scene, options, counts):
-        return as_scene
-    # Through a microscope or a fundus camera, a caller who marks no parts wants the same place found again.
-    if not any(counts) and any(map(has_aperture, views)):
-        return as_scene
-    return Choice(objects, None, as_scene.same_scene)
+        return model.abilities.allow_unmatched and max(counts) <= model.abilities.max_points
+    return model.abilities.keypoints_optional
 
 
-def _suits_scene(choice: Choice, options: Options, counts: tuple[int, int]) -> bool:
-    if not isinstance(choice.scene, PreparedScene) or choice.scene.fit.is_rough:
-        return False
-    if not 0 < max(counts) <= MOST_PARTS:
-        return True
-    fit, matcher = choice.scene.fit, choice.loaded.matcher
-    assert isinstance(matcher, SceneMatcher)
-    if follows_only_background(fit, matcher.backbone):
-        return False
-    # Noise or a radius of this size would carry every pair past the rule's limit.
-    asked = (
-        max(np.max(options.noise.sigma or 0), options.target_radius or 0)
-        if options.samples and all(counts)
-        else 0
-    )
-    return asked <= fit.rule.limit / 3
+def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) -> bool:
+    if not any(counts):
+        # Through a microscope or a fundus camera, a caller who marks no parts wants the same place again.
+        return scene.reach > 0 or scene.has_aperture
+    if not scene.reach or max(counts) > MOST_PARTS:
+        return scene.reach > 0
+    is_sampled = bool(request.samples and all(counts))
+    asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
+    # Noise or a radius of that size would move every pair out of reach.
+    return asked <= scene.reach / 3 and not scene.follows_only_background()
 
 
-def advice_on(choice: Choice, loaded: LoadedModel, result: Result) -> list[str]:
-    fewer = min(result.provenance.a.points, result.provenance.b.points)
-    if (
-        not (loaded.choices and choice.scene and 2 * len(result.matches) < fewer <= MOST_PARTS)
-        or result.detected
-    ):
-        return []
-    return [
-        "auto chose scene, which matches only points within a few pixels of their true place. For points "
-        "that were placed less exactly, name the model otgm."
-    ]
+@cache
+def _shipped_scene() -> Model:
+    return Entry(SCENE_MODEL, SHIPPED / f"{SCENE_MODEL}.safetensors").read()

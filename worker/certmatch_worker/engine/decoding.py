@@ -15,8 +15,9 @@ from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_worker.engine.report import Sides
+from certmatch_models.matchers.prepared import PreparedImages
 
+Sides = tuple[CheckedSide, CheckedSide]
 MOST_KEPT_PIXELS = 25_000_000
 FLAT_LEVELS = 2  # which a lossy format may add
 
@@ -26,6 +27,16 @@ class Decoded:
     request: JobRequest
     sides: Sides
     views: tuple[View, View]
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Of the points that are present."""
+        return len(self.sides[0].points), len(self.sides[1].points)
+
+    def as_taken_by(self, prepared: PreparedImages) -> "Decoded":
+        is_partial = self.request.allow_unmatched or prepared.is_scene
+        a, b = (replace(side, warnings=prepared.reworded(side.warnings)) for side in self.sides)
+        return Decoded(self.request.model_copy(update={"allow_unmatched": is_partial}), (a, b), self.views)
 
 
 class LatestViews:
@@ -80,7 +91,7 @@ def _is_flat(image: Image.Image) -> bool:
 def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None = None) -> Decoded:
     # A plug-in might draw on an image, and so change the next job's.
     sides, views = latest.of(request) if latest and not loaded.model.plug_in else _views_of(request)
-    if isinstance(loaded.matcher, NetworkMatcher) and not loaded.choices:
+    if isinstance(loaded.matcher, NetworkMatcher):
         for view in views:
             view.resized(loaded.matcher.crop_size)  # which the view keeps
     return Decoded(request, sides, views)

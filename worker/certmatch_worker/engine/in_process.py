@@ -2,10 +2,10 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from math import inf
 from threading import TIMEOUT_MAX
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 from tqdm import tqdm
@@ -14,12 +14,10 @@ from certmatch.errors import InputError, Outage, ServiceError
 from certmatch.request import JobRequest, first_input_error
 from certmatch.result import ModelInfo, ModelList, Result
 from certmatch_worker.engine.admission import check_request
-from certmatch_worker.engine.shelf import ModelFailed, Shelf
+from certmatch_worker.engine.choice import model_name
+from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
+from certmatch_worker.own_process import limit_threads, without_collection
 from certmatch_worker.settings import Settings
-from certmatch_worker.threads import limit_threads
-
-if TYPE_CHECKING:
-    from certmatch_models.matchers.loading import LoadedModel
 
 
 class _OutOfTime(BaseException):
@@ -32,13 +30,13 @@ class InProcess:
             self.settings = Settings(**settings)
         except ValidationError as error:
             raise first_input_error(error) from None
-        self.shelf = Shelf(self.settings)
+        self.registry = ModelRegistry(self.settings)
         self._lock = threading.Lock()  # a plug-in is written for a worker, which runs one job at a time
-        self._shows_progress = False
+        self._owns_the_process = False
 
     def models(self) -> list[ModelInfo]:
         with self._lock:
-            return self._offered(list(self.shelf.entries)).models
+            return self._offered(list(self.registry.entries)).models
 
     def run(self, request: JobRequest, timeout: float | None = None) -> Result:
         """The time is looked at between batches of samples."""
@@ -60,23 +58,27 @@ class InProcess:
 
     def own_the_process(self) -> None:
         """As a command does: it may set torch's threads, and show progress."""
-        limit_threads(self.settings)
-        self._shows_progress = True
+        with without_collection():
+            limit_threads(self.settings)
+        self._owns_the_process = True
 
     def unload(self) -> None:
-        self.shelf = Shelf(self.settings)
+        self.registry = ModelRegistry(self.settings)
 
-    def _model_for(self, request: JobRequest) -> "LoadedModel":
+    def _model_for(self, request: JobRequest) -> str:
         """Only the model asked for is loaded, and only once the request is sound."""
-        name = self.settings.model_for(request)
-        wanted = [name] if name in self.shelf.entries else list(self.shelf.entries)
+        name = model_name(request, self.settings)
+        wanted = [name] if name in self.registry.entries else list(self.registry.entries)
         name, _ = check_request(request, self._offered(wanted), self.settings)
         try:
-            return self.shelf.load(name)
+            is_start_up = self._owns_the_process and not self.registry.loaded
+            with without_collection() if is_start_up else nullcontext():
+                self.registry.load(name)
         except ModelFailed as error:
             raise (Outage(str(error)) if error.waiting else InputError("model", str(error))) from error
+        return name
 
-    def _run(self, request: JobRequest, loaded: "LoadedModel", until: float) -> Result:
+    def _run(self, request: JobRequest, name: str, until: float) -> Result:
         from certmatch_worker.engine.run_job import run_job
 
         def on_batch(done: int) -> None:
@@ -84,12 +86,12 @@ class InProcess:
             if time.monotonic() > until and done < total:
                 raise _OutOfTime
 
-        total, hidden = request.selection + request.samples, None if self._shows_progress else True
+        total, hidden = request.selection + request.samples, None if self._owns_the_process else True
         with tqdm(total=total, unit="sample", disable=hidden, delay=2, leave=False) as bar:
             try:
-                result = run_job(request, loaded, self.settings, on_batch)
+                result = run_job(request, name, self.registry, on_batch)
             except (Exception, SystemExit) as error:
-                if isinstance(error, SystemExit) and not loaded.model.plug_in:
+                if isinstance(error, SystemExit) and not self.registry.entries[name].plug_in:
                     raise  # from the caller's own signal handler
                 raise ServiceError(f"the job failed: {type(error).__name__}: {error}") from error
         result.metadata = dict(request.metadata)
@@ -99,5 +101,5 @@ class InProcess:
     def _offered(self, names: list[str]) -> ModelList:
         for name in names:
             with suppress(ModelFailed):
-                self.shelf.read(name)
-        return self.shelf.offered()
+                self.registry.read(name)
+        return self.registry.offered()

@@ -4,24 +4,26 @@ from collections.abc import Sequence
 
 from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
+from certmatch_models.certify.smoothing import Evidence, certify
 from certmatch_models.datasets.instances import Pair
 from certmatch_models.evaluation.scores import CertifiedPair, Certifier
 from certmatch_models.matchers.protocol import Matcher
-from certmatch_models.scene.matcher import SceneMatcher
-from certmatch_worker.engine.plan import Inputs, resolve
-from certmatch_worker.engine.rulers import KeypointRuler
-from certmatch_worker.engine.sampling import gather_evidence
+from certmatch_worker.engine.radius_units import KeypointUnits
+from certmatch_worker.engine.resolve import Inputs, Plan, resolve
 
 NOT_SEARCHED = DefaultNoise()
+
+
+def evidence_of(plan: Plan) -> Evidence:
+    return certify(plan.sampler, plan.smoothing, plan.batch_size)
 
 
 def certifier_of(matcher: Matcher, default_noise: DefaultNoise = NOT_SEARCHED) -> Certifier:
     def certify_pair(pair: Pair, options: Options) -> CertifiedPair:
         inputs = Inputs((pair.a, pair.b), (pair.points_a, pair.points_b))
-        scene = matcher.prepare(pair.a, pair.b) if isinstance(matcher, SceneMatcher) else None
-        plan = resolve(options, inputs, matcher, default_noise, prepared=scene)
-        noises = plan.ruler.noises if isinstance(plan.ruler, KeypointRuler) else None
-        return CertifiedPair(pair, gather_evidence(plan), noises)
+        plan = resolve(options, inputs, matcher, default_noise)
+        noises = plan.units.noises if isinstance(plan.units, KeypointUnits) else None
+        return CertifiedPair(pair, evidence_of(plan), noises)
 
     return certify_pair
 

@@ -4,23 +4,16 @@ import hashlib
 import json
 from importlib.metadata import version
 
-from certmatch.checks import CheckedSide
-from certmatch.request import JobRequest
 from certmatch.result import InputRecord, Provenance
 from certmatch_models.certify import philox
-from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
+from certmatch_worker.engine.decoding import Decoded
 
 VERSION = version("certmatch-service")  # read once: an upgrade on disk does not change a running process
 
 
-def provenance_of(
-    request: JobRequest,
-    views: tuple[View, View],
-    sides: tuple[CheckedSide, CheckedSide],
-    loaded: LoadedModel,
-    seed: int,
-) -> Provenance:
+def provenance_of(decoded: Decoded, loaded: LoadedModel, seed: int, transfer_hash: str | None) -> Provenance:
+    request = decoded.request
     a, b = (
         InputRecord(
             image_sha256=hashlib.sha256(sent.image).hexdigest(),
@@ -29,7 +22,7 @@ def provenance_of(
             box=side.box,
             points=len(side.points),
         )
-        for sent, view, side in zip((request.a, request.b), views, sides, strict=True)
+        for sent, view, side in zip((request.a, request.b), decoded.views, decoded.sides, strict=True)
     )
     return Provenance(
         model=loaded.model.name,
@@ -42,6 +35,7 @@ def provenance_of(
         version=VERSION,
         a=a,
         b=b,
+        carrier_sha256=transfer_hash,
         precision=loaded.backbone.precision if loaded.backbone else None,
         generator=philox.NAME if request.samples and request.b.keypoints is not None else None,
     )

@@ -1,147 +1,57 @@
-"""The last step: from counts to the result that the caller reads, in the caller's own indices."""
+"""The last step of every job, and the one place where a result is built."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from certmatch.checks import CheckedSide
-from certmatch.request import JobRequest
-from certmatch.result import Certificate, Match, Provenance, Result, Subspace, Unmatched
-from certmatch_models.certify.smoothing import Evidence
-from certmatch_models.matchers.protocol import UNMATCHED
-from certmatch_worker.engine.advice import (
-    STEADY_SHARE,
-    abstention_reason,
-    crowding_warnings,
-    failure_notice,
-    unstable_points,
-)
-from certmatch_worker.engine.plan import Inputs, Plan
-from certmatch_worker.engine.rulers import KeypointRuler, Ruler, guaranteed
+from certmatch.result import Result
+from certmatch_worker.engine.findings import Findings
+from certmatch_worker.engine.rounding import rounded_down
+from certmatch_worker.engine.summary import summary_of
+from certmatch_worker.engine.trust import Trust
 
-Sides = tuple[CheckedSide, CheckedSide]
-DECIMALS = 4  # beyond these, thread counts and processors differ
+MoreWarnings = Callable[[str], Sequence[str]]
+"""From the name of the model that ran to the warnings of whoever runs the job."""
 
 
-def report(
-    request: JobRequest,
-    sides: Sides,
-    plan: Plan,
-    evidence: Evidence,
-    provenance: Provenance,
-    are_found: bool = False,
-) -> Result:
-    """If the points `are_found` by the service, the caller cannot be advised to leave any out."""
-    result = _matches_only(request, sides, evidence.core, provenance)
-    if plan.ruler:
-        _add_claims(result, sides, evidence, plan.ruler)
-        result.certificate = _certificate(request, sides[0].indices, evidence, plan.ruler, are_found)
-    return result
+def no_warnings(model: str) -> list[str]:
+    return []
 
 
-def add_exact_radii(result: Result, plan: Plan, inputs: Inputs, core: np.ndarray) -> None:
-    assert plan.prepared
-    if result.matches and (radii := plan.prepared.exact_radii(*inputs.points, core)) is not None:
-        for match, radius in zip(result.matches, rounded_down(radii[core != UNMATCHED]), strict=True):
-            match.exact_radius = radius
-
-
-def explain_empty_core(result: Result, reason: str) -> None:
-    """By a fault of the images, which explains it better than the noise does."""
-    if result.certificate and not result.matches:
-        result.certificate.reason = reason
-
-
-def add_failures(result: Result, failed: int, drawn: int) -> None:
-    """Where many samples failed, it is the matcher that needs mending, and not the noise."""
-    result.warnings.append(notice := failure_notice(failed, drawn))
-    if result.certificate and result.certificate.reason and failed > (1 - STEADY_SHARE) * drawn:
-        result.certificate.reason = notice
-
-
-def rounded_down(figures: np.ndarray) -> list[float]:
-    return (np.floor(figures * 10**DECIMALS + 1e-9) / 10**DECIMALS).tolist()
-
-
-def _matches_only(request: JobRequest, sides: Sides, partners: np.ndarray, provenance: Provenance) -> Result:
-    """Partners (n,) among the present points, with no certificate."""
-    a, b = sides
-    pairs = [(a.indices[i], b.indices[j]) for i, j in enumerate(partners) if j != UNMATCHED]
-    assert request.a.keypoints is not None and request.b.keypoints is not None
-    matches = [
-        Match(
-            a=i,
-            b=j,
-            point_a=request.a.keypoints[i],
-            point_b=request.b.keypoints[j],
-            label_a=request.a.labels[i] if request.a.labels else None,
-            label_b=request.b.labels[j] if request.b.labels else None,
-        )
-        for i, j in pairs
-    ]
-    unmatched = Unmatched(
-        a=sorted({*a.indices} - {i for i, _ in pairs}), b=sorted({*b.indices} - {j for _, j in pairs})
-    )
+def report(found: Findings, trust: Trust, same_scene: float | None, more_warnings: MoreWarnings) -> Result:
+    same_scene = None if same_scene is None else rounded_down(np.array([same_scene]))[0]
+    guarantee, untested = trust.guarantee()
     return Result(
-        matches=matches,
-        unmatched=unmatched,
-        certificate=None,
-        subspaces=[],
-        noise=None,
-        provenance=provenance,
-        warnings=a.warnings + b.warnings,
+        summary=summary_of(found, trust.threshold, same_scene),
+        matches=found.matches,
+        unmatched=found.unmatched,
+        certificate=found.certificate,
+        subspaces=found.subspaces,
+        noise=found.noise,
+        provenance=found.provenance,
+        warnings=[
+            *found.warnings,
+            *_about_the_images(found),
+            *untested,
+            *more_warnings(found.provenance.model),
+        ],
+        related=found.related,
+        same_scene=same_scene,
+        min_confidence=trust.threshold,
+        precision_guarantee=guarantee,
+        transferred=found.transferred,
+        detected=found.detected,
     )
 
 
-def _add_claims(result: Result, sides: Sides, evidence: Evidence, ruler: Ruler) -> None:
-    # Thousands of matches share a few counts, so each count is bounded once.
-    hits = evidence.counts.hits.tolist()
-    claims = {count: evidence.match(point) for count, point in {hits[i]: i for i in evidence.matched}.items()}
-    radii = {count: guaranteed(ruler, claim.radius) for count, claim in claims.items()}
-    for match, point in zip(result.matches, evidence.matched, strict=True):
-        claim, radius = claims[hits[point]], radii[hits[point]]
-        match.count, match.alpha, match.p_lower = claim.count, claim.alpha, claim.p_lower
-        match.certified, match.radius = radius is not None, radius and radius.model_copy()
-    result.subspaces = [_subspace(evidence, required, ruler) for required in evidence.rows]
-    result.noise = ruler.noise()
-    if isinstance(ruler, KeypointRuler):
-        result.warnings += crowding_warnings(sides, ruler.noises)
-
-
-def _subspace(evidence: Evidence, required: int, ruler: Ruler) -> Subspace:
-    claim = evidence.subspace(required)
-    return Subspace(
-        similarity=evidence.similarity_of(required),
-        required_matches=required,
-        count=claim.count,
-        alpha=claim.alpha,
-        p_hat=claim.count / evidence.samples,
-        p_lower=claim.p_lower,
-        radius=guaranteed(ruler, claim.radius),
+def _about_the_images(found: Findings) -> list[str]:
+    if found.doubts or not found.looks_unrelated:
+        return [doubt.warning for doubt in found.doubts]
+    is_any_trusted = any(pair.trusted for pair in found.pairs)
+    outcome = (
+        "only the low min_confidence lets any match be trusted" if is_any_trusted else "nothing is trusted"
     )
-
-
-def _certificate(
-    request: JobRequest, indices: list[int], evidence: Evidence, ruler: Ruler, are_found: bool
-) -> Certificate:
-    claim = evidence.headline()
-    unstable = [indices[point] for point in unstable_points(evidence)]
-    return Certificate(
-        certified=claim.radius is not None,
-        reason=None if claim.radius else abstention_reason(evidence, [] if are_found else unstable),
-        unstable_points=unstable,
-        similarity=request.similarity,
-        required_matches=evidence.required,
-        count=claim.count,
-        samples=evidence.samples,
-        selection_samples=request.selection,
-        alpha=claim.alpha,
-        p_hat=claim.count / max(evidence.samples, 1),
-        p_lower=claim.p_lower,
-        mahalanobis_radius=claim.radius,
-        alpha_total=3 * claim.alpha,
-        bound="clopper_pearson" if request.target_radius is None else "beta_mixture_sequence",
-        stopped_because=evidence.stopped_because,
-        target_radius=request.target_radius,
-        radii=ruler.radii(claim.radius) if claim.radius else None,
-        sampled=ruler.sampled(claim.radius) if claim.radius else [],
-        failed_samples=evidence.failed,
-    )
+    return [
+        f"The images look unrelated (related is {found.related:.2f}), so {outcome}. "
+        "If they do show one kind of object, put a box around each."
+    ]

@@ -2,10 +2,9 @@
 
 import time
 
-from certmatch_models.certify.smoothing import Evidence
-from certmatch_worker.engine import steps
-from certmatch_worker.engine.plan import Plan
-from certmatch_worker.engine.steps import OnBatch, Piece, Tally, unwatched
+from certmatch_worker.engine import tally as tallies
+from certmatch_worker.engine.resolve import Plan
+from certmatch_worker.engine.tally import OnBatch, Piece, Tally, unwatched
 
 RANGE_SECONDS = 0.25
 LEAST_SECONDS = 0.04  # towards the end ranges shrink to this, so that workers finish together
@@ -19,11 +18,11 @@ class Sampling:
         self._pace: float | None = None  # seconds a sample
 
     def first_tally(self) -> Tally:
-        return steps.first_tally(self.plan)
+        return tallies.first_tally(self.plan)
 
     def next_range(self, tally: Tally, start: int) -> range:
         """Empty if none can start there now. It holds whole batches, unless one is too slow."""
-        plan, allowed = self.plan, steps.open_range(self.plan, tally, start)
+        plan, allowed = self.plan, tallies.open_range(self.plan, tally, start)
         length = 1
         if self._pace:
             seconds = min(max(len(allowed) * self._pace / 2, LEAST_SECONDS), RANGE_SECONDS)
@@ -36,16 +35,22 @@ class Sampling:
 
     def take(self, tally: Tally, samples: range, on_batch: OnBatch = unwatched) -> Piece:
         started = time.perf_counter()
-        piece = steps.take(self.plan, tally, samples, on_batch)
+        piece = tallies.take(self.plan, tally, samples, on_batch)
         seconds = time.perf_counter() - started
         self.seconds_spent, self._pace = self.seconds_spent + seconds, seconds / len(samples)
         return piece
 
     def add(self, tally: Tally, samples: range, piece: Piece) -> Tally:
-        return steps.add(self.plan, tally, samples, piece)
+        return tallies.add(self.plan, tally, samples, piece)
 
     def is_over(self, tally: Tally) -> bool:
-        return tally["stopped_because"] is not None
+        return tally.is_over
+
+    def to_json(self, tally: Tally) -> bytes:
+        return tally.to_json()
+
+    def from_json(self, text: bytes) -> Tally:
+        return Tally.from_json(text)
 
     def is_long(self, done: int) -> bool:
         """Whether it has had a range's time already, and needs more than two more."""
@@ -59,7 +64,3 @@ class Sampling:
             samples = self.next_range(tally, done)
             tally, done = self.add(tally, samples, self.take(tally, samples, on_batch)), samples.stop
         return tally
-
-
-def gather_evidence(plan: Plan) -> Evidence:
-    return steps.evidence_of(plan, Sampling(plan).alone())

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from certmatch_models.fused.lanes import WIDTH, Array, padded, padded_copy, zeros
+from certmatch_models.fused.simd import WIDTH, Array, padded, padded_copy, zeros
 from certmatch_models.matchers.otgm import gates, handedness
 from certmatch_models.matchers.otgm.alignment import TERM_DEGREES
 from certmatch_models.matchers.otgm.encoder import KNOTS
@@ -158,8 +158,8 @@ class Steps(NamedTuple):
     hints: Array  # (HINTS + ANSWERS + 1, n, m): the inputs of handedness, which include the other costs
     hint_rows: Array  # the same memory as (HINTS + ANSWERS + 1, n * m)
     sided_hidden: Array  # (hidden, n * m)
-    carried: Array  # (anchors, STRUCTURE_CHANNELS * m): the plan times b's edges
-    carried_rows: Array  # the same memory as (anchors * STRUCTURE_CHANNELS, m)
+    transferred: Array  # (anchors, STRUCTURE_CHANNELS * m): the plan times b's edges
+    transferred_rows: Array  # the same memory as (anchors * STRUCTURE_CHANNELS, m)
     turned: Array  # (n, NEIGHBOURHOODS * 2 * m): the plan times b's directions
     covariance: Array  # (2, n, 2 * m)
     vectors: Array  # (8, m): each step names those that it uses
@@ -176,49 +176,49 @@ class Side(NamedTuple):
 def buffers_for(network: Otgm, n: int, m: int, cells: int, partial: bool) -> tuple[Side, Side, Steps]:
     """For one thread, and n <= m."""
     # Long rows of a power of two would all fall on the same lines of the cache.
-    settings, narrow_room, wide = network.settings, padded(n + (n > 64)), padded(m + (partial or m > 64))
+    settings, narrow_span, wide = network.settings, padded(n + (n > 64)), padded(m + (partial or m > 64))
     is_sided = network.handedness is not None and m <= handedness.MOST_POINTS
     stride, sided_rows = anchor_stride(n), n if is_sided else 0
     anchors = len(range(0, n, stride))
 
-    def side(count: int, room: int, stride: int) -> Side:
+    def side(count: int, span: int, stride: int) -> Side:
         targets, width, narrow = len(range(0, count, stride)), settings.width, settings.message_width
-        structure = zeros(targets, STRUCTURE_CHANNELS * room)
+        structure = zeros(targets, STRUCTURE_CHANNELS * span)
         return Side(
             Points(
-                (np.arange(room) < count).astype(np.float32),
-                zeros(2, room),
-                zeros(2, room),
+                (np.arange(span) < count).astype(np.float32),
+                zeros(2, span),
+                zeros(2, span),
                 np.zeros((count, 4), np.uint32),
                 np.zeros((count, 4), np.float32),
-                zeros(room),
+                zeros(span),
                 zeros(count, width),
-                zeros(width, room),
-                zeros(gates.HIDDEN, room),
+                zeros(width, span),
+                zeros(gates.HIDDEN, span),
             ),
             Edges(
                 stride,
                 structure,
-                structure.reshape(-1, room),
-                zeros(targets, room),
-                zeros(2, targets, room),
-                zeros(count if is_sided else 0, NEIGHBOURHOODS * 2 * room),
+                structure.reshape(-1, span),
+                zeros(targets, span),
+                zeros(2, targets, span),
+                zeros(count if is_sided else 0, NEIGHBOURHOODS * 2 * span),
             ),
             Encoding(
-                zeros(count * SPLINES, room),
+                zeros(count * SPLINES, span),
                 zeros(count, narrow),
                 zeros(count * SPLINES, narrow),
                 zeros(count, SPLINES * narrow + WIDTH),
                 zeros(2, count, width),
                 zeros(cells),
-                zeros(count, room),
-                zeros(count, room),
+                zeros(count, span),
+                zeros(count, span),
             ),
         )
 
     hints = zeros(HINTS + ANSWERS + 1 if is_sided else HINTS, n, wide)
     hints[HINTS + ANSWERS :] = 1  # for the bias
-    carried = zeros(anchors, STRUCTURE_CHANNELS * wide)
+    transferred = zeros(anchors, STRUCTURE_CHANNELS * wide)
     steps = Steps(
         zeros(n + 1, wide),
         zeros(n + 1, wide),
@@ -228,12 +228,12 @@ def buffers_for(network: Otgm, n: int, m: int, cells: int, partial: bool) -> tup
         hints,
         hints.reshape(len(hints), -1),
         zeros(handedness.HIDDEN, sided_rows * wide),
-        carried,
-        carried.reshape(-1, wide),
+        transferred,
+        transferred.reshape(-1, wide),
         zeros(sided_rows, NEIGHBOURHOODS * 2 * wide),
         zeros(2, sided_rows, 2 * wide),
         zeros(8, max(wide, n + 1)),
-        zeros(TERMS + 6, narrow_room),
+        zeros(TERMS + 6, narrow_span),
         np.zeros((TERMS, TERMS + 2)),
     )
-    return side(n, narrow_room, stride), side(m, wide, 1), steps
+    return side(n, narrow_span, stride), side(m, wide, 1), steps

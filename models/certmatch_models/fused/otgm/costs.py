@@ -3,7 +3,6 @@
 import math
 
 from certmatch_models.fused.compiling import part
-from certmatch_models.fused.lanes import WIDTH, Array, at_least, at_most, load, log, splat, sqrt, store, total
 from certmatch_models.fused.matrices import multiply
 from certmatch_models.fused.otgm.buffers import (
     ANSWERS,
@@ -15,6 +14,7 @@ from certmatch_models.fused.otgm.buffers import (
     Steps,
     StepSettings,
 )
+from certmatch_models.fused.simd import WIDTH, Array, at_least, at_most, load, log, splat, sqrt, store, total
 from certmatch_models.matchers.otgm.alignment import (
     BASIS_SCALE,
     LEAST_RIDGE,
@@ -50,12 +50,12 @@ def gromov(a: Edges, b: Edges, steps: Steps) -> None:
         _weighted_sum(columns, b.squares[kind], own_b)
         scale_a = scale_b = scale = 1 / mass
         if kind == 0:
-            multiply(plan, b.structure, steps.carried)
-            multiply(a.structure_rows.T, steps.carried_rows, hints[UNLIKE])
+            multiply(plan, b.structure, steps.transferred)
+            multiply(a.structure_rows.T, steps.transferred_rows, hints[UNLIKE])
         else:
-            carried = steps.carried_rows[: len(plan)]
-            multiply(plan, b.layout, carried)
-            multiply(a.layout.T, carried, hints[STRETCHED])
+            transferred = steps.transferred_rows[: len(plan)]
+            multiply(plan, b.layout, transferred)
+            multiply(a.layout.T, transferred, hints[STRETCHED])
             square_a = square_b = TINY
             for i in range(len(plan)):
                 square_a += own_a[i * a.stride] * rows[i] * (scale * scale)
@@ -170,11 +170,11 @@ def _regress(fit: Array, precision: Array, spread: float, system: Array) -> None
 def add_handedness(a: Array, b: Array, settings: StepSettings, turn: int, steps: Steps) -> None:
     """Both sides' directions, and how many steps have paid for it before."""
     hints, covariance, hidden = steps.hints, steps.covariance, steps.sided_hidden
-    n, wide, room = hints.shape[1], hints.shape[2], a.shape[1] // (2 * NEIGHBOURHOODS)
+    n, wide, span = hints.shape[1], hints.shape[2], a.shape[1] // (2 * NEIGHBOURHOODS)
     multiply(steps.plan, b, steps.turned)
     for kind in range(NEIGHBOURHOODS):
         for axis in range(2):
-            of_a, of_b = a[:, (2 * kind + axis) * room :], steps.turned[:, 2 * kind * wide :]
+            of_a, of_b = a[:, (2 * kind + axis) * span :], steps.turned[:, 2 * kind * wide :]
             multiply(of_a.T, of_b, covariance[axis])
         for i in range(n):
             for j in range(0, wide, WIDTH):

@@ -3,9 +3,9 @@
 import math
 
 from certmatch_models.fused.compiling import part
-from certmatch_models.fused.lanes import WIDTH, Array, at_least, load, magnitude, splat, sqrt, store, total
 from certmatch_models.fused.matrices import multiply
 from certmatch_models.fused.otgm.buffers import SPLINES, Encoding, NodeWeights, Points
+from certmatch_models.fused.simd import WIDTH, Array, at_least, load, magnitude, splat, sqrt, store, total
 from certmatch_models.matchers.otgm.encoder import KNOTS, NEARNESS_GUARD, SQUASH_GUARD
 from certmatch_models.matchers.transport import TINY
 

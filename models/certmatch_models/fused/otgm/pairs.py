@@ -5,10 +5,13 @@ import math
 from numpy import float32
 
 from certmatch_models.fused.compiling import part
-from certmatch_models.fused.lanes import (
+from certmatch_models.fused.matrices import multiply
+from certmatch_models.fused.otgm.buffers import NEIGHBOURHOODS, STRUCTURE_CHANNELS, Edges, PairWeights, Points
+from certmatch_models.fused.otgm.nodes import look_up
+from certmatch_models.fused.simd import (
     WIDTH,
     Array,
-    Lanes,
+    Vector,
     at_least,
     at_most,
     exp,
@@ -18,9 +21,6 @@ from certmatch_models.fused.lanes import (
     sqrt,
     store,
 )
-from certmatch_models.fused.matrices import multiply
-from certmatch_models.fused.otgm.buffers import NEIGHBOURHOODS, STRUCTURE_CHANNELS, Edges, PairWeights, Points
-from certmatch_models.fused.otgm.nodes import look_up
 from certmatch_models.matchers.otgm import gates, handedness
 from certmatch_models.matchers.otgm.network import LENGTH_GUARD
 from certmatch_models.matchers.transport import TINY
@@ -74,7 +74,7 @@ def _add_at_points(row: Array, weight: float, cells: Array, shares: Array, out: 
 
 
 @part
-def gated(similarity: Lanes, weights: Array, rows: Array, columns: Array, i: int, j: int) -> Lanes:
+def gated(similarity: Vector, weights: Array, rows: Array, columns: Array, i: int, j: int) -> Vector:
     logit = splat(weights[2, 0])
     for hidden in range(gates.HIDDEN):
         unit = load(columns, hidden, j) + rows[hidden, i] + weights[0, hidden] * similarity
@@ -118,8 +118,8 @@ def describe_edges(weights: PairWeights, points: Points, raw: Array, similarity:
 @part
 def directions(neighbourhoods: Array, points: Points, similarity: Array, out: Array) -> None:
     """`Handedness.directions`. It overwrites `similarity`."""
-    scaled, n, room = points.scaled, len(out), len(points.real)
-    for j in range(0, room, WIDTH):
+    scaled, n, span = points.scaled, len(out), len(points.real)
+    for j in range(0, span, WIDTH):
         for i in range(n):
             dx, dy = scaled[0, i] - load(scaled, 0, j), scaled[1, i] - load(scaled, 1, j)
             length = sqrt(dx * dx + dy * dy + handedness.LENGTH_GUARD)
@@ -127,10 +127,10 @@ def directions(neighbourhoods: Array, points: Points, similarity: Array, out: Ar
             store(similarity, 1 / length, i, j)
             for kind in range(NEIGHBOURHOODS):
                 score = neighbourhoods[kind, 0] * log_length + neighbourhoods[kind, 1] * alike
-                store(out, score + neighbourhoods[kind, 2] * length, i, 2 * kind * room + j)
+                store(out, score + neighbourhoods[kind, 2] * length, i, 2 * kind * span + j)
                 if j <= i < j + WIDTH:
-                    out[i, 2 * kind * room + i] -= handedness.SELF_PENALTY
-        for x in range(j, 2 * NEIGHBOURHOODS * room, 2 * room):
+                    out[i, 2 * kind * span + i] -= handedness.SELF_PENALTY
+        for x in range(j, 2 * NEIGHBOURHOODS * span, 2 * span):
             peak, mass = load(out, 0, x), splat(0.0)
             for i in range(n):
                 peak = at_least(load(out, i, x), peak)
@@ -142,4 +142,4 @@ def directions(neighbourhoods: Array, points: Points, similarity: Array, out: Ar
             for i in range(n):
                 weight = load(out, i, x) * scale * load(similarity, i, j)
                 store(out, weight * (scaled[0, i] - load(scaled, 0, j)), i, x)
-                store(out, weight * (scaled[1, i] - load(scaled, 1, j)), i, x + room)
+                store(out, weight * (scaled[1, i] - load(scaled, 1, j)), i, x + span)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from certmatch_models.fused.compiling import kernel, part
-from certmatch_models.fused.lanes import WIDTH, Array, at_least, exp, load, padded_copy, store
 from certmatch_models.fused.otgm.buffers import Side, Steps, Weights, buffers_for, weights_of
 from certmatch_models.fused.otgm.costs import ALIKE, RAW
 from certmatch_models.fused.otgm.nodes import embed, place
 from certmatch_models.fused.otgm.pairs import compare, describe_edges, directions, gated, measure
 from certmatch_models.fused.otgm.transport import transport
+from certmatch_models.fused.simd import WIDTH, Array, at_least, exp, load, padded_copy, store
 from certmatch_models.fused.threads import on_threads
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.transport import LEAST_LOG_MASS

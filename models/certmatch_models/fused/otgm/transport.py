@@ -3,7 +3,6 @@
 import math
 
 from certmatch_models.fused.compiling import part
-from certmatch_models.fused.lanes import WIDTH, Array, at_least, exp, greatest, load, log, splat, store, total
 from certmatch_models.fused.otgm.buffers import Side, Steps, StepSettings
 from certmatch_models.fused.otgm.costs import (
     ASTRAY,
@@ -14,6 +13,7 @@ from certmatch_models.fused.otgm.costs import (
     gromov,
     start_alignment,
 )
+from certmatch_models.fused.simd import WIDTH, Array, at_least, exp, greatest, load, log, splat, store, total
 from certmatch_models.matchers.otgm import handedness
 from certmatch_models.matchers.otgm.alignment import FIRST_SPREAD
 from certmatch_models.matchers.otgm.schedule import (

@@ -1,6 +1,6 @@
 """A cost that tells left from right.
 
-Distances cannot, since a mirror keeps them all. So each possible pair is asked whether a turn or a mirror
+Distances cannot, since a mirror keeps them all. So each possible pair is asked whether a rotation or a mirror
 better carries the one point's neighbours onto the other's, and a small network weighs the answers. It sees no
 embedding, so what it learns holds for any class.
 """
@@ -50,9 +50,9 @@ class Handedness(nn.Module):
         # For each pair, the 2 x 2 covariance of the directions to its matched neighbours.
         covariance = a @ plan[:, None] @ b.mT
         (xx, xy), (yx, yy) = (rows.split(m, dim=3) for rows in covariance.split(n, dim=2))
-        turned = ((xx + yy).square() + (xy - yx).square() + 1e-3).sqrt()
+        rotated = ((xx + yy).square() + (xy - yx).square() + 1e-3).sqrt()
         mirrored = ((xx - yy).square() + (xy + yx).square() + 1e-3).sqrt()
-        answers = 2 * torch.cat([turned, mirrored, xx, yy], dim=1).flatten(2)
+        answers = 2 * torch.cat([rotated, mirrored, xx, yy], dim=1).flatten(2)
         inputs = torch.cat([torch.stack(hints, dim=1).flatten(2), answers], dim=1)
         cost = GAIN * self.hidden(inputs.mT).relu() @ self.output
         return (cost - RATE * self.direct[STEPS.index(step)] @ answers).view_as(plan)

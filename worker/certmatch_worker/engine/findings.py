@@ -1,0 +1,39 @@
+"""What a job of any kind has found: the parts from which its result is built."""
+
+from dataclasses import dataclass, field
+
+from certmatch.result import (
+    Certificate,
+    Detected,
+    Match,
+    NoiseUsed,
+    Provenance,
+    Subspace,
+    Transferred,
+    Unmatched,
+)
+from certmatch_models.matchers.protocol import Doubt
+
+
+@dataclass(frozen=True)
+class Findings:
+    provenance: Provenance
+    unmatched: Unmatched
+    matches: list[Match] = field(default_factory=list)
+    transferred: list[Transferred] = field(default_factory=list)
+    detected: Detected | None = None
+    certificate: Certificate | None = None
+    subspaces: list[Subspace] = field(default_factory=list)
+    noise: NoiseUsed | None = None
+    related: float | None = None
+    doubts: list[Doubt] = field(default_factory=list)  # the most telling last
+    warnings: list[str] = field(default_factory=list)
+    is_scene: bool = False
+
+    @property
+    def pairs(self) -> list[Match | Transferred]:
+        return [*self.matches, *self.transferred]
+
+    @property
+    def looks_unrelated(self) -> bool:
+        return self.related is not None and self.related < 0.5

@@ -1,0 +1,27 @@
+"""Global state, which only a process of our own may change: never the engine, which is also a library."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from certmatch_worker.settings import Settings
+
+
+def limit_threads(settings: Settings) -> int:
+    import torch
+
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    return torch.get_num_threads()
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """For importing torch and loading models. Their objects last for ever, and the garbage collector would
+    spend a sixth of the start-up on them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,1 @@
+"""Starting, waking and watching workers: under Celery, or as children of the API."""
