@@ -3,9 +3,10 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu test-soundness lint constraints solvers table1
+.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu test-slow lint constraints solvers table1
 
-PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+# Three on two cores, since many tests wait for a timer or for another process.
+PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 install: .venv/installed
 install-dev: .venv/installed-dev
@@ -14,13 +15,14 @@ install-dev: .venv/installed-dev
 .venv/installed .venv/installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.$(if $(findstring dev,$@),[dev])'
-	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|transformers/models/(?!auto|dinov2)' .venv/lib || true
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/|transformers/models/(?!auto|dinov2)' .venv/lib app worker models client || true
 	touch .venv/installed $@
 
 serve: install
 	$(BIN)/certmatch serve --host $(HOST) --port $(PORT)
 
-test: lint pytest
+test: install-dev
+	$(MAKE) --jobs 2 lint pytest
 
 pytest: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m 'not slow'
@@ -42,10 +44,8 @@ test-gpu: install-dev
 test-pretend-gpu: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) --pretend-cuda -m 'gpu or pretend' tests/gpu tests/models/certify
 
-SOUNDNESS := $(addprefix tests/,worker/test_recovery.py worker/test_redis_urls.py worker/test_room.py models/test_devices.py models/test_training.py)
-
-test-soundness: install-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m slow $(SOUNDNESS)
+test-slow: install-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m slow
 
 test-images: install
 	docker/check.sh

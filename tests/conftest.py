@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import random
@@ -14,8 +15,10 @@ from benchmarks.data import DATA
 from benchmarks.receiver import SECRET, receiver
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
+from certmatch_models.confidence import vetoes
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
+from certmatch_models.scene import pipeline
 from certmatch_worker import seeds
 from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.settings import Settings
@@ -38,14 +41,17 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Tests that share a running service stay in one process, so that it starts once. The quick ones go
-    last, so that the two processes end together."""
+    """Tests that share a running service stay in one process, so that it starts once. The browser's have
+    their own. The quick ones go last, so that the processes end together."""
     if not config.getoption("--pretend-cuda"):
         items[:] = [item for item in items if not item.get_closest_marker("pretend")]
     items.sort(key=lambda item: ROOT / "tests/models" in item.path.parents)
     for item in items:
         shares_a_service = {"embedded", "distributed", "service"} & {*item.fixturenames}
-        item.add_marker(pytest.mark.xdist_group("service" if shares_a_service else item.path.stem))
+        group = (
+            "page" if "browser" in item.fixturenames else "service" if shares_a_service else item.path.stem
+        )
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -147,3 +153,24 @@ def _repeatable(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def _in_the_repository(monkeypatch):
     monkeypatch.chdir(ROOT)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_pair_is_searched_once():
+    """Hundreds of jobs run on the same few images, and these two searches depend on the images alone."""
+
+    def remembering(search):
+        found = {}
+
+        def remembered(*arguments):
+            key = hashlib.sha256(b"".join(one.rgb.tobytes() + one.hidden.tobytes() for one in arguments[:2]))
+            if (key := (key.digest(), arguments[0].size, arguments[1].size, *arguments[2:])) not in found:
+                found[key] = search(*arguments)
+            return found[key]
+
+        return remembered
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "find_overlaps", remembering(pipeline.find_overlaps))
+        patch.setattr(vetoes, "seeds_both_ways", remembering(vetoes.seeds_both_ways))
+        yield

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from benchmarks.cluster import wait_until
 from certmatch_worker.jobs import webhooks
-from certmatch_worker.jobs.lifecycle import Jobs
 from certmatch_worker.settings import Settings
+from certmatch_worker.stores import open_jobs
 from certmatch_worker.webhook_rules import check_allowed
 from tests.helpers import body, job_when, request_for, submit
 
@@ -80,7 +80,7 @@ def test_one_that_a_dead_sender_had_taken_is_sent_again_even_past_retention(jobs
     jobs.settings.retention_seconds = 1e-6
     job_id = canceled(jobs, hooks.url)
     assert jobs.store.update(job_id, webhooks._claimed) and not jobs.store.update(job_id, webhooks._claimed)
-    Jobs(jobs.settings).remove_expired()
+    open_jobs(jobs.settings).remove_expired()
     until(lambda: events_of(hooks, job_id))
 
 

@@ -192,7 +192,7 @@ def test_a_list_that_could_mislead_is_refused(tmp_path, more, cells, cause):
 def test_a_videos_frame_number_is_no_frame_of_coordinates(tmp_path):
     (path := tmp_path / "pairs.csv").write_text(f"{HEADER},frame_a,frame_b\n{FILES},120,y_up\n")
     (row,) = read_pair_list(path)
-    assert (row.settings, row.transferred) == ({"frame_b": "y_up"}, {"frame_a_number": "120"})
+    assert (row.settings, row.notes) == ({"frame_b": "y_up"}, {"frame_a_number": "120"})
 
 
 def test_a_row_that_left_the_list_keeps_its_line_and_has_no_flat_rows(batch, tmp_path, capsys):

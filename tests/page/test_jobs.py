@@ -38,7 +38,7 @@ def test_a_result_is_linked_to_the_picture_and_marked_when_it_is_old(user, embed
     user.sees_no("#old")
     page.click("#side-b [name=clear]")
     user.sees("#old", "This result is old")
-    user.runs("TransferredPoints 10 points over")
+    user.runs("Transferred 10 points")
     transferred = json.loads(user.saves("#save-json"))["transferred"]
     assert user.points("b") == [one["point_b"] if one["trusted"] else None for one in transferred]
     page.click("#undo")

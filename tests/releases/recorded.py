@@ -2,6 +2,7 @@
 
 import json
 import lzma
+from functools import cache
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
@@ -19,6 +20,7 @@ def recorded(release, name):
     return json.loads(content_of(release, name))
 
 
+@cache
 def recorded_results():
     """Of every release, by the name of the case."""
     return recorded("0.1.0", "results.json") | recorded("0.2.0", "results.json")

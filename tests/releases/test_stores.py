@@ -12,7 +12,7 @@ from certmatch.cli import main
 from certmatch_worker.jobs.migration import VERSION
 from certmatch_worker.settings import Settings
 from certmatch_worker.stores import open_jobs
-from tests.helpers import PLUG_INS, POINTS_A, TRUTH, body, ended, in_process, result_in
+from tests.helpers import LEFT, PLUG_INS, POINTS_A, TRUTH, body, ended, in_process, result_in
 from tests.releases.recorded import LONG_JOB, RECEIVER, content_of, recorded
 
 MATCHERS = json.dumps(PLUG_INS | {"Slow": "tests.plug_ins:ByHeight"})  # as the stored jobs name them
@@ -73,7 +73,26 @@ def assert_is_whole_and_can_be_cleared(cluster, before):
     assert jobs_of(cluster).store.usage().size == {}
 
 
-def test_version_1_opens_whole_and_its_jobs_go_on(kind, cluster):
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_every_job_opens_whole(release, kind, cluster):
+    restore(release, cluster)
+    jobs, before = jobs_of(cluster), recorded(release, f"{kind}-jobs.json")
+    if image := before.pop("image", None):
+        assert jobs.uploads.content("anonymous", image["id"], "image") == LEFT.read_bytes()
+    for name, job in before.items():
+        record = jobs.store.by_idempotency_key("anonymous", name)
+        found, expected = jobs.with_result(record).model_dump(mode="json"), as_read_today(job)
+        assert found | {"progress": None, "webhook": None} == expected | {"progress": None, "webhook": None}
+        assert record.owes_webhook == (name == "owes a webhook")
+        if job["status"] not in ("failed", "canceled"):
+            request = jobs.request(record)
+            assert (request.a.image, request.model or "otgm") == (LEFT.read_bytes(), record.model)
+    assert len(jobs.store.page("anonymous", None, 99)) == len(before)
+    assert jobs.store.usage().unfinished == {"anonymous": 2}
+
+
+@pytest.mark.slow
+def test_the_jobs_of_version_1_go_on(kind, cluster):
     before = recorded("0.1.0", f"{kind}-jobs.json")
     restore("0.1.0", cluster)
     with cluster:
@@ -83,7 +102,8 @@ def test_version_1_opens_whole_and_its_jobs_go_on(kind, cluster):
         assert_is_whole_and_can_be_cleared(cluster, before)
 
 
-def test_version_2_opens_whole_and_its_jobs_and_webhooks_go_on(kind, cluster, hooks, engine):
+@pytest.mark.slow
+def test_the_jobs_and_webhooks_of_version_2_go_on(kind, cluster, hooks, engine):
     before = recorded("0.2.0", f"{kind}-jobs.json")
     image, owed = before.pop("image"), before["owes a webhook"]["id"]
     restore("0.2.0", cluster, hooks.url.split("/")[2])

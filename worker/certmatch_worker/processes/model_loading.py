@@ -9,9 +9,9 @@ import structlog
 
 from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.jobs.workers import Pace, summary
+from certmatch_worker.own_process import limit_threads, without_collection
 from certmatch_worker.processes.presence import Presence
 from certmatch_worker.settings import Settings
-from certmatch_worker.threads import limit_threads, without_collection
 
 log = structlog.get_logger(__name__)
 LONGEST_PAUSE_SECONDS = 60

@@ -28,7 +28,7 @@ class LeasedJob:
         self.jobs, self.executor, self.record, self.is_helping = jobs, executor, record, is_helping
         self.signature = executor.signatures()[record.model]
         self.ranges = Ranges(jobs, record, self.signature)
-        self.is_open, self._has_joined, self._done = True, False, 0
+        self.is_open, self.has_joined, self._done = True, False, 0
         self._work: Work
         self._heartbeat = Heartbeat(record.job.id, self._renew, jobs.settings.patience_seconds)
 
@@ -56,7 +56,7 @@ class LeasedJob:
                 partial(self.ranges.join, self._work.fingerprint(), sampling.to_json(tally), self._done)
             ):
                 raise LeaseLost
-            self._has_joined = True
+            self.has_joined = True
             log.info("long job joined", job_id=self.record.job.id)
             if not (is_announced or self.is_helping):
                 invite()
@@ -80,13 +80,13 @@ class LeasedJob:
 
     def leave(self) -> None:
         """Hand back whatever is unfinished."""
-        if self.is_open and (self._has_joined or not self.is_helping):
+        if self.is_open and (self.has_joined or not self.is_helping):
             with suppress(StoreUnavailable):
                 self.ranges.leave()
         self._close()
 
     def _finish(self, tally: Tally) -> None:
-        if self.is_helping and not self._has_joined:  # we found nothing to sample, and the others did
+        if self.is_helping and not self.has_joined:  # we found nothing to sample, and the others did
             raise LeaseLost
         result = self._work.result(tally, self._warnings)
         self.jobs.patiently(partial(self.jobs.succeed, self.record, result))
@@ -106,7 +106,7 @@ class LeasedJob:
         vars(self).pop("_work", None)
 
     def _renew(self) -> bool:
-        if self._has_joined:
+        if self.has_joined:
             return self.ranges.renew()
         # Helpers that die as they prepare must not keep such a job alive.
         return (
@@ -138,7 +138,7 @@ class LeasedJob:
             self.jobs.patiently(partial(self.jobs.fail, self.record, str(error)))
         except BaseException as error:  # a plug-in may call sys.exit
             log.exception("job raised", job_id=job_id)
-            if self._has_joined or not self.is_helping:
+            if self.has_joined or not self.is_helping:
                 self.jobs.patiently(
                     partial(self.jobs.fail, self.record, f"{type(error).__name__}: {error}"[:500])
                 )

@@ -91,7 +91,7 @@ class Runner:
                 if job:
                     seconds, self._pause = time.monotonic() - started, SHORTEST_PAUSE
                     self._keys.charge(owner, seconds)
-                    self._kinds[owner].charge("long" if job.is_open else kind, seconds)
+                    self._kinds[owner].charge("long" if job.has_joined else kind, seconds)
                     self.after_slice(job.record.model, len(self._long))
                     return True
         return False
