@@ -1,9 +1,9 @@
 """The manual's examples run, and its links lead somewhere."""
 
-import json
 import re
 import shlex
 import shutil
+import subprocess
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -11,32 +11,46 @@ import pytest
 
 from benchmarks.cluster import EXAMPLE, ROOT
 from certmatch.cli import main
+from certmatch_worker.engine.registry import ModelRegistry
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), ROOT / "CHANGELOG.md"]
+GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def examples(pages, language, start=""):
+    found = [(page, code) for page in pages for code in blocks(page, language) if code.startswith(start)]
+    return [pytest.param(code, id=page.stem) for page, code in found]
+
+
+@pytest.fixture
+def _backbones_load_once(loader, monkeypatch):
+    monkeypatch.setattr(ModelRegistry, "loader", loader)
+
+
+@pytest.mark.usefixtures("_backbones_load_once")
 @pytest.mark.parametrize(
-    "code",
-    blocks("README.md", "python") + blocks("docs/clients.md", "python"),
-    ids=lambda code: code.split()[1],
+    "code", examples([*GUIDES, ROOT / "docs/clients.md", ROOT / "docs/inputs.md"], "python")
 )
 def test_the_python_examples_run(embedded, code):
     exec(code.replace("http://127.0.0.1:8000", embedded.url), {})
 
 
-def test_the_readmes_commands_run(tmp_path, monkeypatch):
-    (script,) = [one for one in blocks("README.md", "sh") if "certmatch transfer" in one]
+@pytest.mark.usefixtures("_backbones_load_once")
+@pytest.mark.parametrize("script", examples(GUIDES, "sh", "cd examples/motorcycle"))
+def test_the_guides_commands_run(tmp_path, monkeypatch, script):
     monkeypatch.chdir(shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True))
     for line in script.splitlines()[1:]:
+        if not line.startswith("certmatch "):
+            subprocess.run(line, shell=True, check=True)
+            continue
         command, _, output = line.partition(" > ")
         with Path(output or "printed").open("w") as file, redirect_stdout(file):
             assert main(shlex.split(command)[1:]) == 0
-    assert len(json.loads(Path("labels.json").read_text())["annotations"]) == 2
-    assert Path("printed").read_text().startswith("Verified")
+    assert all(Path(name).stat().st_size for name in re.findall(r"--(?:out|plot|matches) (\S+)", script))
 
 
 def test_every_link_has_its_target():

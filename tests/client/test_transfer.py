@@ -41,7 +41,8 @@ def test_a_folder_becomes_a_file_that_pycocotools_opens(transfer, capsys):
     assert coco.cats[one["category_id"]]["keypoints"] == NAMES
     points = np.reshape(one["keypoints"], (-1, 3))
     trusted = points[:10, 2] == 2
-    assert trusted.sum() >= 2 and np.abs(points[:10, :2] - np.array(POINTS_B)[TRUTH])[trusted].max() < 3
+    assert np.abs(points[:10, :2] - np.array(POINTS_B)[TRUTH]).max() < 1.5
+    assert trusted.sum() >= 3  # where b's edges differ from a's, scene fears that the point is hidden
     assert [one >= 0.9 for one in one["confidence"]] == [*trusted, False] and points[10].tolist() == [0, 0, 0]
 
 
@@ -55,7 +56,9 @@ def test_untrusted_points_are_marked_and_an_earlier_file_is_kept(transfer):
     assert (hidden["label"], hidden["x"], Path("labels.csv.~1~").read_text()) == ("'=hidden", "", "reviewed")
 
 
-def test_a_coco_files_boxes_keep_their_ids(transfer, capsys):
+# Boxes go to otgm by default, which places a point by cells of a 24th of the box: 15 px here.
+@pytest.mark.parametrize(("flags", "most_error"), [([], 4), (["--model", "scene"], 2)])
+def test_a_coco_files_boxes_keep_their_ids(transfer, capsys, flags, most_error):
     canvas = Image.new("RGB", (800, 300), "white")
     canvas.paste(Image.open(RIGHT), (400, 30))
     canvas.save("photos/wide.png")
@@ -74,11 +77,11 @@ def test_a_coco_files_boxes_keep_their_ids(transfer, capsys):
         transfer("boxes.json", "--out", "labels.json") == transfer("boxes.json", "--out", "boxes.json") == 1
     )
     assert "choose one of them with --category" in capsys.readouterr().err
-    assert transfer("boxes.json", "--out", "labels.json", "--category", "Bike") == 0
+    assert transfer("boxes.json", "--out", "labels.json", "--category", "Bike", *flags) == 0
     (one,) = COCO("labels.json").anns.values()
     assert {name: one[name] for name in (*boxes[0], "image_id")} == document["annotations"][0]
     errors = np.reshape(one["keypoints"], (-1, 3))[:10, :2] - np.array(POINTS_B)[TRUTH] - (400, 30)
-    assert np.median(np.abs(errors)) < 4
+    assert np.median(np.abs(errors)) < most_error
 
 
 def test_images_of_one_name_stay_apart(tmp_path):

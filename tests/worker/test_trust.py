@@ -122,7 +122,7 @@ def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answ
 
 
 @pytest.mark.parametrize(
-    ("options", "carried"),
+    ("options", "kept"),
     [
         ({"samples": 0}, True),
         ({"samples": 50}, True),
@@ -137,7 +137,7 @@ def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answ
         ({"samples": 50, "noise": {"sigma": 9}}, False),
     ],
 )
-def test_a_guarantee_is_carried_only_under_what_was_tested(engine, options, carried):
+def test_a_guarantee_is_kept_only_under_what_was_tested(engine, options, kept):
     loaded, promise = (
         engine.registry.load("transport"),
         {"precision": 0.9, "delta": 0.05, "pairs": 80, "data": "x"},
@@ -146,5 +146,5 @@ def test_a_guarantee_is_carried_only_under_what_was_tested(engine, options, carr
     result = run_loaded(
         engine, replace(loaded, model=replace(loaded.model, description=description)), **options
     )
-    assert result.precision_guarantee == (PrecisionGuarantee(**promise) if carried else None)
+    assert result.precision_guarantee == (PrecisionGuarantee(**promise) if kept else None)
     assert result.min_confidence == options.get("min_confidence", 0.75)

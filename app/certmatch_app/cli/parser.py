@@ -102,7 +102,7 @@ def _train_flags(train: ArgumentParser) -> None:
         help="a smaller crop than the model's, to train faster",
     )
     train.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="see docs/training.md"
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="see docs/guides/training.md"
     )
 
 

@@ -17,9 +17,9 @@ const database = (async () => {
   return settled(opening);
 })().catch(() => null);
 
-async function reading(shelf, ask) {
+async function reading(storeName, ask) {
   try {
-    return await settled(ask((await database).transaction(shelf).objectStore(shelf)));
+    return await settled(ask((await database).transaction(storeName).objectStore(storeName)));
   } catch {
     return undefined;
   }
@@ -28,13 +28,13 @@ async function reading(shelf, ask) {
 export const newId = () => [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16)).join("");
 
 /** Only what this page has stored or recalled. */
-export const held = (shelf, id) => memory[shelf].get(id);
+export const held = (storeName, id) => memory[storeName].get(id);
 
-export async function store(shelf, record) {
-  memory[shelf].set(record.id, record);
+export async function store(storeName, record) {
+  memory[storeName].set(record.id, record);
   try {
-    const transaction = (await database).transaction(shelf, "readwrite");
-    transaction.objectStore(shelf).put({ ...record, savedAt: Date.now() });
+    const transaction = (await database).transaction(storeName, "readwrite");
+    transaction.objectStore(storeName).put({ ...record, savedAt: Date.now() });
     transaction.commit(); // at once, since a reload may follow
     await settled(transaction);
   } catch {
@@ -42,14 +42,14 @@ export async function store(shelf, record) {
   }
 }
 
-export async function recall(shelf, id) {
-  const record = held(shelf, id) ?? (await reading(shelf, (records) => records.get(id)));
-  if (record && !held(shelf, id)) memory[shelf].set(id, record);
-  return held(shelf, id);
+export async function recall(storeName, id) {
+  const record = held(storeName, id) ?? (await reading(storeName, (records) => records.get(id)));
+  if (record && !held(storeName, id)) memory[storeName].set(id, record);
+  return held(storeName, id);
 }
 
-export async function newestFirst(shelf) {
-  return ((await reading(shelf, (records) => records.getAll())) ?? []).sort(
+export async function newestFirst(storeName) {
+  return ((await reading(storeName, (records) => records.getAll())) ?? []).sort(
     (one, other) => other.savedAt - one.savedAt,
   );
 }
@@ -68,7 +68,7 @@ export async function tidy() {
     jobs: jobs.filter((job, index) => !isKept(job, index)),
     files: files.filter((file) => !named.has(file.id) && file.savedAt < Date.now() - SPARED_MS),
   };
-  for (const [shelf, records] of Object.entries(old)) {
-    for (const { id } of records) (await database).transaction(shelf, "readwrite").objectStore(shelf).delete(id);
+  for (const [storeName, records] of Object.entries(old)) {
+    for (const { id } of records) (await database).transaction(storeName, "readwrite").objectStore(storeName).delete(id);
   }
 }

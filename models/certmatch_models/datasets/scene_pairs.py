@@ -1,4 +1,4 @@
-"""Pairs of views with landmarks, from a `pairs.json`. docs/training.md has its layout."""
+"""Pairs of views with landmarks, from a `pairs.json`. docs/guides/training.md has its layout."""
 
 import json
 from dataclasses import dataclass
