@@ -26,12 +26,18 @@ from certmatch_worker.settings import Settings
 shades = count()
 
 
+def repainted(image: Image.Image) -> Image.Image:
+    """A copy with a corner in a new colour, so that no cache knows it."""
+    image, shade = image.copy(), next(shades)
+    image.paste((shade % 16 * 16, shade // 16 % 16 * 16, shade // 256 * 16), (0, 0, 8, 8))
+    return image
+
+
 def with_new_images(sides: int = 2, **options: Any) -> JobRequest:
-    """The example, with a corner repainted so that no cache knows it."""
+    """The example, with so many of its images repainted."""
     files: list = list(EXAMPLE_FILES)
     for index in (2, 0)[:sides]:
-        files[index], shade = Image.open(files[index]), next(shades)
-        files[index].paste((shade % 16 * 16, shade // 16 % 16 * 16, shade // 256 * 16), (0, 0, 8, 8))
+        files[index] = repainted(Image.open(files[index]))
     options = {"model": OBJECT_MODEL, "seed": 1, **options}
     return build_request(*files, **options)
 

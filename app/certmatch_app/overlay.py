@@ -15,6 +15,8 @@ from certmatch.result import Match, Result, Transferred
 TRUSTED: dict[str, Any] = {"color": "#56b4e9", "linestyle": "solid"}
 CERTIFIED: dict[str, Any] = {"color": "#f0e442", "linestyle": "dashdot"}
 UNCERTIFIED: dict[str, Any] = {"color": "#d55e00", "linestyle": "dotted"}
+PROVED: dict[str, Any] = {"color": "#009e73", "linestyle": "solid"}
+UNPROVED: dict[str, Any] = {"color": "#d55e00", "linestyle": "dashed"}
 CAPTION: dict[str, Any] = {
     "textcoords": "offset points",
     "color": "white",
@@ -59,18 +61,28 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
                 **_style(pair),
             )
         )
-        if isinstance(pair, Match) and pair.certified and radii:
+        if isinstance(pair, Match) and pair.proved is not None:
+            for axis, key, end in zip(axes, "ab", both, strict=True):
+                error = getattr(result.provenance, key).max_error or 0
+                error = error[getattr(pair, key)] if isinstance(error, list) else error
+                style = PROVED if pair.proved else UNPROVED
+                axis.add_patch(Circle(end, error, fill=False, path_effects=outline, **style))
+        elif isinstance(pair, Match) and pair.certified and radii:
             for axis, end in zip(axes, both, strict=True):
                 axis.add_patch(Circle(end, min(radii), fill=False, color="white", path_effects=outline))
         if pair.confidence is not None and len(pairs) <= MOST_CAPTIONS:
             axes[1].annotate(f"{int(pair.confidence * 100)} %", pair.point_b, (5, 4), **CAPTION)
+    circles = {"smallest per-point radius, to scale": "black"}
+    if result.proved is not None:
+        circles = {"max_error, proved": PROVED["color"], "not proved": UNPROVED["color"]}
     legend = {
         "trusted": Line2D([], [], **TRUSTED),
         "certified, but not trusted": Line2D([], [], **CERTIFIED),
         "neither": Line2D([], [], **UNCERTIFIED),
-        "smallest per-point radius, to scale": Line2D(
-            [], [], marker="o", fillstyle="none", linestyle="", color="black"
-        ),
+        **{
+            name: Line2D([], [], marker="o", fillstyle="none", linestyle="", color=colour)
+            for name, colour in circles.items()
+        },
         "unmatched": Line2D([], [], marker="x", linestyle="", color="black"),
     }
     figure.legend(legend.values(), legend.keys(), loc="lower center", ncols=len(legend), frameon=False)

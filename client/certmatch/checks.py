@@ -30,6 +30,10 @@ def check_sides(request: JobRequest, sizes: Sequence[tuple[int, int]]) -> tuple[
     """`sizes` are the images' (width, height) as displayed. Raises InputError on what cannot be used."""
     if request.a.keypoints is None and request.b.keypoints is not None:
         raise InputError("a.keypoints", "points are transferred from a to b, so swap the two sides")
+    if request.lacks_keypoints and (field := request.max_error_field):
+        raise InputError(
+            field, "only matches between your own points are proved, so give keypoints on both images"
+        )
     fewest = 1 if request.b.keypoints is None else 2
     return check_side(request.a, sizes[0], "a", fewest), check_side(request.b, sizes[1], "b")
 
@@ -43,6 +47,11 @@ def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) ->
         raise InputError(f"{name}.keypoints", f"{needed}, and there are {len(indices)}{advice}")
     if side.labels is not None and len(side.labels) != len(keypoints):
         raise InputError(f"{name}.labels", f"{len(side.labels)} labels for {len(keypoints)} keypoints")
+    if isinstance(errors := side.max_error, list):
+        if len(errors) != len(keypoints):
+            raise InputError(f"{name}.max_error", f"{len(errors)} errors for {len(keypoints)} keypoints")
+        if lacking := [index for index in indices if errors[index] is None]:
+            raise InputError(f"{name}.max_error.{lacking[0]}", "only a missing point may have no error")
     points = np.array([keypoints[index] for index in indices], dtype=float).reshape(-1, 2)
     if indices:
         _check_on_image(points, indices, size, f"{name}.keypoints")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from math import lgamma, log, pi
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -25,6 +26,8 @@ from certmatch.errors import InputError
 from certmatch.frames import Frame
 from certmatch.result import Reading
 
+MOST_ERROR = 10_000  # pixels
+
 
 def _from_base64(value: Any) -> Any:
     if not isinstance(value, str):
@@ -36,6 +39,18 @@ def _from_base64(value: Any) -> Any:
         return base64.b64decode(encoded.encode().translate(None, b" \r\n"), altchars=b"-_", validate=True)
     except binascii.Error as error:
         raise ValueError(f"not base64: {error}") from error
+
+
+def _as_errors(value: Any) -> Any:
+    """Here, since a union's own complaints would name its members."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    for error in value if isinstance(value, list | tuple) else [value]:
+        is_number = isinstance(error, int | float | np.floating | np.integer) and not isinstance(error, bool)
+        if error is not None and not (is_number and 0 <= error <= MOST_ERROR):
+            raise ValueError(
+                f"give a number of pixels from 0 to {MOST_ERROR}, or a list with one for each point"
+            )
+    return value
 
 
 ImageBytes = Annotated[
@@ -50,6 +65,7 @@ Label = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # r
 # Without fail_fast, a long list of wrong items becomes as long a list of errors.
 Points = Annotated[list[Point | None], Field(fail_fast=True)]
 Labels = Annotated[list[Label | None], Field(fail_fast=True)]
+MaxError = Annotated[float | list[float | None], BeforeValidator(_as_errors)]
 # Far below the floor, floating point would swallow the noise and the certificate with it.
 Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
 ImageId = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
@@ -75,6 +91,9 @@ class Side(Strict):
     """One for each keypoint; echoed back, and never shown to the matcher."""
     box: Box | None = None
     """(x0, y0, x1, y1) of the object. A box that follows the keypoints is outside the guarantee."""
+    max_error: MaxError | None = None
+    """By how many pixels each point may be off: one number, or one for each keypoint. Each match then says
+    whether it is `proved`. If only one side has it, the other's points count as exact."""
 
 
 class Noise(Strict):
@@ -108,7 +127,7 @@ class Options(Strict):
     seed: int | None = Field(None, ge=0, lt=2**53)
     """Default: drawn at submit, and recorded. A seed that an attacker knows voids the certificate."""
     allow_unmatched: bool = False
-    """Points on both sides may go without a partner. The model `scene` always allows that."""
+    """Points on both sides may go without a partner. Without `max_error`, `scene` always allows that."""
     min_confidence: float | None = Field(None, ge=0, le=1)
     """The least confidence of a trusted match. Default: the model's calibrated threshold, or else 0.9."""
 
@@ -150,6 +169,13 @@ class JobRequest(JobOptions):
         return self.a.keypoints is None or self.b.keypoints is None
 
     @property
+    def max_error_field(self) -> str | None:
+        """The first that is given, if any is."""
+        return next(
+            (f"{key}.max_error" for key, side in self.sides.items() if side.max_error is not None), None
+        )
+
+    @property
     def sides(self) -> dict[str, Side]:
         return {"a": self.a, "b": self.b}
 
@@ -164,6 +190,7 @@ class JobRequest(JobOptions):
 class SideOptions(Strict):
     labels: Labels | None = None
     box: Box | None = None
+    max_error: MaxError | None = None
     object: int | None = None
     """Which object of a file that holds several."""
     format: str | None = Field(None, max_length=40)

@@ -45,10 +45,14 @@ class Match(Reply):
     confidence: float | None = None
     """The estimated probability that this pair is right. Null for a model that gives none."""
     trusted: bool = False
-    """Its confidence reaches `min_confidence`, and it is certified unless `samples` was 0."""
+    """Its confidence reaches `min_confidence`, it is certified unless `samples` was 0, and it is proved if
+    `max_error` was given."""
     exact_radius: float | None = None
     """While every point of both images moves by less than this many pixels, the plain matcher keeps this
     pair, with certainty. Null for a model that cannot prove one."""
+    proved: bool | None = None
+    """The plain matcher keeps this pair, with certainty, wherever the points lie within `max_error`. False
+    claims nothing. Null without `max_error`."""
 
 
 class Transferred(Reply):
@@ -156,6 +160,8 @@ class InputRecord(Reply):
     size: tuple[int, int]
     box: tuple[float, float, float, float]
     points: int
+    max_error: float | list[float | None] | None = None
+    """As the request stated it."""
 
 
 class Provenance(Reply):
@@ -170,7 +176,7 @@ class Provenance(Reply):
     a: InputRecord
     b: InputRecord
     carrier_sha256: str | None = None
-    """Of the weights that transferred points between two objects, where any did."""
+    """Of the transfer model, where it ran: for `dense`, and for points between two objects."""
     precision: str | None = None
     """Of the backbone's products, in selection and count alike: `float32`, `float16`, `int7`, `int8`,
     or `int8+bfloat16`, where the second is attention's."""
@@ -203,6 +209,8 @@ class Reading(Reply):
 class Result(Reply):
     summary: str | None = None
     """A sentence or two for a person, the most useful first. Null in a result stored without one."""
+    proved: bool | None = None
+    """There are matches, and every one is proved. Null without `max_error`."""
     matches: list[Match]
     unmatched: Unmatched
     certificate: Certificate | None
@@ -255,6 +263,10 @@ class Result(Reply):
         """The trusted matches or transferred points as two float32 arrays (k, 2), as OpenCV takes them."""
         pairs: list[Match | Transferred] = [*self.matches, *self.transferred]
         return _points_of([pair for pair in pairs if pair.trusted])
+
+    def proved_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise the proved matches, which `max_error` cannot change but which may be wrong."""
+        return _points_of([match for match in self.matches if match.proved])
 
     def certified_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Likewise the certified matches, which are stable but may be wrong."""
@@ -338,6 +350,8 @@ class ModelLimits(Reply):
     allow_unmatched: bool
     keypoints_optional: bool = False
     """It transfers points from a to b, and finds its own."""
+    max_error: bool = False
+    """It can prove its matches for a stated error."""
 
 
 class ModelInfo(Reply):

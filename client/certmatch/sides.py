@@ -103,12 +103,12 @@ def side_from_file(image: bytes, found: Keypoints | None, extra: SideOptions, ke
         for name in ("object", "format", "frame"):
             if getattr(extra, name) is not None:
                 raise InputError(f"{key}.{name}", "it is about a keypoint file, and there is none")
-        return Side(image=image, labels=extra.labels, box=extra.box), None
+        return Side(image=image, labels=extra.labels, box=extra.box, max_error=extra.max_error), None
     if image and (size := _size_for(found, image, extra, key)):
         found = placed(found, size, extra.frame, f"{key}.keypoints")
     try:
         labels, box = extra.labels or found.labels, extra.box or found.box
-        side = Side(image=image, keypoints=found.points, labels=labels, box=box)
+        side = Side(image=image, keypoints=found.points, labels=labels, box=box, max_error=extra.max_error)
     except ValidationError as error:
         inner = first_input_error(error)
         raise InputError(f"{key}.{inner.field}", inner.cause) from None

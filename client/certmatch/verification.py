@@ -28,7 +28,7 @@ STOPS = {
 
 def faults_of(result: Result) -> list[str]:
     """Whatever does not follow from the counts, the noise and the options that the result states."""
-    faults = [*_pairs(result), *_trust(result)]
+    faults = [*_pairs(result), *_trust(result), *_proved(result)]
     if result.certificate is None:
         has_claims = result.subspaces or any(
             one.certified or one.radius or one.p_lower for one in result.matches
@@ -94,6 +94,18 @@ def _trust(result: Result) -> Faults:
             yield f"point {pair.a} of a is trusted, though its confidence does not reach min_confidence"
         if isinstance(pair, Match) and result.certificate and not pair.certified:
             yield f"point {pair.a} of a is trusted, though its match is not certified"
+
+
+def _proved(result: Result) -> Faults:
+    """The proof itself needs the model. Its flags must at least agree with each other."""
+    is_asked = any(side.max_error is not None for side in (result.provenance.a, result.provenance.b))
+    flags = [match.proved for match in result.matches]
+    yield from _equal("proved", result.proved, bool(flags) and all(flags) if is_asked else None)
+    for match in result.matches:
+        if (match.proved is not None) != is_asked:
+            yield f"point {match.a} of a must say whether it is proved if, and only if, there is a max_error"
+        elif match.trusted and match.proved is False:
+            yield f"point {match.a} of a is trusted, though its match is not proved"
 
 
 class _Claims:

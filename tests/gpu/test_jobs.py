@@ -13,6 +13,8 @@ from tests.worker.test_decoys import PHOTOS
 pytestmark = pytest.mark.gpu
 BANNER = decoys.TRUE_MOTION["banner"](PHOTOS, np.random.default_rng(1)).images
 KINDS = {
+    "dense": {"model": "dense", "a": {"max_error": 2}},
+    "whole scene": {"model": "scene", "a": {"max_error": 2}},
     "partial": {"allow_unmatched": True},
     "a target": {"target_radius": 2},
     "no samples": {"samples": 0},

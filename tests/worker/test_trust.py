@@ -40,7 +40,7 @@ def test_every_built_in_model_is_sure_of_the_example_and_not_of_a_cat(run, name)
         0 if name == "scene" else 10,
         0,
     )
-    said = ("No field", "nothing is matched") if name == "scene" else ("look unrelated", "nothing is trusted")
+    said = ("No warp", "nothing is matched") if name == "scene" else ("look unrelated", "nothing is trusted")
     assert all(words in unrelated.warnings[-1] for words in said)
 
 

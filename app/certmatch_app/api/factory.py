@@ -36,8 +36,8 @@ from certmatch_worker.stores import open_jobs
 REQUEST_SHARE = 0.75  # of the connections; the rest are for probes, and for telling callers that we are busy
 FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 OPTIONS = (
-    "JSON: the other fields; `a` and `b` take box, labels, object, format, frame, image_name, image_id "
-    "and keypoints."
+    "JSON: the other fields; `a` and `b` take box, max_error, labels, object, format, frame, image_name, "
+    "image_id and keypoints."
 )
 UPLOAD_SCHEMA = {
     "type": "object",

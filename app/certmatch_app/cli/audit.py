@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from certmatch_app.cli.research import certify_sample, load_model
 from certmatch_models.datasets.scene_pairs import detected_views
+from certmatch_models.dense.matcher import DenseMatcher
 from certmatch_models.evaluation.audit import Finding, audit_pair
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.scene.matcher import SceneMatcher
@@ -20,7 +21,9 @@ def run(arguments: Namespace) -> int:
     matcher, views = loaded.matcher, None
     if isinstance(matcher, SceneMatcher):
         views = detected_views(arguments.data, arguments.split, arguments.pairs, arguments.seed)
-    elif not (isinstance(matcher, NetworkMatcher) and matcher.network.differentiable):
+    elif not isinstance(matcher, DenseMatcher) and not (
+        isinstance(matcher, NetworkMatcher) and matcher.network.differentiable
+    ):
         raise ValueError(f"{loaded.model.name} has no soft plan for the attack to follow")
     print("pair  claim     moving  radius  inside     smoothed breaks  plain breaks   (px)")
     findings = []

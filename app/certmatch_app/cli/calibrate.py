@@ -15,6 +15,7 @@ from certmatch_models.catalogue.entries import Model
 from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.datasets.layouts import Dataset, read_dataset
 from certmatch_models.matchers.loading import LoadedModel
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.training.confidence_fit import FIRST_WEIGHTS
 from certmatch_models.training.held_out import (
     CALIBRATED_ON,
@@ -101,7 +102,9 @@ def _calibrated(
         after = replace(after, noise=search(subjects, before.noise, arguments))
         print(json.dumps(asdict(after.noise)))
         used |= calibrations.photos_used(subjects)
-    lacks_one = before.confidence is None and not arguments.pixels and not loaded[0].model.plug_in
+    lacks_one = (
+        before.confidence is None and not arguments.pixels and isinstance(loaded[0].matcher, NetworkMatcher)
+    )
     if arguments.confidence or lacks_one:
         subjects = [_subject(one, datasets, arguments.split, may_have_trained=False) for one in loaded]
         fitted = calibrations.confidence(

@@ -114,7 +114,7 @@ def confidence(
         trials += _warp_trials(subjects, min(FEW_PAIRS, arguments.pairs), corners, seed)
     judged = [(matcher, pair) for matcher, pair in trials if isinstance(matcher, NetworkMatcher)]
     if len(judged) < len(trials):
-        raise ValueError("a plug-in brings its own confidence; see docs/matchers.md")
+        raise ValueError("a plug-in brings its own confidence (see docs/matchers.md), and dense takes otgm's")
     abilities = subjects[0].loaded.model.abilities
     fitted = fit_confidence(judged, unrelated, prior, abilities.allow_unmatched, abilities.max_points)
     also = f", and {len(unrelated)} unrelated pairs" if unrelated else ""

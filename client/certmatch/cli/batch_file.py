@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from certmatch.cli.outputs import replacing
 from certmatch.cli.pair_list import Row
 from certmatch.cli.verdicts import verdict
-from certmatch.request import Options
+from certmatch.request import CallOptions
 from certmatch.result import Provenance, Result
 
 LINE_START = '{"image_a":'
@@ -121,6 +121,6 @@ def _finished(path: Path) -> dict[int, Finished]:
 def _mean_the_same(earlier: Any, options: Mapping[str, Any]) -> bool:
     """An option that is left out equals its default, so a flag from a later release changes nothing."""
     try:
-        return Options.model_validate(earlier) == Options.model_validate(options)
+        return CallOptions.model_validate(earlier) == CallOptions.model_validate(options)
     except ValidationError:
         return False

@@ -60,7 +60,7 @@ def _stability(result: Result) -> list[str]:
         f"pairs within a joint radius of {_floored(certificate.radii.joint)} ({result.noise.unit}), "
         f"at alpha {certificate.alpha:g}."
     )
-    if exit_code(result):
+    if certificate.target_met is False:
         return [claim, f"That falls short of the target radius, {certificate.target_radius:g}."]
     return [claim]
 
@@ -68,7 +68,7 @@ def _stability(result: Result) -> list[str]:
 def _match_rows(result: Result) -> list[list[str]]:
     is_exact = any(match.exact_radius is not None for match in result.matches)
     names = ["a", "b", "certified", "p lower", "joint radius", "per point", "confidence", "trusted"]
-    rows = [names + ["exact radius"] * is_exact]
+    rows = [names + ["exact radius"] * is_exact + ["proved"] * (result.proved is not None)]
     for match in result.matches:
         radii = (match.radius.joint, match.radius.per_point) if match.radius else (None, None)
         ends = _name(match.a, match.label_a), _name(match.b, match.label_b)
@@ -76,7 +76,8 @@ def _match_rows(result: Result) -> list[list[str]]:
             ends = _place(match.point_a), _place(match.point_b)
         figures = map(_floored, (match.p_lower, *radii, match.confidence))
         exact = [_floored(match.exact_radius)] * is_exact
-        rows.append([*ends, YES_NO[match.certified], *figures, YES_NO[match.trusted], *exact])
+        proved = [] if match.proved is None else [YES_NO[match.proved]]
+        rows.append([*ends, YES_NO[match.certified], *figures, YES_NO[match.trusted], *exact, *proved])
     return rows
 
 

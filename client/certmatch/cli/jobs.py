@@ -30,6 +30,7 @@ FLAGS = (
 )
 NOISE_FLAGS = {"noise": "on", "sigma": "sigma", "correlation": "correlation"}
 SIDE_FLAGS = ("box", "object", "image_name", "format", "frame")
+ERROR_FLAGS = ("max_error", "max_error_a", "max_error_b")
 SHOWN_ERRORS = 5
 
 
@@ -45,6 +46,8 @@ def as_options(settings: Mapping[str, Any]) -> dict[str, Any]:
         return {field: settings[name] for name, field in names.items() if settings.get(name) is not None}
 
     nested = {key: given({f"{name}_{key}": name for name in SIDE_FLAGS}) for key in "ab"}
+    for key in "ab":
+        nested[key] |= given({"max_error": "max_error"}) | given({f"max_error_{key}": "max_error"})
     nested["noise"] = given(NOISE_FLAGS)
     return given({name: name for name in FLAGS}) | {name: one for name, one in nested.items() if one}
 

@@ -12,6 +12,7 @@ from certmatch.result import Match, Result, Transferred
 COLUMNS = (
     *("a", "b", "label_a", "label_b", "x_a", "y_a", "x_b", "y_b", "confidence", "trusted"),
     *("certified", "p_lower", "joint_radius", "per_point_radius", "exact_radius", "drift", "job_id"),
+    "proved",
 )
 
 

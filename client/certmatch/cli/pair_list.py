@@ -11,10 +11,10 @@ from os.path import isfile
 from pathlib import Path
 from typing import Any
 
-from certmatch.cli.jobs import FLAGS, NOISE_FLAGS, SIDE_FLAGS
+from certmatch.cli.jobs import ERROR_FLAGS, FLAGS, NOISE_FLAGS, SIDE_FLAGS
 
 FILES = ("image_a", "keypoints_a", "image_b", "keypoints_b")
-SETTINGS = (*FLAGS, *NOISE_FLAGS, *(f"{name}_{key}" for name in SIDE_FLAGS for key in "ab"))
+SETTINGS = (*FLAGS, *NOISE_FLAGS, *ERROR_FLAGS, *(f"{name}_{key}" for name in SIDE_FLAGS for key in "ab"))
 OUR_FIELDS = ("options", "files_sha256", "result", "error")  # of a line of the output
 TEXTS = ("model", "noise", *(f"{name}_{key}" for name in ("image_name", "format", "frame") for key in "ab"))
 YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -162,7 +162,9 @@ def _box(cell: str) -> list[float]:
 def _number(cell: str, name: str = "") -> float:
     if re.fullmatch(r"[+-]?\d+", cell):
         return int(cell)
-    if name.endswith(("samples", "seed", "_a", "_b")) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
+    if name.endswith(("samples", "seed", "object_a", "object_b")) and re.fullmatch(
+        r"[1-9]\d{0,2}[.,]\d{3}", cell
+    ):
         raise ValueError(cell)  # one, or a thousand
     if not isfinite(number := float(cell.replace(",", "."))):
         raise ValueError(cell)

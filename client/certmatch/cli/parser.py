@@ -11,7 +11,7 @@ from certmatch.frames import WORDS
 
 EXIT_CODES = (
     "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
-    "1 error, 2 bad usage."
+    "1 error, 2 bad usage. With --max-error: 0 if every match is proved, and 3 if not."
 )
 
 
@@ -130,6 +130,11 @@ def _object_flags(parser: ArgumentParser, side: str = "") -> None:
     )
 
 
+def _errors(text: str) -> float | list[float]:
+    errors = [float(one) for one in text.split(",")]
+    return errors if len(errors) > 1 else errors[0]
+
+
 def _concurrency_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--concurrency", type=positive, default=4, help="jobs in flight, with --url")
 
@@ -144,6 +149,16 @@ def _model_flags(parser: ArgumentParser) -> None:
 
 def _job_flags(parser: ArgumentParser) -> None:
     _model_flags(parser)
+    parser.add_argument(
+        "--max-error", type=float, metavar="PX", help="prove the match for points off by so much"
+    )
+    for side in "ab":
+        parser.add_argument(
+            f"--max-error-{side}",
+            type=_errors,
+            metavar="PX[,PX...]",
+            help=f"for {side} alone, or for each of its points",
+        )
     parser.add_argument("--noise", choices=["keypoints", "pixels"], default="keypoints")
     parser.add_argument("--sigma", type=float, help="in pixels (default: the model's, scaled to the box)")
     for name in ("correlation", "similarity", "alpha", "target-radius"):

@@ -4,6 +4,8 @@ from certmatch.cli import ABSTAINED, CERTIFIED
 from certmatch.result import Result
 
 EXIT_CODES = {
+    "proved": CERTIFIED,
+    "not proved": ABSTAINED,
     "certified": CERTIFIED,
     "matched": CERTIFIED,
     "abstained": ABSTAINED,
@@ -16,6 +18,8 @@ def was_transferred(result: Result) -> bool:
 
 
 def verdict(result: Result) -> str:
+    if result.proved is not None:
+        return "proved" if result.proved else "not proved"
     if (certificate := result.certificate) is None:
         return "abstained" if was_transferred(result) and not result.transferred else "matched"
     if not certificate.certified:

@@ -17,8 +17,9 @@ from certmatch.verification import faults_of, faults_of_inputs
 SHOWN_FAULTS = 20
 NOT_CHECKED = (
     "Not checked: that the counts were honestly drawn, by this model, under this noise and on these inputs. "
-    "Only a new run shows that. Nor do confidence, exact_radius, drift or sampled follow from the counts, "
-    "and the boxes, labels and any precision_guarantee are taken as stated."
+    "Only a new run shows that. It cannot check proved or exact_radius either, which need the model. "
+    "Nor do confidence, drift or sampled follow from the counts, "
+    "and the boxes, labels, max_error and any precision_guarantee are taken as stated."
 )
 
 

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,14 @@ from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, fi
 from certmatch_models.catalogue.default_noise import DefaultNoise
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-OBJECT_MODEL, SCENE_MODEL = "otgm", "scene"
+OBJECT_MODEL, DENSE_MODEL, SCENE_MODEL = "otgm", "dense", "scene"
 TRANSFER_WEIGHTS = SHIPPED / "transfer.safetensors"  # no model itself: otgm transfers points with it
 MAX_POINTS, MAX_SCENE_POINTS = 512, 10_000
 DETECTED_POINTS = 2000  # at most, on each image that comes without any
 ENTRY_POINT_GROUP = "certmatch.matchers"
 CLASSIC_SOLVERS = ("rrwm", "ipfp", "sm")
 # The first four have no weights, and their checkpoints hold only their confidence.
-BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", OBJECT_MODEL, SCENE_MODEL)
+BUILT_IN = ("transport", *CLASSIC_SOLVERS, "otgm-willow", OBJECT_MODEL, DENSE_MODEL, SCENE_MODEL)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Abilities:
     pixel_noise: bool = True
     keypoints_optional: bool = False  # it transfers points from a to b, and finds its own
     cost: Cost | None = None
+    max_error: bool = False  # it can prove its matches for a stated error
 
 
 QUADRATIC_POINTS = 64  # for those that build an n*m x n*m matrix for each sample, which is then 67 MB
@@ -52,7 +54,9 @@ ABILITIES = {
         pixel_noise=False,
         keypoints_optional=True,
         cost=Cost(0.015, 10_000, 0.6),
+        max_error=True,
     ),
+    "dense": Abilities(pixel_noise=False, cost=Cost(0.02, 512, 0.8), max_error=True),
     "otgm": Abilities(allow_unmatched=True, keypoints_optional=True, cost=Cost(0.1, 512, 1)),
     "transport": Abilities(allow_unmatched=True, cost=Cost(0.18, 512, 1.1)),
     "rrwm": Abilities(QUADRATIC_POINTS, cost=Cost(1.6, 64, 2.2)),
@@ -138,6 +142,12 @@ class Entry:
     def offered_as(self, model: Model) -> Model:
         """What callers are told of the model that `read` gave."""
         return model
+
+
+@cache
+def shipped(name: str) -> Model:
+    """Ours, even where a user's model has taken its name."""
+    return Entry(name, SHIPPED / f"{name}.safetensors").read()
 
 
 def catalogue(

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from certmatch_models.certify.noise import NoisePair
+from certmatch_models.dense.matcher import PreparedDense
 from certmatch_models.matchers.network_matcher import PreparedPair
 
 STEPS, DRAWS = 12, 4
@@ -17,7 +18,7 @@ def margins(plan: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 
 def attack(
-    prepared: PreparedPair,
+    prepared: PreparedPair | PreparedDense,
     points: tuple[Tensor, Tensor],
     pairs: tuple[Tensor, Tensor],
     to_break: int,

@@ -1,7 +1,7 @@
 """Attack a pair's certificates, and judge each attack by the promise itself, on fresh samples."""
 
 from dataclasses import dataclass
-from itertools import count, product
+from itertools import compress, count, product
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ from certmatch_models.certify.noise import Stage
 from certmatch_models.certify.radii import marginal_radii
 from certmatch_models.certify.smoothing import joint_radius, keypoint_sampler
 from certmatch_models.datasets.instances import Pair
+from certmatch_models.dense.matcher import DenseMatcher, PreparedDense
+from certmatch_models.evaluation import assignment_attack
 from certmatch_models.evaluation.attack import attack
 from certmatch_models.evaluation.rule_attack import RuleAttack
 from certmatch_models.evaluation.scores import CertifiedPair
@@ -77,10 +79,12 @@ class Target:
         return float(scaled[broken].norm(dim=(1, 2)).min()) if broken.any() else None
 
 
-def audit_pair(matcher: NetworkMatcher | SceneMatcher, certified: CertifiedPair, seed: int) -> list[Finding]:
+def audit_pair(
+    matcher: NetworkMatcher | DenseMatcher | SceneMatcher, certified: CertifiedPair, seed: int
+) -> list[Finding]:
     evidence, pair = certified.evidence, certified.pair
     prepared, generator = matcher.prepare(pair.a, pair.b), torch.Generator().manual_seed(seed)
-    if not isinstance(prepared, PreparedPair | PreparedScene):
+    if not isinstance(prepared, PreparedPair | PreparedDense | PreparedScene):
         return []
     claims = [("subspace", evidence.matched, evidence.required, evidence.headline().radius)]
     if singles := [(radius, point) for point in evidence.matched if (radius := evidence.match(point).radius)]:
@@ -113,23 +117,31 @@ def audit_pair(matcher: NetworkMatcher | SceneMatcher, certified: CertifiedPair,
         smoothed_break = None if breaking is None else float(breaking.norm())
         plain_break = target.smallest_plain_break(torch.cat([plain, smoothed]))
         findings.append(Finding(name, "both" if move_b else "a", radius, inside, smoothed_break, plain_break))
-    if isinstance(prepared, PreparedScene):
-        findings += _exact_findings(prepared, pair, evidence.core, np.random.default_rng(seed))
+    if isinstance(prepared, PreparedScene | PreparedDense):
+        findings += exact_findings(prepared, pair, evidence.core, seed)
     return findings
 
 
-def _exact_findings(
-    prepared: PreparedScene, pair: Pair, core: np.ndarray, rng: np.random.Generator
+def exact_findings(
+    prepared: PreparedScene | PreparedDense, pair: Pair, core: np.ndarray, seed: int
 ) -> list[Finding]:
-    radii, against = prepared.exact_radii(pair.points_a, pair.points_b, core), _rule_attack(prepared, pair)
-    findings = []
+    points, rng, generator = (
+        (pair.points_a, pair.points_b),
+        np.random.default_rng(seed),
+        torch.Generator().manual_seed(seed),
+    )
+    radii, findings = prepared.exact_radii(*points, core), []
     for i in rng.permutation(np.flatnonzero(radii))[:EXACT_PAIRS]:
-        moves = (float(radii[i]) * budget for budget in BUDGETS.tolist())
-        breaking = next((move for move in moves if against.breaks(i, core[i], move, rng)), None)
+        moves = float(radii[i]) * BUDGETS
+        if isinstance(prepared, PreparedScene):
+            broken = (_rule_attack(prepared, pair).breaks(i, core[i], move, rng) for move in moves.tolist())
+        else:
+            broken = (one for one in assignment_attack.breaks(prepared, points, i, core[i], moves, generator))
+        breaking = next(compress(moves.tolist(), broken), None)
         inside: Verdict = "broken" if breaking is not None and breaking < radii[i] else "held"
         findings.append(Finding("exact", "both", float(radii[i]), inside, None, breaking))
     return findings
 
 
 def _rule_attack(prepared: PreparedScene, pair: Pair) -> RuleAttack:
-    return RuleAttack(prepared.fit.rule, pair.points_a.numpy(), pair.points_b.numpy())
+    return RuleAttack(prepared.rule, pair.points_a.numpy(), pair.points_b.numpy())

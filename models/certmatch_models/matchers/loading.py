@@ -8,7 +8,15 @@ import torch
 
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.checkpoint import read_weights
-from certmatch_models.catalogue.entries import SCENE_MODEL, TRANSFER_WEIGHTS, Model
+from certmatch_models.catalogue.entries import (
+    DENSE_MODEL,
+    OBJECT_MODEL,
+    SCENE_MODEL,
+    TRANSFER_WEIGHTS,
+    Model,
+    shipped,
+)
+from certmatch_models.dense.matcher import DenseMatcher
 from certmatch_models.devices import choose_device
 from certmatch_models.features.backbone import Backbone, load_backbone
 from certmatch_models.features.view import View
@@ -76,6 +84,10 @@ class Loader:
         device = torch.device(self.device)
         if model.plug_in:
             return LoadedModel(model, model.plug_in(self.device), device)
+        if model.description.architecture == DENSE_MODEL:
+            otgm = self.load(shipped(OBJECT_MODEL))
+            assert otgm.transfer_model and isinstance(otgm.matcher, NetworkMatcher)
+            return LoadedModel(model, DenseMatcher(otgm.transfer_model, otgm.matcher), device, otgm.backbone)
         name = model.description.backbone or DEFAULT_BACKBONE
         backbone = self.backbone(name, model.backbone_hash(self.backbone_hashes))
         if model.description.architecture == SCENE_MODEL and model.checkpoint:

@@ -18,11 +18,19 @@ BYTES_PER_POINT, BYTES_PER_POINT_PAIR = 4096, 256
 FINGERPRINT_FIGURES = 32
 THIS_PROCESS = secrets.token_hex()
 
+MaxErrors = tuple[np.ndarray, np.ndarray]
+"""By how many of its image's pixels each point of a (n,) and of b (m,) may be off."""
+
 
 class PreparedImages:
     """It holds what depends on the images alone, and never any keypoints."""
 
-    is_scene = False  # two views of one scene, on which any point may go unmatched
+    is_scene = False  # two views of one scene
+
+    @property
+    def is_always_partial(self) -> bool:
+        """Any point may go unmatched, whatever was asked."""
+        return self.is_scene
 
     @property
     def doubt(self) -> Doubt | None:
@@ -91,6 +99,21 @@ class Prepared(PreparedImages, ABC):
 
     def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray | None:
         """(n,): while all points move by fewer pixels than this, the plain match certainly keeps the pair."""
+        return None
+
+    def proved(
+        self, points_a: Tensor, points_b: Tensor, partners: np.ndarray, errors: MaxErrors
+    ) -> np.ndarray:
+        """(n,): the plain match certainly keeps the pair, while each point moves by up to its error."""
+        return np.zeros(len(partners), bool)
+
+    def allowing_for(self, errors: MaxErrors, allow_unmatched: bool) -> "Prepared":
+        """The matcher for a request that states its points' errors."""
+        return self
+
+    @property
+    def transfer_weights_hash(self) -> str | None:
+        """Of any weights beyond the matcher's own."""
         return None
 
     def match_once(self, points_a: Tensor, points_b: Tensor) -> np.ndarray:

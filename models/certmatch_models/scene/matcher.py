@@ -1,6 +1,6 @@
 """The model `scene`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import (
     DetectedPoints,
+    MaxErrors,
     Prepared,
     PreparingMatcher,
     TransferredPoints,
@@ -25,9 +26,11 @@ from certmatch_models.scene.fitting import MOSTLY_FLAT_SHARE, Fit
 from certmatch_models.scene.foreground import follows_only_background
 from certmatch_models.scene.masking import has_aperture
 from certmatch_models.scene.pipeline import find_fit
+from certmatch_models.scene.rule import Rule
 from certmatch_models.scene.signals import match_signals, related_signals, warp_signals
 
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
+REACH_IN_ERRORS = 4  # an exact radius is sought up to so many times the largest stated error
 EDGES_MISSING = 0.35  # a has edges at the point, and b shows far fewer of them than it does elsewhere
 BLANK = 0.2  # of the agreement of edges where it is best
 # Where less than this share of a flat scene's detail looks alike, a transferred point's odds are so many
@@ -36,13 +39,15 @@ OTHER_SENSOR, ODDS_ACROSS_SENSORS = 0.25, 5
 MOST_IF_UNSEEN, MOST_IF_WEAK, MOST_IF_AMBIGUOUS = 0.8, 0.5, 0.3
 MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
 BYTES_PER_PAIR, BYTES_PER_POINT, MOST_POINTS_A_BATCH = 32, 160, 300_000
+WHOLE_BATCH = 32  # samples, each with an assignment of up to 512 points
 NO_WARP = Doubt(
-    "No field was found between the images, so nothing is matched: they may not overlap, or may differ too "
-    "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm.",
+    "No warp was found between the images, so nothing is matched: they may not overlap, or may differ too "
+    "much in viewpoint or appearance. For two different objects of one kind, use the model auto or otgm, "
+    "or with max_error leave allow_unmatched off.",
     explains_no_match=True,
 )
 AMBIGUOUS_WARP = Doubt(
-    "What the images share is a repeating pattern or is symmetric, so the field may be off by a period, a "
+    "What the images share is a repeating pattern or is symmetric, so the warp may be off by a period, a "
     "rotation or a mirror, and the confidence is low. Include some surroundings that both images show.",
     explains_no_match=True,
 )
@@ -51,7 +56,7 @@ WEAK_WARP = Doubt(
     explains_no_match=True,
 )
 ROUGH_WARP = Doubt(
-    "The images share only their outlines, so the field is rough, and they may show two different objects. "
+    "The images share only their outlines, so the warp is rough, and they may show two different objects. "
     "For a few landmarks, the model otgm does better.",
     explains_no_match=True,
 )
@@ -120,7 +125,22 @@ class NoWarp(SceneViews):
 class PreparedScene(SceneViews):
     fit: Fit
     matcher: "SceneMatcher"
+    rule: Rule
+    errors: MaxErrors | None = None  # which the caller has stated
     is_quick = True
+
+    def allowing_for(self, errors: MaxErrors, allow_unmatched: bool) -> "PreparedScene":
+        """A true pair may be off by both its points' errors, and must stay when they move as far again."""
+        most_a, most_b = (float(one.max()) for one in errors)
+        limit = (
+            self.fit.rule.limit + 2 * (self.fit.warp.zoom * most_a + most_b) if allow_unmatched else np.inf
+        )
+        reach = max(self.fit.rule.reach, REACH_IN_ERRORS * max(most_a, most_b))
+        return replace(self, rule=Rule(self.fit.warp, limit, reach), errors=errors)
+
+    @property
+    def is_always_partial(self) -> bool:
+        return not self.rule.is_whole
 
     @property
     def doubt(self) -> Doubt | None:
@@ -141,15 +161,15 @@ class PreparedScene(SceneViews):
         return follows_only_background(self.fit, self.matcher.backbone)
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
-        if _tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):
-            return self.fit.rule.match_on_device(points_a.double(), points_b.double())
-        return torch.from_numpy(
-            self.fit.rule.match(_array(points_a), _array(points_b), torch.get_num_threads())
-        )
+        if self._tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):
+            return self.rule.match_on_device(points_a.double(), points_b.double())
+        return torch.from_numpy(self.rule.match(_array(points_a), _array(points_b), torch.get_num_threads()))
 
     def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
-        if _tries_all_pairs(n, m, device):
+        if self._tries_all_pairs(n, m, device):
             return max(budget // ((n + 1) * (m + 1) * BYTES_PER_PAIR), 1)
+        if self.rule.is_whole:
+            return WHOLE_BATCH
         return max(min(budget // BYTES_PER_POINT, MOST_POINTS_A_BATCH) // (n + m + 1), 1)
 
     def fingerprint(self) -> list[float]:
@@ -157,15 +177,29 @@ class PreparedScene(SceneViews):
         return [self.fit.rule.limit, *fingerprint_of(targets.diff(dim=0)), *fingerprint_of(targets)]
 
     def exact_radii(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> np.ndarray:
-        return self.fit.rule.exact_radii(_array(points_a), _array(points_b), partners)
+        """A longer reach takes in steeper parts of the warp, so shorter ones are tried too."""
+        reaches = [self.fit.rule.reach]
+        while reaches[-1] < self.rule.reach:
+            reaches.append(min(2 * reaches[-1], self.rule.reach))
+        a, b = _array(points_a), _array(points_b)
+        return np.max([replace(self.rule, reach=one).exact_radii(a, b, partners) for one in reaches], axis=0)
+
+    def proved(
+        self, points_a: Tensor, points_b: Tensor, partners: np.ndarray, errors: MaxErrors
+    ) -> np.ndarray:
+        return self.rule.proved(_array(points_a), _array(points_b), partners, errors)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement:
         confidence, matched = np.zeros(len(partners)), partners != UNMATCHED
         if matched.any():
             starts, ends = _array(points_a)[matched], _array(points_b)[partners[matched]]
-            confidence[matched] = self._limited(
-                self.matcher.scorers.match(match_signals(self.fit, starts, ends)), starts, ends
-            )
+            excused = np.zeros(len(starts))
+            if self.errors:
+                excused = self.fit.warp.zoom * self.errors[0][matched] + self.errors[1][partners[matched]]
+            signals = match_signals(self.fit, starts, ends, excused)
+            # The scorer knows no pair beyond the usual limit.
+            is_near = np.less(signals["miss"] * self.fit.unit, self.fit.rule.limit) | (self.errors is None)
+            confidence[matched] = self._limited(self.matcher.scorers.match(signals) * is_near, starts, ends)
         return Judgement(confidence, self.related)
 
     def transfer(self, starts: np.ndarray) -> TransferredPoints:
@@ -183,6 +217,9 @@ class PreparedScene(SceneViews):
             ends, self._limited(confidence, starts, ends), self.fit.warp.lipschitz(starts, 1), self.related
         )
 
+    def _tries_all_pairs(self, n: int, m: int, device: torch.device) -> bool:
+        return device.type != "cpu" and n * m <= MOST_PAIRS_ON_DEVICE and not self.rule.is_whole
+
     def _limited(self, confidence: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         a, b = self.fit.canvases
         return confidence * a.shows(starts) * b.shows(ends) * self.related
@@ -198,11 +235,7 @@ class SceneMatcher(PreparingMatcher):
         related = float(self.scorers.related(related_signals(fit)))
         if fit and (fit.is_ambiguous or fit.is_weak):
             related = min(related, MOST_IF_AMBIGUOUS if fit.is_ambiguous else MOST_IF_WEAK)
-        return PreparedScene((a, b), related, fit, self) if fit else NoWarp((a, b), related)
-
-
-def _tries_all_pairs(n: int, m: int, device: torch.device) -> bool:
-    return device.type != "cpu" and n * m <= MOST_PAIRS_ON_DEVICE
+        return PreparedScene((a, b), related, fit, self, fit.rule) if fit else NoWarp((a, b), related)
 
 
 def _array(points: Tensor) -> np.ndarray:

@@ -1,7 +1,10 @@
 """The mutual-nearest rule, and the radius within which each of its matches certainly stays.
 
 With d(i, j) = |W(a_i) - b_j|, i and j match if each is the other's nearest and d < `limit`. Any further test
-here would need its own term in `exact_radii`, so doubts about the warp belong in the confidence.
+here would need its own term in `exact_radii` and `proved`, so doubts about the warp belong in the confidence.
+
+With no limit, the smaller side is matched whole: a linear assignment pairs the points that are left. It
+undoes no mutual pair, and nothing is proved of the pairs that it adds.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +12,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
+from certmatch_models.matchers.prepared import MaxErrors
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.matchers.transport import offsets
 from certmatch_models.scene.warp import Warp
 
 RIVALS = 4  # of each steepness, the nearest few are weighed one by one, and the rest by a bound
+PAIRS_AT_ONCE = 2**20
 ROUNDING = 1e-6  # pixels: far more than float64 loses anywhere here
 
 
@@ -28,13 +35,17 @@ class Rule:
     limit: float  # rho, in b's pixels
     reach: float  # r_max: the largest radius that is claimed
 
+    @property
+    def is_whole(self) -> bool:
+        return self.limit == np.inf
+
     def match(self, points_a: np.ndarray, points_b: np.ndarray, threads: int = 1) -> np.ndarray:
         """Each with a batch axis in front."""
         with ThreadPoolExecutor(threads) as pool:
             return np.stack(list(pool.map(self._mutual_nearest, self.warp(points_a), points_b)))
 
     def match_on_device(self, points_a: Tensor, points_b: Tensor) -> Tensor:
-        """The same by trying all pairs, which suits a GPU."""
+        """The same by trying all pairs, which suits a GPU. It needs a limit."""
         distances = torch.hypot(*offsets(self.warp.on_device(points_a), points_b))
         least, nearest = distances.min(dim=2)
         back = distances.argmin(dim=1).gather(1, nearest)
@@ -47,7 +58,36 @@ class Rule:
         back = _tree(landed).query(points_b[nearest[close]], distance_upper_bound=2 * self.limit)[1]
         mutual, partners = close[back == close], np.full(len(landed), UNMATCHED)
         partners[mutual] = nearest[mutual]
+        if self.is_whole:
+            rows, columns = (
+                np.flatnonzero(partners == UNMATCHED),
+                np.setdiff1d(range(len(points_b)), partners),
+            )
+            left, right = linear_sum_assignment(cdist(landed[rows], points_b[columns], "sqeuclidean"))
+            partners[rows[left]] = columns[right]
         return partners
+
+    def proved(
+        self, points_a: np.ndarray, points_b: np.ndarray, partners: np.ndarray, errors: MaxErrors
+    ) -> np.ndarray:
+        """For each of a's points (n,): the rule keeps its pair while every point moves by up to its error.
+
+        Each of a's points then lands within a disc on b. A pair stays if the farthest that its two discs can
+        be apart is under the limit, and under the nearest that either can come to any other disc.
+        """
+        landed, errors_b = self.warp(points_a), errors[1]
+        errors_a = errors[0] * self.warp.lipschitz(points_a, errors[0][:, None])
+        proved, matched = np.zeros(len(partners), bool), np.flatnonzero(partners != UNMATCHED)
+        for rows in np.array_split(
+            matched, len(matched) * max(len(landed), len(points_b)) // PAIRS_AT_ONCE + 1
+        ):
+            columns, own = partners[rows], np.arange(len(rows))
+            to_b = cdist(landed[rows], points_b) - errors_a[rows, None] - errors_b
+            to_a = cdist(points_b[columns], landed) - errors_b[columns, None] - errors_a
+            farthest = to_b[own, columns] + 2 * (errors_a[rows] + errors_b[columns])
+            to_b[own, columns] = to_a[own, rows] = self.limit
+            proved[rows] = farthest + ROUNDING < np.minimum(to_b.min(axis=1), to_a.min(axis=1))
+        return proved
 
     def exact_radii(self, points_a: np.ndarray, points_b: np.ndarray, partners: np.ndarray) -> np.ndarray:
         """For each of a's points (n,): the rule keeps its pair while every point of both images moves by less

@@ -20,9 +20,12 @@ def warp_signals(fit: Fit, points: np.ndarray) -> Signals:
     return {**dict(zip(fit.signals, values.T, strict=True)), **fit.overall}
 
 
-def match_signals(fit: Fit, starts: np.ndarray, ends: np.ndarray) -> Signals:
-    """Of all the pairs, as points (k, 2) of a and of b."""
-    misses = (ends - fit.warp(starts)) / fit.unit
+def match_signals(fit: Fit, starts: np.ndarray, ends: np.ndarray, excused: np.ndarray | float = 0) -> Signals:
+    """Of all the pairs, as points (k, 2) of a and of b. The caller's stated errors have `excused` so many of
+    b's pixels (k,) of each pair's miss."""
+    misses = ends - fit.warp(starts)
+    misses *= (1 - excused / np.linalg.norm(misses, axis=1).clip(min=1e-9)).clip(min=0)[:, None]
+    misses /= fit.unit
     # Where the warp is off, neighbouring pairs miss alike, or by chance and so by much.
     places, first = np.unique(starts.round(), axis=0, return_index=True)
     apart, near = KDTree(places).query(starts, [*range(2, NEIGHBOURS + 2)])

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+WIDEST_SEARCH = 48  # cells; a wider square takes the steepest cell of all
+
 
 @dataclass(frozen=True)
 class Warp:
@@ -38,8 +40,9 @@ class Warp:
         targets, origin, scale = self._copies[points.device]
         return _interpolated(targets, (points - origin) * scale - 1)
 
-    def lipschitz(self, points: np.ndarray, reach: float) -> np.ndarray:
-        """For each point p (n, 2), an L with |W(q) - W(p)| <= L |q - p| for all q within `reach` of it.
+    def lipschitz(self, points: np.ndarray, reach: float | np.ndarray) -> np.ndarray:
+        """For each point p (n, 2), an L with |W(q) - W(p)| <= L |q - p| for all q within `reach` of it,
+        which is one number, or (n, 1).
 
         Clamping to the outer nodes brings p and q no further apart. The segment between them then stays in
         the cells that the square around p touches, and W's Jacobian along it is at most their steepest.
@@ -48,11 +51,17 @@ class Warp:
             np.floor((points + shift - self.origin) / self.step).clip(0, self._cells - 1).astype(int)
             for shift in (-reach, reach)
         )
-        bound = np.zeros(len(points))
-        for across, down in np.ndindex(*(last - first).max(axis=0, initial=0) + 1):
+        is_wide = (last - first).max(axis=1) > WIDEST_SEARCH
+        bound = np.where(is_wide, self._steepness.max(), 0)
+        for across, down in np.ndindex(*(last - first)[~is_wide].max(axis=0, initial=0) + 1):
             x, y = np.minimum(first + (across, down), last).T
             bound = np.maximum(bound, self._steepness[y, x])
         return bound
+
+    @property
+    def zoom(self) -> float:
+        """How many of b's pixels one of a's typically becomes."""
+        return float(np.median(self._steepness))
 
     @cached_property
     def _copies(self) -> dict[torch.device, list[Tensor]]:

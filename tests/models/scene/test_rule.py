@@ -69,6 +69,29 @@ def test_without_any_one_term_some_match_breaks(term):
     assert any(attacks(range(150), without=term))
 
 
+def proved_pairs_that_break(limit, understated=(1, 1)):
+    """With errors of their own for each point, under the attack's moves and random ones."""
+    for seed in range(120):
+        rule, a, b, rng = scene(seed)
+        rule, b = replace(rule, limit=limit), b[: rng.integers(2, len(b) + 1)]
+        errors = rng.choice([0.3, 2, 9]) * rng.choice([0, 0.4, 1, 1], len(a) + len(b))
+        partners = rule.match(a[None], b[None])[0]
+        assert limit < np.inf or len({*partners} - {-1}) == min(len(a), len(b))
+        stated = understated[0] * errors[: len(a)], understated[1] * errors[len(a) :]
+        for i in np.flatnonzero(rule.proved(a, b, partners, stated))[:5]:
+            aimed = RuleAttack(rule, a, b).shifts(i, partners[i], errors.max()) / max(errors.max(), 1e-9)
+            at_random = np.exp(1j * rng.uniform(0, 2 * np.pi, (8, len(errors), 1))).view(float)
+            shifts = errors[:, None] * np.vstack([aimed, at_random])
+            yield (rule.match(a + shifts[:, : len(a)], b + shifts[:, len(a) :])[:, i] != partners[i]).any()
+
+
+@pytest.mark.parametrize("limit", [12, np.inf])
+def test_no_proved_pair_breaks_unless_an_error_was_understated(limit):
+    outcomes = list(proved_pairs_that_break(limit))
+    assert len(outcomes) > 80 and not any(outcomes)
+    assert any(proved_pairs_that_break(limit, (0, 1))) and any(proved_pairs_that_break(limit, (1, 0)))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_rule_and_the_radii_are_those_of_brute_force(seed):
     rule, a, b, _ = scene(seed)

@@ -7,7 +7,7 @@ from certmatch.errors import InputError, TooLarge
 from certmatch.images import PREVIEW_SIZE, decode_small
 from certmatch.request import JobRequest, Side
 from certmatch.result import ModelInfo, ModelList
-from certmatch_models.catalogue.entries import MAX_SCENE_POINTS
+from certmatch_models.catalogue.entries import MAX_POINTS, MAX_SCENE_POINTS
 from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
 from certmatch_worker.webhook_rules import check_allowed
@@ -24,6 +24,8 @@ def check_request(
     name = model_name(request, settings)
     model = _named(name, offered)
     on_pixels = request.noise.on == "pixels"
+    if field := request.max_error_field:
+        _check_provable(request, field, model, offered)
     if request.lacks_keypoints and on_pixels:
         raise InputError("noise.on", "noise on pixels needs keypoints on both images")
     if request.target_radius and request.a.keypoints is not None and request.b.keypoints is None:
@@ -66,6 +68,25 @@ def check_request(
     }
     check_sides(request, [size for _, size in pictures.values()])
     return name, pictures
+
+
+def _check_provable(request: JobRequest, field: str, model: ModelInfo, offered: ModelList) -> None:
+    if not model.limits.max_error:
+        able = ", ".join(one.name for one in offered.models if one.limits.max_error)
+        raise InputError(field, f"{model.name} cannot prove a match for a stated error; these can: {able}")
+    if request.noise.on == "pixels":
+        raise InputError(field, "no model that proves takes noise on pixels; use noise on keypoints")
+    if request.allow_unmatched and not model.limits.allow_unmatched:
+        cause = (
+            f"{model.name} proves only a match of the whole smaller side; scene can leave points unmatched"
+        )
+        raise InputError("allow_unmatched", cause)
+    most = max(sum(point is not None for point in side.keypoints or []) for side in request.sides.values())
+    if most > MAX_POINTS and not request.allow_unmatched:
+        cause = (
+            f"a match of the whole smaller side is proved for up to {MAX_POINTS} points, and there are {most}"
+        )
+        raise InputError(field, f"{cause}; on two views of a scene, allow_unmatched takes more")
 
 
 def check_image_bytes(image: bytes, field: str, settings: Settings) -> None:

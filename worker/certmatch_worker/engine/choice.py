@@ -1,20 +1,19 @@
 """Which model runs a job. All that `auto` means is here.
 
-`auto` is `otgm`, except that it hands two views of one scene to `scene`. The choice follows from the images,
-the point counts and the options, and never from where the points lie: a certificate is about one matcher,
-which moving the points must not change.
+`auto` is `otgm`, or with `max_error` `dense`, except that it hands two views of one scene to `scene`. The
+choice follows from the images, the point counts and the options, and never from where the points lie: a
+certificate is about one matcher, which moving the points must not change.
 
 Nothing here imports torch, since the API too must know which model a request is for.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from certmatch.request import JobRequest
-from certmatch_models.catalogue.entries import OBJECT_MODEL, SCENE_MODEL, SHIPPED, Entry, Model
+from certmatch_models.catalogue.entries import DENSE_MODEL, OBJECT_MODEL, SCENE_MODEL, Entry, Model, shipped
 from certmatch_worker.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ class AutoEntry(Entry):
     """It reads and loads as `otgm`, and offers what either of its choices can do."""
 
     def offered_as(self, model: Model) -> Model:
-        abilities = replace(_shipped_scene().abilities, pixel_noise=model.abilities.pixel_noise)
+        abilities = replace(shipped(SCENE_MODEL).abilities, pixel_noise=model.abilities.pixel_noise)
         return replace(model, name=AUTO, abilities=abilities, weights_hash=None)
 
 
@@ -63,7 +62,7 @@ class Choice:
             return []
         return [
             "auto chose scene, which matches only points within a few pixels of their true place. For points "
-            "that were placed less exactly, name the model otgm."
+            "that were placed less exactly, state their max_error, or name the model otgm."
         ]
 
 
@@ -77,7 +76,9 @@ def choose(
     """A count is 0 for an image without keypoints."""
     named = registry.load(name)
     is_open = isinstance(registry.entries[name], AutoEntry) and _may_be_a_scene(request)
-    scenes = registry.loader.load(_shipped_scene()) if is_open else named
+    scenes = registry.loader.load(shipped(SCENE_MODEL)) if is_open else named
+    if is_open and request.max_error_field:
+        return _one_that_proves(registry, scenes, views, request.allow_unmatched, counts)
     if scenes.model.description.architecture != SCENE_MODEL:
         return Choice(named)
     scene = cast("SceneViews", scenes.matcher.prepare(*views))
@@ -86,8 +87,23 @@ def choose(
     return Choice(scenes, scene, scene.related, is_open)
 
 
+def _one_that_proves(
+    registry: "ModelRegistry",
+    scenes: "LoadedModel",
+    views: "tuple[View, View]",
+    allow_unmatched: bool,
+    counts: tuple[int, int],
+) -> Choice:
+    scene = cast("SceneViews", scenes.matcher.prepare(*views))
+    if allow_unmatched or (scene.reach and (max(counts) > MOST_PARTS or not scene.follows_only_background())):
+        return Choice(scenes, scene, scene.related)
+    return Choice(registry.loader.load(shipped(DENSE_MODEL)), None, scene.related)
+
+
 def _may_be_a_scene(request: JobRequest) -> bool:
-    return request.lacks_keypoints or (request.allow_unmatched and request.noise.on == "keypoints")
+    if request.lacks_keypoints or request.max_error_field:
+        return True
+    return request.allow_unmatched and request.noise.on == "keypoints"
 
 
 def _could_take(model: Model, counts: tuple[int, int]) -> bool:
@@ -106,8 +122,3 @@ def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) ->
     asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
     # Noise or a radius of that size would move every pair out of reach.
     return asked <= scene.reach / 3 and not scene.follows_only_background()
-
-
-@cache
-def _shipped_scene() -> Model:
-    return Entry(SCENE_MODEL, SHIPPED / f"{SCENE_MODEL}.safetensors").read()

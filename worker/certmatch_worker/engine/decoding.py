@@ -15,7 +15,7 @@ from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_models.matchers.prepared import PreparedImages
+from certmatch_models.matchers.prepared import MaxErrors, PreparedImages
 
 Sides = tuple[CheckedSide, CheckedSide]
 MOST_KEPT_PIXELS = 25_000_000
@@ -33,8 +33,21 @@ class Decoded:
         """Of the points that are present."""
         return len(self.sides[0].points), len(self.sides[1].points)
 
+    @property
+    def max_errors(self) -> MaxErrors | None:
+        """Of the points that are present, if either side states any."""
+        if not self.request.max_error_field:
+            return None
+        a, b = (
+            np.array([error[i] if isinstance(error, list) else error or 0 for i in side.indices], dtype=float)
+            for error, side in zip(
+                (self.request.a.max_error, self.request.b.max_error), self.sides, strict=True
+            )
+        )
+        return a, b
+
     def as_taken_by(self, prepared: PreparedImages) -> "Decoded":
-        is_partial = self.request.allow_unmatched or prepared.is_scene
+        is_partial = self.request.allow_unmatched or prepared.is_always_partial
         a, b = (replace(side, warnings=prepared.reworded(side.warnings)) for side in self.sides)
         return Decoded(self.request.model_copy(update={"allow_unmatched": is_partial}), (a, b), self.views)
 

@@ -35,5 +35,11 @@ class Findings:
         return [*self.matches, *self.transferred]
 
     @property
+    def proved(self) -> bool | None:
+        if self.provenance.a.max_error is None and self.provenance.b.max_error is None:
+            return None
+        return bool(self.matches) and all(match.proved for match in self.matches)
+
+    @property
     def looks_unrelated(self) -> bool:
         return self.related is not None and self.related < 0.5

@@ -12,11 +12,11 @@ from certmatch_worker.engine.certificate import Claims
 from certmatch_worker.engine.choice import Choice
 from certmatch_worker.engine.confidence import Confidence, confidence_of
 from certmatch_worker.engine.decoding import Decoded
+from certmatch_worker.engine.exact import Exact
 from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.provenance import provenance_of
 from certmatch_worker.engine.report import MoreWarnings, no_warnings, report
 from certmatch_worker.engine.resolve import Inputs, on_pixels, resolve
-from certmatch_worker.engine.rounding import rounded_down
 from certmatch_worker.engine.sampling import Sampling
 from certmatch_worker.engine.tally import Tally
 from certmatch_worker.engine.trust import Trust
@@ -36,6 +36,8 @@ class MatchJob:
         self.prepared = choice.prepared or prepared_by(
             loaded.matcher, decoded.views, asked.allow_unmatched, on_pixels(asked)
         )
+        if errors := decoded.max_errors:
+            self.prepared = self.prepared.allowing_for(errors, asked.allow_unmatched)
         self.decoded = decoded.as_taken_by(self.prepared)
         a, b = (torch.tensor(side.points, device=loaded.device) for side in decoded.sides)
         self.inputs, limits = Inputs(decoded.views, (a, b)), (settings.batch_size, settings.memory_budget)
@@ -79,7 +81,7 @@ class MatchJob:
         matches = self._matches(evidence, claims, confidence, trust)
         findings = Findings(
             provenance_of(
-                self.decoded, loaded, self.plan.seed, detected.transfer_weights_hash if detected else None
+                self.decoded, loaded, self.plan.seed, (detected or self.prepared).transfer_weights_hash
             ),
             Unmatched(
                 a=sorted({*a.indices} - {one.a for one in matches}),
@@ -117,8 +119,7 @@ class MatchJob:
     ) -> list[Match]:
         """In the caller's own indices."""
         request, (a, b), core = self.decoded.request, self.decoded.sides, evidence.core
-        radii = self.prepared.exact_radii(*self.inputs.points, core) if evidence.matched else None
-        exact = None if radii is None else rounded_down(radii)
+        exact = Exact.of(self.prepared, self.inputs.points, core, self.decoded.max_errors)
 
         def match(point: int) -> Match:
             i, j = a.indices[point], b.indices[core[point]]
@@ -135,8 +136,11 @@ class MatchJob:
                 certified=radius is not None,
                 radius=radius,
                 confidence=sureness,
-                trusted=trust.accepts(sureness) and (radius is not None or not claims),
-                exact_radius=exact[point] if exact else None,
+                trusted=trust.accepts(sureness)
+                and (radius is not None or not claims)
+                and exact.proved[point] is not False,
+                exact_radius=exact.radii[point],
+                proved=exact.proved[point],
             )
 
         return [match(point) for point in evidence.matched]

@@ -21,6 +21,7 @@ def provenance_of(decoded: Decoded, loaded: LoadedModel, seed: int, transfer_has
             size=view.image.size,
             box=side.box,
             points=len(side.points),
+            max_error=sent.max_error,
         )
         for sent, view, side in zip((request.a, request.b), decoded.views, decoded.sides, strict=True)
     )

@@ -133,6 +133,7 @@ def _info(model: Model, settings: Settings) -> ModelInfo:
             max_points=min(abilities.max_points, settings.max_points),
             allow_unmatched=abilities.allow_unmatched,
             keypoints_optional=abilities.keypoints_optional,
+            max_error=abilities.max_error,
         ),
         crop_size=model.crop_size,
     )

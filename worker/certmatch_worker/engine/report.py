@@ -23,6 +23,7 @@ def report(found: Findings, trust: Trust, same_scene: float | None, more_warning
     guarantee, untested = trust.guarantee()
     return Result(
         summary=summary_of(found, trust.threshold, same_scene),
+        proved=found.proved,
         matches=found.matches,
         unmatched=found.unmatched,
         certificate=found.certificate,

@@ -2,6 +2,7 @@
 
 from math import floor
 
+from certmatch.checks import listing
 from certmatch_worker.engine.findings import Findings
 
 
@@ -9,7 +10,8 @@ def summary_of(found: Findings, threshold: float, same_scene: float | None) -> s
     trusted, total = sum(pair.trusted for pair in found.pairs), len(found.pairs)
     things = "transferred points" if found.transferred else "matches"
     if not trusted:
-        return f"Nothing is trusted. {_why_untrusted(found, threshold, things).rstrip('.')}."
+        why = _why_untrusted(found, threshold, things).rstrip(".")
+        return f"Nothing is trusted. {why}. {_proof(found)}".strip()
     lead = f"{trusted} of {total} {things} {'is' if trusted == 1 else 'are'} trusted"
     if any(doubt.is_mirror for doubt in found.doubts):
         lead += ", between an image and its mirror image"
@@ -17,7 +19,7 @@ def summary_of(found: Findings, threshold: float, same_scene: float | None) -> s
         lead += ", between two things of one kind, not two views of one scene"
     elif found.is_scene and (same_scene or 0) > 0.5:
         lead += ", between two views of one scene"
-    return f"{lead}. {_stability(found)}".strip()
+    return f"{lead}. {_proof(found) or _stability(found)}".strip()
 
 
 def _why_untrusted(found: Findings, threshold: float, things: str) -> str:
@@ -33,9 +35,28 @@ def _why_untrusted(found: Findings, threshold: float, things: str) -> str:
         return "No points could be matched."
     if not confidences:
         return f"The model gives its {total} {things} no confidence. {_stability(found)}".strip()
+    if any(one.proved is False and (one.confidence or 0) >= threshold > 0 for one in found.matches):
+        return "The confident matches could change within max_error."
     if max(confidences) >= threshold and found.certificate and max(confidences):
         return "The confident matches changed under noise, so none of them is certified."
     return f"None of the {total} {things} reaches a confidence of {threshold:g}."
+
+
+def _proof(found: Findings) -> str:
+    if found.proved is None or not found.matches:
+        return ""
+    weakest_first = sorted(found.matches, key=lambda match: match.exact_radius or 0)
+    radius = floor((weakest_first[0].exact_radius or 0) * 100) / 100
+    if found.proved:
+        return "Every match is proved: no move within max_error can change it."
+    unproved = [match for match in weakest_first if not match.proved]
+    a, b = listing([match.a for match in unproved]), listing([match.b for match in unproved])
+    points, is_are = ("Point", "is") if len(unproved) == 1 else ("Points", "are")
+    whole = f"is proved for errors under {radius:g} px" if radius else "is not proved for any error"
+    return (
+        f"{len(unproved)} of {len(found.matches)} {is_are} not proved. {points} {a} of a, with {b} of b, "
+        f"could swap or lose partners. The whole match {whole}."
+    )
 
 
 def _stability(found: Findings) -> str:

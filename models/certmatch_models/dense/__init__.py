@@ -1,0 +1,1 @@
+"""The model `dense`, and the proof that its match survives a stated error."""
