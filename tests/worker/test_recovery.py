@@ -55,8 +55,10 @@ def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     for child in cluster.children(parent_of_the_runner(cluster)):
         child.kill()
-    assert job_when(cluster, location, lambda job: job["status"] == "queued")["progress"]["done"] > 0
-    assert result_in(ended(cluster, location)) == undisturbed
+    done = []
+    job = job_when(cluster, location, lambda job: done.append(job["progress"]["done"]) or job["finished_at"])
+    starts = [line for line in cluster.log().splitlines() if job["id"] in line and '"job running"' in line]
+    assert len(starts) == 2 and min(done) > 0 and result_in(job) == undisturbed
 
 
 @pytest.mark.slow
