@@ -56,7 +56,7 @@ ABILITIES = {
         cost=Cost(0.015, 10_000, 0.6),
         max_error=True,
     ),
-    "dense": Abilities(pixel_noise=False, cost=Cost(0.02, 512, 0.8), max_error=True),
+    "dense": Abilities(pixel_noise=False, cost=Cost(0.01, 512, 0.7), max_error=True),
     "otgm": Abilities(allow_unmatched=True, keypoints_optional=True, cost=Cost(0.1, 512, 1)),
     "transport": Abilities(allow_unmatched=True, cost=Cost(0.18, 512, 1.1)),
     "rrwm": Abilities(QUADRATIC_POINTS, cost=Cost(1.6, 64, 2.2)),
