@@ -168,6 +168,8 @@ def test_on_a_full_disk_only_submits_fail_even_after_a_restart(tmp_path):
             fill(folder)
             cluster.start("api")
             wait_until(lambda: cluster.http.get(locations[1]).is_success)
+            # Until the worker has imported its plug-ins, a submit is refused for that reason instead.
+            wait_until(lambda: cluster.http.get("/v1/models").is_success)
             fill(folder)
             assert (
                 "disk is full" in upload(cluster.http, {"image_a": saved(photo(2), "BMP")}).json()["detail"]
