@@ -41,4 +41,4 @@ def with_transport(matcher: NetworkMatcher, kind: type[Otgm]) -> NetworkMatcher:
     assert isinstance(matcher.network, Otgm)
     network = kind(matcher.backbone.spec.widths, matcher.network.settings)
     network.load_state_dict(matcher.network.state_dict())
-    return NetworkMatcher(matcher.backbone, network, matcher.preprocessing)
+    return NetworkMatcher(matcher.backbone, network, matcher.preprocessing, dense=matcher.dense)

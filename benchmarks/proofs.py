@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.bench import repainted
 from benchmarks.cluster import EXAMPLE_FILES
-from benchmarks.data import dataset, unseen_sets, willow_sample
+from benchmarks.data import dataset, outlier_pairs, unseen_sets, willow_sample
 from benchmarks.matchers import certifier_named, named
 from benchmarks.report import header, median_seconds, print_hardware, row
 from certmatch import Local
@@ -22,7 +22,7 @@ from certmatch.request import Options
 from certmatch.sides import build_request
 from certmatch_models.certify.smoothing import per_point_radius
 from certmatch_models.datasets.instances import Pair
-from certmatch_models.datasets.protocols import class_pairs
+from certmatch_models.datasets.protocols import class_pairs, with_b_mirrored, with_b_rotated
 from certmatch_models.datasets.warps import (
     corners_by_strength,
     inside,
@@ -32,7 +32,8 @@ from certmatch_models.datasets.warps import (
 )
 from certmatch_models.dense.matcher import PreparedDense
 from certmatch_models.evaluation.audit import exact_findings
-from certmatch_models.evaluation.scores import certify_pairs, found, plain_match
+from certmatch_models.evaluation.scores import accuracy, certify_pairs, f1, found, plain_match
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 
 PAIRS, AUDITED_PAIRS, AUDITED_POINTS = 50, 3, 15
 COPIES, CORNERS, SPACING, ERROR = 20, 60, 30, 4
@@ -94,6 +95,41 @@ def objects() -> None:
     print(
         f"\nGradient attacks on {len(breaking)} exact radii broke {sum(one < 1 for one in breaking)} inside, "
         f"and the median one at {median(breaking):.2f} radii."
+    )
+
+
+def default_model() -> None:
+    """`otgm` with and without the dense plan, beside an assignment on the backbone's cosines alone."""
+    otgm = named("otgm")
+    assert isinstance(otgm, NetworkMatcher)
+    without = NetworkMatcher(otgm.backbone, otgm.network, otgm.preprocessing, otgm.confidence)
+    matchers, sets = (otgm, without, named("assignment")), unseen_sets()
+    sets |= {"Willow": willow_sample(1000), "snails": object_sets()["snails"]}
+    for name, pairs in (
+        ("salmon", class_pairs(dataset("salmon20"), per_class=PAIRS)),
+        ("mice", sets["mice"]),
+    ):
+        some = pairs[:: -(-len(pairs) // PAIRS)]
+        sets |= {f"{name}, mirrored": with_b_mirrored(some), f"{name}, rotated": with_b_rotated(some)}
+    header("accuracy, %", "pairs", "`otgm`", "without the dense plan", "plain assignment")
+    for name, pairs in sets.items():
+        row(name, len(pairs), *(100 * accuracy(matcher, pairs) for matcher in matchers))
+    for strays in (0, 10):
+        pairs = [pair for seed in range(3) for pair in outlier_pairs(strays, seed)]
+        scores = (np.mean([f1(plain_match(one, pair, True), pair) for pair in pairs]) for one in matchers[:2])
+        row(f"F1 with {strays} strays", len(pairs), *(100 * float(score) for score in scores), "-")
+
+    def job(matcher: NetworkMatcher) -> Callable[[], object]:
+        local, pairs = Local(), willow_sample(2 * ROUNDS + 1)
+        local._engine.registry.load("otgm").matcher.dense = matcher.dense  # type: ignore[attr-defined]
+        requests = [
+            build_request(repainted(p.a.image), p.points_a, repainted(p.b.image), p.points_b) for p in pairs
+        ]
+        return lambda: local.run(requests.pop())
+
+    ours, before = median_seconds(job(otgm), job(without), rounds=2 * ROUNDS)
+    print(
+        f"\nA default job takes {ours:.2f} s, which is {ours / before:.2f} times one without the dense plan."
     )
 
 
@@ -162,7 +198,7 @@ def speed() -> None:
         row(name, count, default, *(one / default for one in ours))
 
 
-PARTS = {"objects": objects, "copies": warped_copies, "speed": speed}
+PARTS = {"objects": objects, "default": default_model, "copies": warped_copies, "speed": speed}
 
 if __name__ == "__main__":
     print_hardware()

@@ -176,7 +176,7 @@ class Provenance(Reply):
     a: InputRecord
     b: InputRecord
     carrier_sha256: str | None = None
-    """Of the transfer model, where it ran: for `dense`, and for points between two objects."""
+    """Of the transfer model, where it ran: for `otgm`, `dense`, and points between two objects."""
     precision: str | None = None
     """Of the backbone's products, in selection and count alike: `float32`, `float16`, `int7`, `int8`,
     or `int8+bfloat16`, where the second is attention's."""

@@ -16,8 +16,12 @@ def scattered(samples, n, m):
 
 def differences(prepared, points):
     """Of each sample's plan."""
-    fused = prepared.fused.plans(*prepared._on_maps(*points))
-    return (fused - prepared.plan(*points)).abs().amax(dim=(1, 2))
+    on_maps = prepared._on_maps(*points)
+    return (
+        (prepared.fused.plans(*on_maps) - prepared.assigner.plan(*prepared._graphs(on_maps)))
+        .abs()
+        .amax(dim=(1, 2))
+    )
 
 
 @pytest.mark.parametrize("model", ["otgm", "otgm-willow"])

@@ -66,10 +66,12 @@ def graphs(matcher, example, n, m, samples=5):
 @MODELS
 @PARTIAL
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (10, 10), (12, 12), (5, 13), (20, 9)])
-def test_padding_changes_no_answer(matcher, example, partial, n, m):
+@pytest.mark.parametrize("with_scores", [False, True])
+def test_padding_changes_no_answer(matcher, example, partial, n, m, with_scores):
     a, b = graphs(matcher, example, n, m)
+    scores = -20 * torch.cdist(a.points, b.points) if with_scores else None
     (plans, partners), (padded_plans, padded_partners) = (
-        kind(matcher.network, partial)(a, b) for kind in (Assigner, PaddingAssigner)
+        kind(matcher.network, partial)(a, b, scores) for kind in (Assigner, PaddingAssigner)
     )
     apart = (padded_plans - plans).abs().amax(dim=(1, 2))
     assert apart.median() < 1e-3 and apart.max() < 0.02  # sums round by their length
@@ -115,7 +117,8 @@ def test_a_batch_neither_waits_for_the_device_nor_copies_to_it(engine, example, 
         for one in prepared.seen
     ]
     assigner = (PaddingAssigner if network.heeds_padding else Assigner)(network, partial)
-    prepared = replace(prepared, assigner=assigner, seen=seen, fused=None)
+    table = None if prepared.table is None else prepared.table.to("meta")
+    prepared = replace(prepared, assigner=assigner, seen=seen, fused=None, table=table)
     points = torch.empty(count, 2, dtype=torch.float64, device="meta")
     sampler = keypoint_sampler(prepared, (points, points), (PointNoise(3, 0.2, count),) * 2, seed=0)
     with Tape() as tape:

@@ -33,7 +33,7 @@ COMPARED_PAIRS = 300
 
 
 def run(arguments: Namespace) -> None:
-    for flag in ("architecture", "backbone", "without", "training_crop"):
+    for flag in ("architecture", "backbone", "without", "training_crop", "dense_plan"):
         if getattr(arguments, flag):
             raise ValueError(f"--{flag.replace('_', '-')} does not go with --from")
     parent = load_model(arguments.parent)

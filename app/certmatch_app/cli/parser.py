@@ -96,6 +96,9 @@ def _train_flags(train: ArgumentParser) -> None:
     )
     train.add_argument("--without", action="append", default=[], metavar="CLASS", help="leave this class out")
     train.add_argument(
+        "--dense-plan", action="store_true", help="match with the transfer model's plan as a further cost"
+    )
+    train.add_argument(
         "--training-crop",
         type=positive,
         metavar="PIXELS",

@@ -30,6 +30,9 @@ def run(arguments: Namespace) -> None:
     )
     settings = replace(settings, partial_share=settings.partial_share * abilities.allow_unmatched)
 
+    if arguments.dense_plan and (name, arguments.backbone or DEFAULT_BACKBONE) != ("otgm", DEFAULT_BACKBONE):
+        raise ValueError(f"--dense-plan is for otgm on {DEFAULT_BACKBONE}")
+
     datasets = [read_dataset(source) for source in arguments.data]
     classes = {instance.category for one in datasets for instance in one.instances(split)}
     if not set(arguments.without) < classes:
@@ -55,5 +58,7 @@ def run(arguments: Namespace) -> None:
     record = {"data": [one.name for one in datasets], "split": split, "images": arguments.images}
     record |= {"warps": warps, "training_crop": extractor.preprocessing.crop_size, **asdict(settings)}
     record |= {CLASSES: sorted(classes), TRAINED_ON: sorted(photos)}
-    save_network(arguments.out, network, backbone, record, preprocessing=preprocessing)
+    save_network(
+        arguments.out, network, backbone, record, preprocessing=preprocessing, dense_plan=arguments.dense_plan
+    )
     print(f"Wrote {arguments.out}. Next, search its noise and fit its confidence with `certmatch calibrate`.")

@@ -2,7 +2,7 @@
 
 from certmatch.result import ModelInfo, Provenance
 
-CHOSEN_BY_AUTO = {"auto", "otgm", "scene"}
+CHOSEN_BY_AUTO = {"auto", "otgm", "dense", "scene"}
 
 
 class SameModel:

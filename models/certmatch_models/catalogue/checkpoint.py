@@ -15,7 +15,8 @@ from certmatch.request import first_input_error
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
 
-FORMAT_VERSION = 2  # version 1 lacks `sight`, `confidence` and `guarantee`, and their defaults stand in
+# Version 2 lacks `dense_plan`, and version 1 also `sight`, `confidence` and `guarantee`. Defaults stand in.
+FORMAT_VERSION = 3
 BACKBONE_HASH = "backbone_sha256"  # a key of `training`
 
 
@@ -39,6 +40,7 @@ class Description:
     preprocessing: Annotated[Preprocessing, Field(alias="sight")] = Preprocessing()
     confidence: ConfidenceWeights | None = None
     guarantee: Guarantee | None = None
+    dense_plan: bool = False  # whether the transfer model's plan is a further cost
 
 
 DESCRIPTION = TypeAdapter(Description)

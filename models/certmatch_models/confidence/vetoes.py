@@ -3,7 +3,7 @@
 They are found from the images alone. The points only say which pairs lose their confidence.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from certmatch_models.datasets.warps import warp_points
 from certmatch_models.features.backbone import Backbone
+from certmatch_models.features.rotation import faces_the_other_way
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
 from certmatch_models.matchers.protocol import MIRRORED, Doubt
@@ -74,6 +75,14 @@ class Vetoes:
             return None
         plain, mirrored = seeds_both_ways(*self._canvases, MIRROR_SIDE)
         return mirrored.homography(3) if len(mirrored) > MIRROR_LEAD * len(plain) + BARELY_ENOUGH else None
+
+    @cached_property
+    def face_apart(self) -> bool:
+        """Two things of a kind face opposite ways. Then left and right are a guess."""
+        a, b = self.views
+        return self.mirror is None and faces_the_other_way(
+            self._map(a), self._map(b), lambda: self._map(replace(b, is_mirrored=True))
+        )
 
     @property
     def has_overlay(self) -> bool:
@@ -135,8 +144,10 @@ class Vetoes:
 
     def _cells(self, view: View) -> Tensor:
         """Unit features (cells, width)."""
-        maps = self.backbone.deepest(self.backbone.cached(view.crop(self.crop_size)[None]))
-        return functional.normalize(smoothed(maps, 0.5).flatten(0, 2), dim=1).cpu()
+        return functional.normalize(smoothed(self._map(view), 0.5).flatten(0, 2), dim=1).cpu()
+
+    def _map(self, view: View) -> Tensor:
+        return self.backbone.deepest(self.backbone.cached(view.crop(self.crop_size)[None]))
 
     @cached_property
     def _distinct_cells(self) -> list[np.ndarray]:

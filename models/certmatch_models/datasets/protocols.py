@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 import torch
+from PIL import ImageOps
 
 from certmatch_models.datasets.instances import FRAME, Instance, Pair, pair_instances, shuffled_pair
 from certmatch_models.datasets.layouts import Dataset
@@ -91,6 +92,15 @@ def with_b_rotated(pairs: list[Pair], seed: int = 0) -> list[Pair]:
             )
         )
     return result
+
+
+def with_b_mirrored(pairs: list[Pair]) -> list[Pair]:
+    """Each point keeps its partner, so a left paw is matched to the same paw's mirror image."""
+    flip, shift = torch.tensor([-1, 1]), torch.tensor([FRAME, 0])
+    return [
+        replace(pair, b=View.whole(ImageOps.mirror(pair.b.image)), points_b=pair.points_b * flip + shift)
+        for pair in pairs
+    ]
 
 
 def unrelated_pairs(datasets: list[list[Instance]], count: int, seed: int = 0) -> list[Pair]:

@@ -1,7 +1,6 @@
 """The model `dense`: a linear assignment on a table's scores at the points."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,9 +10,9 @@ from torch import Tensor
 from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.dense.proof import Proof, Side
 from certmatch_models.dense.table import score_table
-from certmatch_models.features.lookup import look_up
+from certmatch_models.features.lookup import look_up_pairs
 from certmatch_models.features.view import View
-from certmatch_models.matchers.network_matcher import NetworkMatcher, PreparedPair
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.prepared import MaxErrors, Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
 from certmatch_models.transfer.model import CROP_SIZE, TransferModel
@@ -38,9 +37,7 @@ class PreparedDense(Prepared):
     def scores(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points (batch, n, 2) and (batch, m, 2) in pixels to scores (batch, n, m), differentiably."""
         a, b = map(_in_unit_box, self.views, (points_a, points_b))
-        side = round(len(self.table) ** 0.5)
-        rows = look_up(torch.from_numpy(self.table).view(1, side, side, -1), a)
-        return look_up(rows.mT.unflatten(1, (side, side)), b).mT
+        return look_up_pairs(torch.from_numpy(self.table)[None], a, b)
 
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """A soft plan (batch, n, m), for an attack to follow."""
@@ -48,7 +45,7 @@ class PreparedDense(Prepared):
         return (scores.softmax(dim=1) * scores.softmax(dim=2)).sqrt()
 
     def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
-        return max(budget // ((n + 1) * (len(self.table) + m) * BYTES_PER_SCORE), 1)
+        return max(budget // ((n + 1) * (len(self.table) + 4 * m) * BYTES_PER_SCORE), 1)
 
     def fingerprint(self) -> list[float]:
         return fingerprint_of(torch.from_numpy(self.table))
@@ -68,11 +65,7 @@ class PreparedDense(Prepared):
         return np.asarray(proof.proved(*errors) & (proof.partners == partners))
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
-        return self._by_otgm.judge(points_a, points_b, partners)
-
-    @cached_property
-    def _by_otgm(self) -> PreparedPair:
-        return self.matcher.otgm.prepare(*self.views)
+        return self.matcher.otgm.prepare(*self.views).judge(points_a, points_b, partners)
 
     def _proof(self, points_a: Tensor, points_b: Tensor) -> Proof:
         a, b = (
@@ -84,8 +77,7 @@ class PreparedDense(Prepared):
 
 @dataclass(frozen=True)
 class DenseMatcher(PreparingMatcher):
-    """A pair's confidence is what `otgm` gives that pair. The two err differently, so a pair on which they
-    disagree is never confident."""
+    """A pair's confidence is what `otgm` gives that pair, so one on which they disagree is not confident."""
 
     transfer_model: TransferModel
     otgm: NetworkMatcher
@@ -96,8 +88,9 @@ class DenseMatcher(PreparingMatcher):
         return PreparedDense(self, (a, b), self._table(a, b) if is_in_order else self._table(b, a).T.copy())
 
     def _table(self, a: View, b: View) -> np.ndarray:
-        """A mirror image of the very same thing is mirrored back, lest left be taken for right."""
-        is_mirrored = Vetoes((a, b), self.transfer_model.backbone, CROP_SIZE).mirror is not None
+        """b is mirrored where `otgm` would mirror it."""
+        vetoes = Vetoes((a, b), self.transfer_model.backbone, CROP_SIZE)
+        is_mirrored = vetoes.mirror is not None or vetoes.face_apart
         plan = self.transfer_model.prepare(a, replace(b, is_mirrored=True) if is_mirrored else b).plan
         return score_table(replace(plan, b=plan.b.flip(1)) if is_mirrored else plan)
 

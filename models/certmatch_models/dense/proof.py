@@ -6,7 +6,7 @@ Number b's points so that i's partner is i, and let s(i, k) be the score of a's 
    and the sum of s(i, i) - s(i, k) over its steps would be at most 0. Where b has spare points, one node
    stands for them all: a step to it takes a spare point, and a step from it frees a partner.
 2. Subtract from each s(i, k) the score that b's k, where it now lies, has with its own partner, unmoved. That
-   changes no cycle's sum, and it cancels the swing that all of a point's scores share.
+   changes no cycle's sum, and it cancels the change that all of a point's scores share.
 3. Bound each step from below over all the moves of its three points, by their covers.
 4. A pair stays if no cycle through it has a negative sum of those bounds.
 """
@@ -22,7 +22,7 @@ from certmatch_models.dense.cycles import off_negative_cycles
 from certmatch_models.matchers.protocol import UNMATCHED
 
 ROUNDING = 1e-3  # off each step: far more than float32 moves the table's scores, and it rules out ties
-MOST_PLACE_PAIRS, PLACE_PAIRS_AT_ONCE = 5 * 10**8, 2**18
+MOST_CONTROL_PAIRS, CONTROL_PAIRS_AT_ONCE = 5 * 10**8, 2**18
 FIRST_RADIUS, LAST_RADIUS = 1 / 4, 4  # in the smallest side of a cell
 RADII_TRIED = 12
 
@@ -51,7 +51,7 @@ class Proof:
             Cover.of(side.points, errors[:, None] / side.extent, self._side)
             for side, errors in ((self.a, errors_a), (self.b, errors_b))
         )
-        if len(a.owners) * len(b.owners) > MOST_PLACE_PAIRS:  # hundreds of discs that overlap each other
+        if len(a.owners) * len(b.owners) > MOST_CONTROL_PAIRS:  # hundreds of discs that overlap each other
             return np.zeros(len(self.partners), bool)
         return off_negative_cycles(self._steps(a, b) - ROUNDING)[: len(self.partners)]
 
@@ -76,22 +76,22 @@ class Proof:
     def _steps(self, a: Cover, b: Cover) -> np.ndarray:
         """Lower bounds between the pairs (n, n), with a last row and column for any spare points."""
         n, m = len(self.a.points), len(self.b.points)
-        with_cells = np.ascontiguousarray((b.weights @ self._transposed).T)  # (a's cells, b's places)
+        with_cells = np.ascontiguousarray((b.weights @ self._transposed).T)  # (a's cells, b's control points)
         unmoved = np.zeros((m, len(b.owners)))
         unmoved[self.partners] = self._unmoved_weights @ with_cells
-        swing = unmoved[b.owners, np.arange(len(b.owners))]
+        shared = unmoved[b.owners, np.arange(len(b.owners))]
 
         steps, starts = np.full((n, m), np.inf), b.starts
-        at_once = max(PLACE_PAIRS_AT_ONCE // len(b.owners), 1)
+        at_once = max(CONTROL_PAIRS_AT_ONCE // len(b.owners), 1)
         for first in range(0, len(a.owners), at_once):
             owners = a.owners[first : first + at_once]
-            scores = a.weights[first : first + at_once] @ with_cells - swing
+            scores = a.weights[first : first + at_once] @ with_cells - shared
             own = scores.min(axis=1, where=self.partners[owners, None] == b.owners, initial=np.inf)
             np.minimum.at(steps, owners, own[:, None] - np.maximum.reduceat(scores, starts, axis=1))
         if n == m:
             return steps[:, self.partners]
         to_a_spare = np.delete(steps, self.partners, axis=1).min(axis=1, keepdims=True)
-        freed = np.minimum.reduceat(swing, starts)[self.partners]
+        freed = np.minimum.reduceat(shared, starts)[self.partners]
         return np.block([[steps[:, self.partners], to_a_spare], [freed, 0]])
 
     @cached_property

@@ -32,3 +32,13 @@ def look_up(maps: Tensor, points: Tensor) -> Tensor:
         cells.flatten(0, 1), maps.reshape(-1, channels), per_sample_weights=weights.flatten(0, 1), mode="sum"
     )
     return features.unflatten(0, points.shape[:2])
+
+
+def look_up_pairs(tables: Tensor, points_a: Tensor, points_b: Tensor) -> Tensor:
+    """Tables (1 or batch, a's cells, b's cells) of square maps, at points (batch, n, 2) and (batch, m, 2),
+    as (batch, n, m)."""
+    cells = (round(tables.shape[1] ** 0.5),) * 2
+    rows = look_up(tables.unflatten(1, cells), points_a)
+    corners, weights = neighbouring_cells(points_b, *cells)
+    around = rows.gather(2, corners.flatten(1)[:, None].expand(-1, rows.shape[1], -1))
+    return (around.unflatten(2, corners.shape[1:]) * weights[:, None]).sum(dim=3)

@@ -1,9 +1,10 @@
-"""Which quarter rotations bring two images to stand alike. It is decided from the images alone.
+"""Which quarter rotations, or which mirror, bring two images to stand alike. The images alone decide.
 
 The backbone copes with rotations of up to 45 degrees, and beyond that it takes left for right.
 """
 
 from collections.abc import Callable
+from math import hypot
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ DISPLACEMENT_COST = 0.5  # taken off a cosine, for each squared box side between
 # The share of the disagreement that a rotation must remove, since most things stand upright.
 LEAST_GAIN_SMALL, LEAST_GAIN_WHOLE = 0.04, 0.15
 ALIKE = 0.6  # with this correlation of matched cells' positions on both axes, no rotation is tried
+# Only close likenesses are mirrored. In others the backbone tells left from right better than their outline.
+MOST_BEFORE_MIRROR, MOST_AFTER_MIRROR = 0.45, 0.3  # disagreement
+LEAST_MIRROR_FIT = 0.45  # of the best rotation's; below it, a symmetric thing is only tilted the other way
 SHARPNESS = 30  # of the soft match between cells
 
 Encode = Callable[[Tensor], Tensor]
@@ -76,15 +80,34 @@ def rotated_points(points: Tensor, quarters: int) -> Tensor:
     return points
 
 
+def faces_the_other_way(a: Tensor, b: Tensor, mirrored_b: Callable[[], Tensor]) -> bool:
+    """Whether b's mirror image is plainly the better likeness of a, as with two fish that swim apart. Each
+    is the deepest map (1, side, side, channels), and the third is made only if the others suggest it."""
+    (yy, yx), (xy, xx) = _matched_positions(a, b)[0][0].tolist()
+    if hypot(xx - yy, xy + yx) < LEAST_MIRROR_FIT * hypot(xx + yy, xy - yx):
+        return False
+    was = 1 - float(_agreement(_cells(a), _cells(b)))
+    if was > MOST_BEFORE_MIRROR:
+        return False
+    now = 1 - float(_agreement(_cells(a), _cells(mirrored_b())))
+    return now < min((1 - LEAST_GAIN_WHOLE) * was, MOST_AFTER_MIRROR)
+
+
 def _stand_alike(maps_a: Tensor, maps_b: Tensor) -> Tensor:
     """(batch,)."""
+    covariance, spreads = _matched_positions(maps_a, maps_b)
+    return (covariance.diagonal(dim1=1, dim2=2) > ALIKE * spreads).all(dim=1)
+
+
+def _matched_positions(maps_a: Tensor, maps_b: Tensor) -> tuple[Tensor, Tensor]:
+    """Under a soft match of the cells: the covariance of a's positions with b's (batch, 2, 2), and the
+    product of their spreads on each axis (batch, 2)."""
     scores, centres = SHARPNESS * _cells(maps_a) @ _cells(maps_b).mT, _centres(maps_a.shape[1], maps_a)
     match = (scores.log_softmax(dim=1) + scores.log_softmax(dim=2)).clamp(min=-40).exp()
     match = match / match.sum(dim=(1, 2), keepdim=True)
     weights = match.sum(dim=2)[:, None], match.sum(dim=1)[:, None]
     a, b = (centres - weight @ centres for weight in weights)
-    spreads = (weights[0] @ a.square() * (weights[1] @ b.square())).sqrt()[:, 0]
-    return ((a * (match @ b)).sum(dim=1) > ALIKE * spreads).all(dim=1)
+    return a.mT @ match @ b, (weights[0] @ a.square() * (weights[1] @ b.square())).sqrt()[:, 0]
 
 
 def _thumbnails(crops: Tensor) -> Tensor:

@@ -94,10 +94,11 @@ class Loader:
             scorers = SceneScorers.from_weights(read_weights(model.checkpoint, model.weights_hash))
             return LoadedModel(model, SceneMatcher(backbone, scorers), device, backbone)
         network, description = build_network(model, backbone.spec.widths), model.description
-        matcher = NetworkMatcher(backbone, network, description.preprocessing, description.confidence)
         transfer = (
             TransferModel.from_checkpoint(TRANSFER_WEIGHTS, backbone)
             if model.abilities.keypoints_optional
             else None
         )
+        dense = transfer if description.dense_plan else None
+        matcher = NetworkMatcher(backbone, network, description.preprocessing, description.confidence, dense)
         return LoadedModel(model, matcher, device, backbone, transfer)

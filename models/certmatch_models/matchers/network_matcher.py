@@ -12,18 +12,20 @@ from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.confidence.signals import Signals, read_signals
 from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
-from certmatch_models.features.lookup import look_up
+from certmatch_models.features.lookup import look_up, look_up_pairs
 from certmatch_models.features.rotation import THUMBNAIL, Encode, choose_rotations, rotated_points
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
 from certmatch_models.fused.otgm.buffers import can_fuse
 from certmatch_models.fused.otgm.solver import FusedOtgm
 from certmatch_models.matchers.assigner import Assigner, PaddingAssigner
+from certmatch_models.matchers.dense_cost import cell_scores, total_scores
 from certmatch_models.matchers.network import Graph, Network
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.prepared import Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import Judgement
 from certmatch_models.matchers.rounding import round_plans
+from certmatch_models.transfer.model import TransferModel
 
 PLAIN = Preprocessing()
 MOST_IF_CONTRADICTED = 0.45  # by the match from b to a; it is below any threshold that a guarantee may set
@@ -54,6 +56,7 @@ class PreparedPair(Prepared):
     vetoes: Vetoes
     is_quick: bool
     fused: FusedOtgm | None = None
+    table: Tensor | None = None  # the dense plan's `cell_scores`, for a model that uses them
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         return self._solved(points_a, points_b)[1]
@@ -61,12 +64,21 @@ class PreparedPair(Prepared):
     def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
         return self.fused.batch_size(n, m, budget) if self.fused else super().batch_size(n, m, device, budget)
 
+    @property
+    def transfer_weights_hash(self) -> str | None:
+        return self.matcher.dense.weights_hash if self.matcher.dense else None
+
     def fingerprint(self) -> list[float]:
         return [figure for one in self.seen for figure in (one.quarters, *fingerprint_of(one.raw))]
 
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points in pixels to the soft plan (batch, n, m), differentiably."""
-        return self.assigner.plan(*self._graphs(self._on_maps(points_a, points_b)))
+        points = self._on_maps(points_a, points_b)
+        plans, scores = self.assigner.plan(*self._graphs(points)), _scores_at(self.table, points)
+        if scores is None:
+            return plans
+        total = total_scores(plans, scores)
+        return ((total.log_softmax(dim=1) + total.log_softmax(dim=2)) / 2).exp()
 
     @torch.inference_mode()
     def signals(self, points_a: Tensor, points_b: Tensor) -> Signals:
@@ -74,8 +86,8 @@ class PreparedPair(Prepared):
         clean = points_a[None], points_b[None]
         (plan,), (partners,) = self._solved(*clean)
         (a,), (b,) = self._on_maps(*clean)
-        maps, is_partial = (self.seen[0].raw, self.seen[1].raw), self.assigner.least_mass is not None
-        return read_signals(plan, partners, maps, (a, b), is_partial)
+        maps = self.seen[0].raw, self.seen[1].raw
+        return read_signals(plan, partners, maps, (a, b), self.assigner.is_partial)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if self.matcher.confidence is None:
@@ -86,6 +98,9 @@ class PreparedPair(Prepared):
     def confidences(self, points_a: Tensor, points_b: Tensor) -> tuple[np.ndarray, float | None]:
         """Of every possible pair (n, m) of the clean points, and `related`."""
         assert self.matcher.confidence
+        if self.views[1].is_mirrored and self.vetoes.face_apart:  # trust only what holds without the guess
+            as_given = self.matcher.prepare_as_seen(*self.vetoes.views, self.vetoes, self.assigner.is_partial)
+            return as_given.confidences(points_a, points_b)
         signals = self.signals(points_a, points_b)
         if self.vetoes.has_overlay:
             a, b = (self.vetoes.on_cleaned(side, at) for side, at in enumerate((points_a, points_b)))
@@ -95,7 +110,8 @@ class PreparedPair(Prepared):
             cleaned = self.matcher.prepare_as_seen(*views, self.vetoes) if views else self
             signals = replace(signals, of_images=cleaned.signals(a, b).of_images)
         confidence, related = signals.weighed(self.matcher.confidence)
-        back = self.matcher.pair_of(self.views[::-1], self.seen[::-1], self.vetoes, signals.is_partial)
+        table = None if self.table is None else self.table.mT.contiguous()
+        back = self.matcher.pair_of(self.views[::-1], self.seen[::-1], table, self.vetoes, signals.is_partial)
         is_confirmed = back.match_once(points_b, points_a) == np.arange(len(points_a))[:, None]
         is_allowed = self.vetoes.allow(points_a.cpu().numpy()[:, None], points_b.cpu().numpy())
         return np.minimum(confidence, np.where(is_confirmed, 1, MOST_IF_CONTRADICTED)) * is_allowed, related
@@ -103,10 +119,12 @@ class PreparedPair(Prepared):
     @torch.inference_mode()
     def _solved(self, points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
         points = self._on_maps(points_a, points_b)
+        scores = _scores_at(self.table, points)
         if self.fused is None:
-            return self.assigner(*self._graphs(points))
+            a, b = self._graphs(points)
+            return self.assigner(a, b, scores)
         plans = self.fused.plans(*points)
-        return plans, round_plans(plans, self.assigner.least_mass)
+        return plans, round_plans(*self.assigner.to_round(plans, scores))
 
     def _on_maps(self, *points: Tensor) -> list[Tensor]:
         sides = zip(self.views, self.seen, points, strict=True)
@@ -114,6 +132,10 @@ class PreparedPair(Prepared):
 
     def _graphs(self, points: list[Tensor]) -> list[Graph]:
         return [graph_at(seen.maps, side) for seen, side in zip(self.seen, points, strict=True)]
+
+
+def _scores_at(tables: Tensor | None, points: list[Tensor]) -> Tensor | None:
+    return None if tables is None else look_up_pairs(tables, *points)
 
 
 def graph_at(maps: tuple[Tensor, ...], points: Tensor) -> Graph:
@@ -129,7 +151,10 @@ class NetworkMatcher(PreparingMatcher):
         network: Network,
         preprocessing: Preprocessing = PLAIN,
         confidence: ConfidenceWeights | None = None,
+        dense: TransferModel | None = None,
     ) -> None:
+        """With `dense`, that model's plan between the cells is a further cost."""
+        self.dense = dense
         self.backbone, self.preprocessing, self.confidence = backbone, preprocessing, confidence
         self.network = network.to(backbone.device).eval().requires_grad_(False)
         self.crop_size = preprocessing.crop_size or backbone.spec.crop_size
@@ -138,27 +163,35 @@ class NetworkMatcher(PreparingMatcher):
         self.assigners = {partial: kind(self.network, partial) for partial in (False, True)}
 
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedPair:
-        """A mirror image of the very same thing is mirrored back, lest left be taken for right."""
+        """A mirror image of the very same thing is mirrored back, lest left be taken for right. With the
+        dense plan, so is a close likeness that faces the other way."""
         vetoes = Vetoes((a, b), self.backbone, self.crop_size)
-        b = replace(b, is_mirrored=True) if self.confidence and vetoes.mirror is not None else b
-        return self.prepare_as_seen(a, b, vetoes, allow_unmatched)
+        is_mirrored = (self.confidence and vetoes.mirror is not None) or (self.dense and vetoes.face_apart)
+        return self.prepare_as_seen(
+            a, replace(b, is_mirrored=True) if is_mirrored else b, vetoes, allow_unmatched
+        )
 
     def prepare_as_seen(
         self, a: View, b: View, vetoes: Vetoes, allow_unmatched: bool = False
     ) -> PreparedPair:
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
-        ((rotation_a, rotation_b),), maps = self._see(crops, self.backbone.cached)
+        ((rotation_a, rotation_b),), maps, table = self._see(crops, self.backbone.cached)
         seen = Seen(int(rotation_a), *maps[0]), Seen(int(rotation_b), *maps[1])
-        return self.pair_of((a, b), seen, vetoes, allow_unmatched)
+        return self.pair_of((a, b), seen, table, vetoes, allow_unmatched)
 
     def pair_of(
-        self, views: tuple[View, View], seen: tuple[Seen, Seen], vetoes: Vetoes, allow_unmatched: bool
+        self,
+        views: tuple[View, View],
+        seen: tuple[Seen, Seen],
+        table: Tensor | None,
+        vetoes: Vetoes,
+        allow_unmatched: bool,
     ) -> PreparedPair:
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
         return PreparedPair(
-            self, self.assigners[allow_unmatched], views, seen, vetoes, network.is_quick, fused
+            self, self.assigners[allow_unmatched], views, seen, vetoes, network.is_quick, fused, table
         )
 
     @torch.inference_mode()
@@ -166,12 +199,13 @@ class NetworkMatcher(PreparingMatcher):
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
         """Each sample chooses its own rotations, since the clean images must choose nothing."""
-        rotations, maps = self._see((crops_a, crops_b), self.backbone.encode)
+        rotations, maps, tables = self._see((crops_a, crops_b), self.backbone.encode)
         graphs = []
         for (_, projected), points, quarters in zip(maps, (points_a, points_b), rotations.T, strict=True):
             at_each_rotation = torch.stack([rotated_points(points, one) for one in range(4)])
             graphs.append(graph_at(projected, at_each_rotation[quarters, np.arange(len(points))]))
-        return self.assigners[allow_unmatched](*graphs)[1]
+        a, b = graphs
+        return self.assigners[allow_unmatched](a, b, _scores_at(tables, [a.points, b.points]))[1]
 
     def warm_up(self) -> None:
         """Compile the CPU's kernels or record the GPU's, for all point counts, so that no job has to."""
@@ -186,19 +220,23 @@ class NetworkMatcher(PreparingMatcher):
         for assigner in self.assigners.values():
             if isinstance(assigner, PaddingAssigner):
                 assigner.record(
-                    lambda batch, count: graph_at(maps, torch.rand(batch, count, 2, device=device))
+                    lambda batch, count: graph_at(maps, torch.rand(batch, count, 2, device=device)),
+                    self.dense is not None,
                 )
 
     def _see(
         self, crops: tuple[Tensor, Tensor], encode: Encode
-    ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]]]:
-        """Crops (batch, 3, size, size) to their rotations (batch, 2), and maps as `Seen` has them."""
+    ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]], Tensor | None]:
+        """Crops (batch, 3, size, size) to their rotations (batch, 2), their maps as `Seen` has them, and any
+        `cell_scores`."""
         deepest, maps = self.backbone.deepest, (encode(crops[0]), encode(crops[1]))
         rotations = np.zeros((len(crops[0]), 2), int)
         if self.preprocessing.turns:
             rotations, maps = choose_rotations(crops, maps, encode, deepest)
         read = slice(-self.network.read_width, None) if self.network.read_width else slice(None)
         smooth = [smoothed(one[..., read], self.preprocessing.smoothing) for one in maps]
-        return rotations, [
-            (deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth
-        ]
+        seen = [(deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth]
+        if self.dense is None:
+            return rotations, seen, None
+        describe = self.dense.network
+        return rotations, seen, cell_scores(describe(maps[0]), describe(maps[1]), describe.raw_width)

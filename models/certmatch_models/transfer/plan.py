@@ -15,6 +15,18 @@ MODE_WIDTH, WINDOW = 0.04, 0.08  # over which mass is pooled to choose a place, 
 RIGHT_WITHIN = 0.1
 
 
+def log_plan_of(a: Tensor, b: Tensor) -> Tensor:
+    """Descriptors (..., side, side, width) to (..., cells, cells), by unbalanced Sinkhorn sweeps."""
+    scores = a.flatten(-3, -2) @ b.flatten(-3, -2).mT
+    # Scores are cosines times a sharpness of some tens, so the kernel stays within float32.
+    peak = scores.amax(dim=(-2, -1), keepdim=True)
+    kernel, rows = (scores - peak).exp(), torch.zeros_like(scores[..., :1])
+    for _ in range(SWEEPS):
+        columns = -BALANCE * ((rows.exp().mT @ kernel).log() + peak)
+        rows = -BALANCE * ((kernel @ columns.exp().mT).log() + peak)
+    return scores + rows + columns
+
+
 @dataclass(frozen=True)
 class CellPlan:
     """`a` and `b` are descriptors (side, side, width), of which the first `raw_width` are the backbone's."""
@@ -25,13 +37,8 @@ class CellPlan:
 
     @cached_property
     def log_plan(self) -> Tensor:
-        """(cells, cells), by unbalanced Sinkhorn sweeps."""
-        scores = self.a.flatten(0, 1) @ self.b.flatten(0, 1).T
-        rows = torch.zeros_like(scores[:, :1])
-        for _ in range(SWEEPS):
-            columns = -BALANCE * (scores + rows).logsumexp(dim=0, keepdim=True)
-            rows = -BALANCE * (scores + columns).logsumexp(dim=1, keepdim=True)
-        return scores + rows + columns
+        """(cells, cells)."""
+        return log_plan_of(self.a, self.b)
 
     def transfer(self, points: Tensor) -> Tensor:
         """(k, 2) on a to (k, 2) on b."""

@@ -95,7 +95,7 @@ def _one_that_proves(
     counts: tuple[int, int],
 ) -> Choice:
     scene = cast("SceneViews", scenes.matcher.prepare(*views))
-    if allow_unmatched or (scene.reach and (max(counts) > MOST_PARTS or not scene.follows_only_background())):
+    if allow_unmatched or _has_a_warp_for(scene, counts):
         return Choice(scenes, scene, scene.related)
     return Choice(registry.loader.load(shipped(DENSE_MODEL)), None, scene.related)
 
@@ -116,9 +116,11 @@ def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) ->
     if not any(counts):
         # Through a microscope or a fundus camera, a caller who marks no parts wants the same place again.
         return scene.reach > 0 or scene.has_aperture
-    if not scene.reach or max(counts) > MOST_PARTS:
-        return scene.reach > 0
     is_sampled = bool(request.samples and all(counts))
     asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
     # Noise or a radius of that size would move every pair out of reach.
-    return asked <= scene.reach / 3 and not scene.follows_only_background()
+    return (max(counts) > MOST_PARTS or asked <= scene.reach / 3) and _has_a_warp_for(scene, counts)
+
+
+def _has_a_warp_for(scene: "SceneViews", counts: tuple[int, int]) -> bool:
+    return scene.reach > 0 and (max(counts) > MOST_PARTS or not scene.follows_only_background())

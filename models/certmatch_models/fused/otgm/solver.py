@@ -19,7 +19,7 @@ from certmatch_models.fused.threads import on_threads
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.transport import LEAST_LOG_MASS
 
-BYTES_PER_POINT, BYTES_PER_PAIR = 2048, 64
+BYTES_PER_POINT, BYTES_PER_PAIR = 3072, 96  # with the lookup of a dense plan
 
 
 class Map(NamedTuple):

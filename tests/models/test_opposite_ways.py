@@ -1,0 +1,39 @@
+"""Two close likenesses that face opposite ways."""
+
+import numpy as np
+import pytest
+
+from benchmarks.data import dataset
+from certmatch_models.datasets.protocols import class_pairs, with_b_mirrored
+from certmatch_models.evaluation.scores import recall
+from certmatch_models.features.view import View
+
+
+@pytest.fixture
+def salmon(data):
+    return class_pairs(dataset("salmon20"), "train", per_class=3)
+
+
+@pytest.mark.parametrize("model", ["otgm", "dense"])
+def test_fish_that_swim_apart_are_matched_head_to_head(engine, salmon, model):
+    matcher = engine.registry.load(model).matcher
+    shares = [
+        recall(matcher.prepare(pair.a, pair.b).match_once(pair.points_a, pair.points_b), pair)
+        for pair in with_b_mirrored(salmon)
+    ]
+    assert np.median(shares) >= 0.9
+
+
+def test_a_guessed_mirror_makes_no_pair_more_confident(engine, salmon):
+    matcher, pair = engine.registry.load("otgm").matcher, with_b_mirrored(salmon)[0]
+    guessed, points = matcher.prepare(pair.a, pair.b), (pair.points_a, pair.points_b)
+    as_given = matcher.prepare_as_seen(pair.a, pair.b, guessed.vetoes)
+    assert guessed.views[1].is_mirrored
+    assert (guessed.confidences(*points)[0] <= as_given.confidences(*points)[0]).all()
+
+
+def test_a_symmetric_thing_tilted_the_other_way_is_not_mirrored(engine, data):
+    matcher = engine.registry.load("otgm").matcher
+    faces = [one.framed[0].image for one in dataset("willow").instances("train") if one.category == "Face"]
+    for a, b in zip(faces[:2], faces[2:4], strict=True):
+        assert not matcher.prepare(View.whole(a.rotate(25)), View.whole(b.rotate(-25))).views[1].is_mirrored
