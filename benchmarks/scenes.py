@@ -15,7 +15,6 @@ PARTS = {
     "multimodal": scene_matches.across_modalities,
     "unrelated": scene_matches.between_objects,
     "transfer": transfer.within_scenes,
-    "animals": transfer.between_animals,
 }
 
 

@@ -45,22 +45,17 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
             axis.plot(x, y, "x", color="white", path_effects=[withStroke(linewidth=3)])
         for style in (UNCERTIFIED, CERTIFIED, TRUSTED):
             if ends := [getattr(pair, f"point_{key}") for pair in pairs if _style(pair) is style]:
-                axis.plot(*zip(*ends, strict=True), ".", color=style["color"], markersize=3)
+                axis.plot(*zip(*filter(None, ends), strict=True), ".", color=style["color"], markersize=3)
     # A match's radius bounds the moves of all points, so only the smallest serves every circle at once.
     radii = [match.radius.per_point for match in result.matches if match.radius and match.radius.per_point]
     outline = [withStroke(linewidth=2.2, foreground="black", alpha=0.6)]
     for pair in pairs[:: -(-len(pairs) // DENSE_LINES) if is_dense else 1]:
-        both = pair.point_a, pair.point_b
-        figure.add_artist(
-            ConnectionPatch(
-                *both,
-                axes[0].transData,
-                axes[1].transData,
-                linewidth=1.2,
-                path_effects=outline,
-                **_style(pair),
-            )
-        )
+        both = pair.point_a or pair.point_b, pair.point_b
+        if pair.point_a:
+            line = {"linewidth": 1.2, "path_effects": outline, **_style(pair)}
+            figure.add_artist(ConnectionPatch(*both, axes[0].transData, axes[1].transData, **line))
+        if isinstance(pair, Transferred) and pair.error_radius:
+            axes[1].add_patch(Circle(pair.point_b, pair.error_radius, fill=False, **_style(pair)))
         if isinstance(pair, Match) and pair.proved is not None:
             for axis, key, end in zip(axes, "ab", both, strict=True):
                 error = getattr(result.provenance, key).max_error or 0
@@ -73,6 +68,8 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
         if pair.confidence is not None and len(pairs) <= MOST_CAPTIONS:
             axes[1].annotate(f"{int(pair.confidence * 100)} %", pair.point_b, (5, 4), **CAPTION)
     circles = {"smallest per-point radius, to scale": "black"}
+    if result.transferred:
+        circles = {"error radius, to scale": "black"}
     if result.proved is not None:
         circles = {"max_error, proved": PROVED["color"], "not proved": UNPROVED["color"]}
     legend = {

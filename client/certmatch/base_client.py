@@ -47,7 +47,8 @@ class BaseClient(ABC):
     ) -> Result:
         """Match and certify. `options` are the request's fields; `a` and `b` take box, labels and object.
 
-        Without `keypoints_b`, a's points are transferred. `certify(image_a, image_b)` finds its own points.
+        Without `keypoints_b`, a's points are transferred, also from any `templates`: a list of (image,
+        keypoints), or of dicts that may add a `box`. `certify(image_a, image_b)` finds its own points.
         After `timeout` seconds the job is canceled, and TimeoutError raised.
         """
         return self.run(build_request(image_a, keypoints_a, image_b, keypoints_b, **options), timeout)

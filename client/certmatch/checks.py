@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from certmatch.errors import InputError
-from certmatch.request import Box, JobRequest, Side
+from certmatch.request import Box, JobRequest, Side, Template
 
 BOX_OVERHANG = 0.25  # of the box's own size; more than that suggests another convention or image
 SMALL_OBJECT = 0.25  # of the image's width and of its height
@@ -34,8 +34,20 @@ def check_sides(request: JobRequest, sizes: Sequence[tuple[int, int]]) -> tuple[
         raise InputError(
             field, "only matches between your own points are proved, so give keypoints on both images"
         )
+    if request.templates and (request.a.keypoints is None or request.b.keypoints is not None):
+        raise InputError("templates", "they serve to transfer points, so give keypoints on a and none on b")
     fewest = 1 if request.b.keypoints is None else 2
     return check_side(request.a, sizes[0], "a", fewest), check_side(request.b, sizes[1], "b")
+
+
+def check_template(template: Template, count: int, size: tuple[int, int], name: str) -> CheckedSide:
+    """`count` is the length of a's list."""
+    if len(template.keypoints) != count:
+        cause = f"{len(template.keypoints)} points, where a has {count}"
+        raise InputError(f"{name}.keypoints", f"{cause}; keep a's order, with null for a missing point")
+    if not any(template.keypoints):
+        raise InputError(f"{name}.keypoints", "every point is missing; leave this template out")
+    return check_side(Side(keypoints=template.keypoints, box=template.box), size, name, fewest=1)
 
 
 def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) -> CheckedSide:

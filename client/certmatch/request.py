@@ -27,6 +27,7 @@ from certmatch.frames import Frame
 from certmatch.result import Reading
 
 MOST_ERROR = 10_000  # pixels
+MOST_TEMPLATES = 64
 
 
 def _from_base64(value: Any) -> Any:
@@ -79,11 +80,20 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Side(Strict):
+class Picture(Strict):
     image: ImageBytes = Field(default_factory=bytes, repr=False)
     """An image file, in base64."""
     image_id: ImageId | None = None
     """In place of `image`: one that was stored by POST /v1/images."""
+
+
+class Template(Picture):
+    keypoints: Points
+    """The same landmarks as a's, in a's order. null is a missing one."""
+    box: Box | None = None
+
+
+class Side(Picture):
     keypoints: Points | None = None
     """(x, y) in pixels of the image as displayed. null is a missing point, which keeps its index. Left out
     on b, a's points are transferred; left out on both, the service finds its own."""
@@ -94,6 +104,9 @@ class Side(Strict):
     max_error: MaxError | None = None
     """By how many pixels each point may be off: one number, or one for each keypoint. Each match then says
     whether it is `proved`. If only one side has it, the other's points count as exact."""
+
+
+Templates = Annotated[list[Template], Field(max_length=MOST_TEMPLATES, fail_fast=True)]
 
 
 class Noise(Strict):
@@ -130,6 +143,9 @@ class Options(Strict):
     """Points on both sides may go without a partner. Without `max_error`, `scene` always allows that."""
     min_confidence: float | None = Field(None, ge=0, le=1)
     """The least confidence of a trusted match. Default: the model's calibrated threshold, or else 0.9."""
+    tolerance: float | None = Field(None, ge=0.01, le=MOST_ERROR)
+    """Within so many pixels of b, a transferred point counts as right. Default: 3 in a scene, and between
+    objects 3 % of the longer side of b's box."""
 
     @field_validator("samples")
     @classmethod
@@ -161,6 +177,8 @@ class JobOptions(Options):
 class JobRequest(JobOptions):
     a: Side
     b: Side
+    templates: Templates = []
+    """More labelled images like a, from which its points are transferred too."""
     readings: Readings = {}
     """From a client that read the keypoint files itself; echoed on the result."""
 
@@ -179,12 +197,22 @@ class JobRequest(JobOptions):
     def sides(self) -> dict[str, Side]:
         return {"a": self.a, "b": self.b}
 
+    @property
+    def pictures(self) -> dict[str, Side | Template]:
+        """Each by its field: `a`, `b`, `templates.0` and so on."""
+        return {**self.sides, **{template_field(index): one for index, one in enumerate(self.templates)}}
+
     def with_images(self, images: Mapping[str, bytes]) -> Self:
-        """`images`, by side, take the place of what those sides had."""
-        changes = {key: {"image": image, "image_id": None} for key, image in images.items()}
-        return self.model_copy(
-            update={key: self.sides[key].model_copy(update=changes[key]) for key in images}
+        """`images`, by field, take the place of what those pictures had."""
+        a, b, *templates = (
+            one.model_copy(update={"image": images[key], "image_id": None}) if key in images else one
+            for key, one in self.pictures.items()
         )
+        return self.model_copy(update={"a": a, "b": b, "templates": templates})
+
+
+def template_field(index: int) -> str:
+    return f"templates.{index}"
 
 
 class SideOptions(Strict):
@@ -220,6 +248,8 @@ class UploadSide(SideOptions):
 class UploadOptions(JobOptions):
     a: UploadSide = UploadSide()
     b: UploadSide = UploadSide()
+    templates: Templates = []
+    """The image of each may also be a file of the form, named as in `image_templates.0`."""
     readings: Readings = {}
 
 

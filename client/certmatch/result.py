@@ -58,16 +58,40 @@ class Match(Reply):
 class Transferred(Reply):
     a: int
     """Position in the caller's own list."""
-    point_a: tuple[float, float]
+    point_a: tuple[float, float] | None
+    """Null for a landmark that only the other templates have."""
     point_b: tuple[float, float]
     """It may lie outside b, and is then never trusted."""
     label_a: str | None
     confidence: float
-    """The estimated probability that the point is visible in b, and at `point_b`."""
+    """The estimated probability that the point is visible in b, and within `tolerance` of `point_b`."""
     trusted: bool
     """Its confidence reaches `min_confidence`."""
-    drift: float
-    """The most that `point_b` moves, in pixels, while `point_a` moves by up to one."""
+    drift: float | None
+    """The most that `point_b` moves, in pixels, while `point_a` moves by up to one. Null between objects,
+    where it is not proved."""
+    error_radius: float | None = None
+    """An estimate: if b shows the point, it lies within so many pixels of `point_b` with probability 0.9.
+    Null in a result stored without one."""
+
+
+class Disagreement(Reply):
+    template: int | None
+    """Position in `templates`; null for a."""
+    point: int
+    predicted: tuple[float, float]
+    """Where the others put it."""
+    error: float
+    """In that template's pixels."""
+
+
+class LeaveOneOut(Reply):
+    """Each labelled image, a included, as the others predict it."""
+
+    errors: list[float | None]
+    """For each landmark, the median in pixels. Null if fewer than two have it."""
+    disagreements: list[Disagreement]
+    """Labels that lie so far from their prediction that they should be checked, the worst first."""
 
 
 class Detected(Reply):
@@ -175,6 +199,7 @@ class Provenance(Reply):
     version: str
     a: InputRecord
     b: InputRecord
+    templates: list[InputRecord] = []
     carrier_sha256: str | None = None
     """Of the transfer model, where it ran: for `otgm`, `dense`, and points between two objects."""
     precision: str | None = None
@@ -224,10 +249,14 @@ class Result(Reply):
     """The estimated probability that they show one scene. Null where no warp between them was sought."""
     min_confidence: float | None = None
     """The threshold that `trusted` was decided by."""
+    tolerance: float | None = None
+    """Within so many pixels of b, `confidence` counts a point as right. Null for matches between objects."""
     precision_guarantee: PrecisionGuarantee | None = None
     """Only from a model calibrated for it, and only under the threshold and options that were tested."""
     transferred: list[Transferred] = []
     """Each of a's points on b, where b came without keypoints."""
+    leave_one_out: LeaveOneOut | None = None
+    """Null without `templates`."""
     detected: Detected | None = None
     """The points that the indices refer to, where neither image came with any."""
     job_id: str | None = None
@@ -262,7 +291,7 @@ class Result(Reply):
     def trusted_points(self) -> tuple[np.ndarray, np.ndarray]:
         """The trusted matches or transferred points as two float32 arrays (k, 2), as OpenCV takes them."""
         pairs: list[Match | Transferred] = [*self.matches, *self.transferred]
-        return _points_of([pair for pair in pairs if pair.trusted])
+        return _points_of([pair for pair in pairs if pair.trusted and pair.point_a])
 
     def proved_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Likewise the proved matches, which `max_error` cannot change but which may be wrong."""

@@ -21,7 +21,16 @@ from certmatch.keypoints.objects import Keypoints, Objects
 from certmatch.keypoints.placing import placed
 from certmatch.keypoints.readers.arrays import from_array
 from certmatch.keypoints.readers.plain_json import objects_in
-from certmatch.request import CallOptions, JobRequest, Side, SideOptions, first_input_error
+from certmatch.request import (
+    MOST_TEMPLATES,
+    CallOptions,
+    JobRequest,
+    Side,
+    SideOptions,
+    Template,
+    first_input_error,
+    template_field,
+)
 from certmatch.result import LONGEST_REMARK, MOST_REMARKS, Reading
 
 ImageSource = str | PathLike[str] | bytes | Image.Image | SupportsArray
@@ -35,6 +44,7 @@ class RequestBuilder:
 
     def __init__(self) -> None:
         self._read_objects = lru_cache(REMEMBERED_FILES)(read_objects)
+        self._latest_templates: tuple[object, list[Template]] = None, []
 
     def build(
         self,
@@ -52,10 +62,12 @@ class RequestBuilder:
             raise InputError(
                 "b.image", "missing; give two images alone, or a's image and points and then b's image"
             )
-        chosen = checked_options(options)
+        templates, chosen = self._templates(options.pop("templates", None)), checked_options(options)
         a, b = self._side(image_a, points_a, chosen.a, "a"), self._side(image_b, keypoints_b, chosen.b, "b")
         readings = {key: reading for key, (_, reading) in (("a", a), ("b", b)) if reading}
-        return JobRequest(**dict(chosen) | {"a": a[0], "b": b[0], "readings": readings})
+        return JobRequest(
+            **dict(chosen) | {"a": a[0], "b": b[0], "templates": templates, "readings": readings}
+        )
 
     def keypoints(
         self, source: KeypointSource, image: ImageSource, extra: SideOptions, key: str
@@ -71,6 +83,33 @@ class RequestBuilder:
         if found.image_name and not extra.image_name and (path := name_of(image)):
             check_no_namesake(found.image_name, Path(path), name_of(source), field)
         return found
+
+    def _templates(self, sources: Any) -> list[Template]:
+        """A batch brings the very same list with each pair, and it is read once."""
+        if sources is not None and not isinstance(sources, list | tuple):
+            raise InputError("templates", "give a list, with (image, keypoints) or a dict for each")
+        if sources and len(sources) > MOST_TEMPLATES:
+            raise InputError("templates", f"{len(sources)} is over the limit of {MOST_TEMPLATES}")
+        if sources is not self._latest_templates[0]:
+            read = [self._template(one, template_field(index)) for index, one in enumerate(sources or [])]
+            self._latest_templates = sources, read
+        return self._latest_templates[1]
+
+    def _template(self, source: Any, key: str) -> Template:
+        if isinstance(source, Template):
+            return source
+        if isinstance(source, list | tuple) and len(source) == 2:
+            source = {"image": source[0], "keypoints": source[1]}
+        if not isinstance(source, Mapping) or source.get("keypoints") is None:
+            raise InputError(key, "give (image, keypoints), or a dict with `image` and `keypoints`")
+        own = dict(source)
+        image, points, image_id = own.pop("image", b""), own.pop("keypoints"), own.pop("image_id", None)
+        try:
+            side, _ = self._side(image, points, SideOptions.model_validate(own), key)
+            return Template(image=side.image, image_id=image_id, keypoints=side.keypoints or [], box=side.box)
+        except ValidationError as error:
+            inner = first_input_error(error)
+            raise InputError(f"{key}.{inner.field}", inner.cause) from None
 
     def _side(
         self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str

@@ -77,7 +77,7 @@ def _pairs(result: Result) -> Faults:
     """The point counts enter the radii, so they must be those of the lists."""
     for key, unmatched in result.unmatched:
         listed = [getattr(one, key) for one in result.matches] + unmatched
-        listed += [one.a for one in result.transferred if key == "a"]
+        listed += [one.a for one in result.transferred if key == "a" and one.point_a]
         if len({*listed}) < len(listed):
             yield f"a point of {key} is listed twice"
         yield from _equal(f"provenance.{key}.points", getattr(result.provenance, key).points, len(listed))

@@ -40,7 +40,8 @@ def test_a_folder_becomes_a_file_that_pycocotools_opens(transfer, capsys):
     assert image == {"id": one["image_id"], "file_name": "right.JPG", "width": 370, "height": 250}
     assert coco.cats[one["category_id"]]["keypoints"] == NAMES
     points = np.reshape(one["keypoints"], (-1, 3))
-    trusted = points[:10, 2] == 2
+    trusted = np.array(one["trusted"][:10])
+    assert (points[:10, 2] == 2).all()  # Label Studio hides any other
     assert np.abs(points[:10, :2] - np.array(POINTS_B)[TRUTH]).max() < 1.5
     assert trusted.sum() >= 3  # where b's edges differ from a's, scene fears that the point is hidden
     assert [one >= 0.9 for one in one["confidence"]] == [*trusted, False] and points[10].tolist() == [0, 0, 0]
@@ -56,9 +57,8 @@ def test_untrusted_points_are_marked_and_an_earlier_file_is_kept(transfer):
     assert (hidden["label"], hidden["x"], Path("labels.csv.~1~").read_text()) == ("'=hidden", "", "reviewed")
 
 
-# Boxes go to otgm by default, which places a point by cells of a 24th of the box: 15 px here.
-@pytest.mark.parametrize(("flags", "most_error"), [([], 4), (["--model", "scene"], 2)])
-def test_a_coco_files_boxes_keep_their_ids(transfer, capsys, flags, most_error):
+@pytest.mark.parametrize("flags", [[], ["--model", "scene"]])
+def test_a_coco_files_boxes_keep_their_ids(transfer, capsys, flags):
     canvas = Image.new("RGB", (800, 300), "white")
     canvas.paste(Image.open(RIGHT), (400, 30))
     canvas.save("photos/wide.png")
@@ -81,7 +81,7 @@ def test_a_coco_files_boxes_keep_their_ids(transfer, capsys, flags, most_error):
     (one,) = COCO("labels.json").anns.values()
     assert {name: one[name] for name in (*boxes[0], "image_id")} == document["annotations"][0]
     errors = np.reshape(one["keypoints"], (-1, 3))[:10, :2] - np.array(POINTS_B)[TRUTH] - (400, 30)
-    assert np.median(np.abs(errors)) < most_error
+    assert np.median(np.abs(errors)) < 0.5
 
 
 def test_images_of_one_name_stay_apart(tmp_path):

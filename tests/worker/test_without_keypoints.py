@@ -56,12 +56,11 @@ def test_nothing_is_trusted_under_a_blank_cover(engine):
     assert len(starts) > 300 and starts[:, 0].max() < 220
 
 
-@pytest.mark.parametrize("model", ["scene", "otgm"])
-def test_drift_bounds_the_move_on_b(engine, model):
+def test_drift_bounds_the_move_on_b(engine):
     starts = np.random.default_rng(0).uniform(2, 398, (100, 2))
     moves = np.array([[0, 0], [1, 0], [0, -1], [-0.6, 0.8]])
     transferred = run(
-        engine, PHOTO, (starts + moves[:, None]).reshape(-1, 2), WARPED, model=model
+        engine, PHOTO, (starts + moves[:, None]).reshape(-1, 2), WARPED, model="scene"
     ).transferred
     ends, drift = (
         np.array([one.point_b for one in transferred]).reshape(4, -1, 2),
@@ -69,6 +68,20 @@ def test_drift_bounds_the_move_on_b(engine, model):
     )
     shares = np.linalg.norm(ends[1:] - ends[0], axis=2).max(axis=0) / drift
     assert shares.max() <= 1 and np.median(shares) > 0.4
+
+
+def test_in_a_scene_the_tolerance_moves_the_confidence_and_not_the_error_radius(engine):
+    results = [run(engine, PHOTO, SIFT_A, WARPED, tolerance=one) for one in (0.3, None, 10)]
+    assert [one.tolerance for one in results] == [0.3, 3, 10] and "within 3 px" in results[1].summary
+    strict, usual, lax = ([point.confidence for point in one.transferred] for one in results)
+    assert (np.diff([strict, usual, lax], axis=0) >= 0).all() and sum(strict) < 0.9 * sum(usual)
+    radii = np.array([[point.error_radius for point in one.transferred] for one in results])
+    truth = warp_points(SIFT_A, WARP)
+    misses = np.linalg.norm([point.point_b for point in results[1].transferred] - truth, axis=1)
+    assert (radii == radii[0]).all() and np.median(radii) < 2
+    assert (misses < radii[0])[inside(truth, WARPED.size)].mean() > 0.85
+    for result in results:
+        assert all(one.error_radius <= result.tolerance for one in result.transferred if one.trusted)
 
 
 @pytest.mark.parametrize(("turn", "model"), [(0, None), (90, "otgm")])

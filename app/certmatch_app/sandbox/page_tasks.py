@@ -44,7 +44,7 @@ def show_image(body: Body, settings: Settings) -> dict[str, Any]:
 
 def show_sides(request: JobRequest, result: Result | None, settings: Settings) -> dict[str, Any]:
     """The input of a job that was sent from elsewhere. With a result, its images may be only previews."""
-    options = request.model_dump(mode="json", exclude_defaults=True, exclude={"a", "b"})
+    options = request.model_dump(mode="json", exclude_defaults=True, exclude={"a", "b", "templates"})
     return {"options": options} | {
         key: _shown(side.image, settings)
         | side.model_dump(include=POINTS)

@@ -12,17 +12,19 @@ from certmatch.images import PICTURE_NAME, PREVIEW_SIZE, decode_small
 from certmatch.keypoints import read_objects
 from certmatch.keypoints.choosing import choose
 from certmatch.keypoints.objects import Keypoints
-from certmatch.request import JobRequest, Side, UploadOptions, UploadSide
+from certmatch.request import MOST_TEMPLATES, JobRequest, Side, UploadOptions, UploadSide, template_field
 from certmatch.result import ModelList, Result
 from certmatch.sides import ReadSide, side_from_file
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
-from certmatch_worker.engine.admission import Pictures, check_image_bytes, check_request
+from certmatch_worker.engine.admission import Preview, check_image_bytes, check_request
 from certmatch_worker.settings import Settings
 
 UPLOAD_FIELDS = ("image_a", "image_b", "keypoints_a", "keypoints_b", "options")
+TEMPLATE_FIELDS = tuple(f"image_{template_field(index)}" for index in range(MOST_TEMPLATES))
 OWN_PREVIEW_BYTES = 100_000  # a file that is smaller, and no larger in pixels than a preview, needs none
-_latest_stored: Pictures = {}  # by image id, so that a template is not decoded for each of its jobs
+# By whether it has a preview, and by image id, so that a template is not decoded for each of its jobs.
+_latest_stored: dict[tuple[bool, str], Preview] = {}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Submission:
 
     @property
     def image_ids(self) -> dict[str, str]:
-        return {key: side.image_id for key, side in self.request.sides.items() if side.image_id}
+        return {key: one.image_id for key, one in self.request.pictures.items() if one.image_id}
 
 
 Parse = Callable[[Body, Settings], Submission]
@@ -49,7 +51,7 @@ def read_submission(
     is left unchecked too, since the sandbox cannot reach the store."""
     found = parse(body, settings)
     for key in found.image_ids:
-        if found.request.sides[key].image:
+        if found.request.pictures[key].image:
             raise InputError(f"{key}.image_id", "give an image or its id, not both")
     if has_key:
         text = found.request.model_dump_json(exclude_defaults=True, exclude={"readings"})
@@ -64,15 +66,16 @@ def check_submission(
     request = found.request.with_images(stored)
     for key, (points, extra) in found.unplaced.items():
         request = _with_side(request, key, side_from_file(stored[key], points, extra, key))
-    known = {key: _latest_stored[one] for key, one in found.image_ids.items() if one in _latest_stored}
+    named = {key: (key in request.sides, one) for key, one in found.image_ids.items()}
+    known = {key: _latest_stored[name] for key, name in named.items() if name in _latest_stored}
     model, pictures = check_request(request, models, settings, known)
-    if found.image_ids:
+    if named:
         _latest_stored.clear()
-        _latest_stored.update({one: pictures[key] for key, one in found.image_ids.items()})
+        _latest_stored.update({name: pictures[key] for key, name in named.items()})
     previews = {
         key: _jpeg(small)
         for key, (small, size) in pictures.items()
-        if small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES
+        if key in request.sides and (small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES)
     }
     return replace(found, request=request, model=model, previews=previews)
 
@@ -82,7 +85,7 @@ def from_json(body: Body, settings: Settings) -> Submission:
 
 
 def from_upload(body: Body, settings: Settings) -> Submission:
-    form, unplaced = Form(body, UPLOAD_FIELDS, "; settings go in `options`, as JSON"), {}
+    form, unplaced = Form(body, UPLOAD_FIELDS + TEMPLATE_FIELDS, "; settings go in `options`, as JSON"), {}
     chosen = parse_json(UploadOptions, form.text("options") or b"{}", "options", settings)
     request = JobRequest(**dict(chosen) | {"a": Side(), "b": Side()})
     for key, extra in (("a", chosen.a), ("b", chosen.b)):
@@ -93,7 +96,17 @@ def from_upload(body: Body, settings: Settings) -> Submission:
         request = _with_side(request, key, (side.model_copy(update={"image_id": extra.image_id}), reading))
         if found and extra.image_id:
             unplaced[key] = found, extra
-    return Submission(request, unplaced)
+    return Submission(request.with_images(_template_files(form, request, settings)), unplaced)
+
+
+def _template_files(form: Form, request: JobRequest, settings: Settings) -> dict[str, bytes]:
+    files = {}
+    for name in filter(form.has, TEMPLATE_FIELDS):
+        template = request.pictures.get(key := name.removeprefix("image_"))
+        if template is None or template.image or template.image_id:
+            raise InputError(name, f"it needs `{key}` in `options`, with keypoints and no image of its own")
+        files[key] = form.file(name, settings.max_image_bytes)
+    return files
 
 
 def _with_side(request: JobRequest, key: str, read: ReadSide) -> JobRequest:

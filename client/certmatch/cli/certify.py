@@ -82,24 +82,25 @@ def _match_rows(result: Result) -> list[list[str]]:
 
 
 def _transferred_rows(result: Result) -> list[list[str]]:
-    rows = [["a", "on a", "on b", "drift", "confidence", "trusted"]]
+    has_drift = any(one.drift is not None for one in result.transferred)
+    rows = [["a", "on a", "on b", "error radius", *["drift"] * has_drift, "confidence", "trusted"]]
     for one in result.transferred:
-        places, drift = map(_place, (one.point_a, one.point_b)), f"{ceil(one.drift * 1000) / 1000:.3f}"
-        rows.append(
-            [_name(one.a, one.label_a), *places, drift, _floored(one.confidence), YES_NO[one.trusted]]
-        )
+        places, bounds = map(_place, (one.point_a, one.point_b)), (one.error_radius, *[one.drift] * has_drift)
+        verdict = _floored(one.confidence), YES_NO[one.trusted]
+        rows.append([_name(one.a, one.label_a), *places, *map(_ceiled, bounds), *verdict])
     return rows
 
 
-def _place(point: tuple[float, float]) -> str:
-    return "({:.1f}, {:.1f})".format(*point)
+def _place(point: tuple[float, float] | None) -> str:
+    return "({:.1f}, {:.1f})".format(*point) if point else "-"
 
 
 def _trust(result: Result) -> list[str]:
     lines = []
     if judged := sum(one.confidence is not None for one in result.matches) + len(result.transferred):
         trusted, least = len(result.trusted_points()[0]), result.min_confidence
-        lines.append(f"Trusted: {trusted} of {judged}, at a confidence of {least:g} or more.")
+        within = f" of being right within {result.tolerance:g} px" if result.tolerance else ""
+        lines.append(f"Trusted: {trusted} of {judged}, at a confidence of {least:g} or more{within}.")
     if result.related is not None:
         lines.append(f"Related: {_floored(result.related)}.")
     if result.same_scene is not None:
@@ -115,6 +116,10 @@ def _trust(result: Result) -> list[str]:
 def _floored(bound: float | None) -> str:
     """Rounding a bound up would claim more than was proved."""
     return "-" if bound is None else f"{int(bound * 1000) / 1000:.3f}"
+
+
+def _ceiled(bound: float | None) -> str:
+    return "-" if bound is None else f"{ceil(bound * 1000) / 1000:.3f}"
 
 
 def _name(index: int, label: str | None) -> str:

@@ -27,6 +27,7 @@ FLAGS = (
     "seed",
     "allow_unmatched",
     "min_confidence",
+    "tolerance",
 )
 NOISE_FLAGS = {"noise": "on", "sigma": "sigma", "correlation": "correlation"}
 SIDE_FLAGS = ("box", "object", "image_name", "format", "frame")

@@ -1,119 +1,80 @@
-"""TransferredPoints points as files that annotation tools open."""
+"""Labels as files that other tools open."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
-from statistics import fmean
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any, TextIO
 
-from certmatch.cli.outputs import write_table
+from certmatch.cli.coco_labels import ABSENT, OCCLUDED, VISIBLE, usable_ids, write_coco
+from certmatch.cli.labelled import Kind, Labelled
+from certmatch.cli.outputs import write_rows, write_table
 from certmatch.cli.targets import Target
-from certmatch.keypoints.objects import Keypoints
-from certmatch.result import Result, Transferred
+from certmatch.keypoints.readers import transferred
 
-ABSENT, TO_REVIEW, TRUSTED = 0, 1, 2  # COCO's visibility
-COLUMNS = ["image", "object", "label", "x", "y", "visibility", "confidence", "trusted", "needs_review"]
-
-
-@dataclass(frozen=True)
-class Point:
-    x: float | None
-    y: float | None
-    confidence: float
-    visibility: int
-    needs_review: bool
+Writer = Callable[[TextIO, list[Labelled], Kind], None]
+COLUMNS = [*transferred.COLUMNS, "error_radius", "tolerance"]
+SUFFIXES = {".json": "coco", ".csv": "csv", ".tps": "tps"}
+DEEPLABCUT_NAME, DEEPLABCUT_FOLDER = "CollectedData_", "labeled-data"
 
 
-@dataclass(frozen=True)
-class Labelled:
-    target: Target
-    size: tuple[int, int]
-    points: list[Point]  # one for each of the template's
-
-    @classmethod
-    def of(cls, target: Target, result: Result, template: Keypoints) -> "Labelled":
-        size, transferred = result.provenance.b.size, {one.a: one for one in result.transferred}
-        if target.stated_size not in (None, size):
-            cause = "its box was drawn on a {} x {} image, and this one is {} x {} as displayed"
-            raise ValueError(cause.format(*target.stated_size or (), *size))
-        points = [
-            _point(transferred.get(index), size, start is not None)
-            for index, start in enumerate(template.points)
-        ]
-        return cls(target, size, points)
+def writer_for(out: Path, stated: str | None) -> Writer:
+    is_deeplabcuts = out.name.startswith(DEEPLABCUT_NAME) and out.suffix.lower() == ".csv"
+    scorer = out.stem.removeprefix(DEEPLABCUT_NAME) if is_deeplabcuts else "certmatch"
+    writers: dict[str, Writer] = {"coco": write_coco, "csv": write_csv, "tps": write_tps}
+    writers["deeplabcut"] = partial(write_deeplabcut, scorer=scorer)
+    if not (name := stated or ("deeplabcut" if is_deeplabcuts else SUFFIXES.get(out.suffix.lower()))):
+        raise ValueError(
+            "--out must end in .json, for COCO keypoints, or in .csv or .tps; or give --out-format"
+        )
+    return writers[name]
 
 
-def _point(transferred: Transferred | None, size: tuple[int, int], is_on_template: bool) -> Point:
-    if transferred is None or not all(
-        0 <= at <= side for at, side in zip(transferred.point_b, size, strict=True)
-    ):
-        return Point(None, None, 0, ABSENT, is_on_template)
-    x, y = (round(at, 2) for at in transferred.point_b)
-    return Point(
-        x, y, transferred.confidence, TRUSTED if transferred.trusted else TO_REVIEW, not transferred.trusted
-    )
-
-
-def write_csv(file: TextIO, objects: list[Labelled], template: Keypoints) -> None:
+def write_csv(file: TextIO, objects: list[Labelled], kind: Kind) -> None:
     def rows() -> Iterator[dict[str, Any]]:
-        for number, one in zip(_ids([one.target.object_id for one in objects]), objects, strict=True):
-            for name, point in zip(_names(template), one.points, strict=True):
-                row = {"image": one.target.name, "object": number, "label": name}
-                yield row | vars(point) | {"trusted": point.visibility == TRUSTED}
+        for number, one in zip(usable_ids([one.target.object_id for one in objects]), objects, strict=True):
+            for name, point in zip(kind.names, one.landmarks, strict=True):
+                visibility = VISIBLE if point.is_trusted else OCCLUDED if point.at else ABSENT
+                cells = (
+                    one.target.name,
+                    number,
+                    name,
+                    *(point.at or (None, None)),
+                    visibility,
+                    point.confidence,
+                )
+                rest = (point.is_trusted, point.needs_review, point.error_radius, one.tolerance)
+                yield dict(zip(COLUMNS, (*cells, *rest), strict=True))
 
     write_table(file, COLUMNS, rows())
 
 
-def write_coco(file: TextIO, objects: list[Labelled], template: Keypoints) -> None:
-    names, first = _names(template), {one.target.name: one for one in objects}
-    image_ids = dict(zip(first, _ids([one.target.image_id for one in first.values()]), strict=True))
-    own, theirs = template.category or {}, objects[0].target.category
-    category = {
-        "id": theirs.id if theirs else 1,
-        "name": (theirs and theirs.name) or own.get("name") or "object",
-        "supercategory": own.get("supercategory", ""),
-        "keypoints": names,
-        "skeleton": own.get("skeleton") or [],
-    }
-    document = {
-        "info": {
-            "description": f"Model-labelled by certmatch. Points of visibility {TO_REVIEW} need review."
-        },
-        "licenses": [],
-        "images": [
-            {"id": image_ids[name], "file_name": name, "width": one.size[0], "height": one.size[1]}
-            for name, one in first.items()
-        ],
-        "annotations": [
-            {"id": number, "image_id": image_ids[one.target.name], "category_id": category["id"]}
-            | _annotation(one, names)
-            for number, one in zip(_ids([one.target.object_id for one in objects]), objects, strict=True)
-        ],
-        "categories": [category],
-    }
-    json.dump(document, file)
+def write_tps(file: TextIO, objects: list[Labelled], kind: Kind) -> None:
+    """y runs up from the bottom, and a missing landmark is (-1, -1), as in tpsDig."""
+    for number, one in zip(usable_ids([one.target.object_id for one in objects]), objects, strict=True):
+        marks = (f"{at[0]} {round(one.size[1] - at[1], 9)}" if at else "-1 -1" for at in one.points)
+        name = " ".join(one.target.name.splitlines())
+        file.write("\n".join([f"LM={len(kind.names)}", *marks, f"IMAGE={name}", f"ID={number}", ""]))
 
 
-def _annotation(one: Labelled, names: list[str]) -> dict[str, Any]:
-    x0, y0, x1, y1 = one.target.box or (0, 0, *one.size)
-    confidences = [point.confidence for point in one.points if point.visibility or point.needs_review]
-    return {
-        "bbox": [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)],
-        "area": round((x1 - x0) * (y1 - y0), 2),
-        "iscrowd": 0,
-        "num_keypoints": sum(point.visibility > ABSENT for point in one.points),
-        "keypoints": [value or 0 for point in one.points for value in (point.x, point.y, point.visibility)],
-        "score": round(fmean(confidences), 4),
-        "confidence": [point.confidence for point in one.points],
-        "needs_review": [name for name, point in zip(names, one.points, strict=True) if point.needs_review],
-    }
+def write_deeplabcut(file: TextIO, objects: list[Labelled], kind: Kind, scorer: str) -> None:
+    """A row for each image. Where one shows several objects, it is the layout for several animals."""
+    by_image = defaultdict[str, list[float | None]](list)
+    for one in objects:
+        by_image[_in_a_project(one.target)] += [value for at in one.points for value in at or (None, None)]
+    each = 2 * len(kind.names)
+    animals = max(map(len, by_image.values())) // each
+    header = [
+        ["scorer", *[scorer] * each * animals],
+        *[["individuals", *(f"individual{i // each + 1}" for i in range(each * animals))]] * (animals > 1),
+        ["bodyparts", *[name for name in kind.names for _ in "xy"] * animals],
+        ["coords", *"xy" * len(kind.names) * animals],
+    ]
+    rows = ([name, *values, *[None] * (each * animals - len(values))] for name, values in by_image.items())
+    write_rows(file, [*header, *rows])
 
 
-def _names(template: Keypoints) -> list[str]:
-    labels = template.labels or [None] * len(template.points)
-    return [label or str(index) for index, label in enumerate(labels)]
-
-
-def _ids(given: list[int | str | None]) -> list[Any]:
-    """A COCO file's own, if they are usable."""
-    return given if None not in given and len({*given}) == len(given) else [*range(1, len(given) + 1)]
+def _in_a_project(target: Target) -> str:
+    """DeepLabCut names its frames from the project's folder."""
+    parts = target.path.absolute().parts[-3:]
+    return "/".join(parts) if parts[0] == DEEPLABCUT_FOLDER else target.name

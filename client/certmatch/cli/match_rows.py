@@ -12,7 +12,7 @@ from certmatch.result import Match, Result, Transferred
 COLUMNS = (
     *("a", "b", "label_a", "label_b", "x_a", "y_a", "x_b", "y_b", "confidence", "trusted"),
     *("certified", "p_lower", "joint_radius", "per_point_radius", "exact_radius", "drift", "job_id"),
-    "proved",
+    *("proved", "error_radius"),
 )
 
 
@@ -39,7 +39,9 @@ def _rows(batch: Path, keys: set[str]) -> Iterator[dict[str, Any]]:
             result, cells = Result.model_validate(entry["result"]), _cells(Row.of(entry))
             pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
             for pair in pairs:
-                row = dict(pair) | dict(zip(COLUMNS[4:8], pair.point_a + pair.point_b, strict=True))
+                row = dict(pair) | dict(
+                    zip(COLUMNS[4:8], (pair.point_a or (None, None)) + pair.point_b, strict=True)
+                )
                 if isinstance(pair, Match) and pair.radius:
                     row |= {"joint_radius": pair.radius.joint, "per_point_radius": pair.radius.per_point}
                 yield row | cells | {"job_id": result.job_id}

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -37,9 +37,11 @@ def check_writable(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def write_table(file: TextIO, columns: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    writer = csv.writer(file)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
+    write_rows(file, chain([columns], ([row.get(name) for name in columns] for row in rows)))
+
+
+def write_rows(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
+    csv.writer(file).writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: Any) -> Any:

@@ -80,13 +80,30 @@ def _batch(command: AddCommand) -> None:
 def _transfer(command: AddCommand) -> None:
     transfer = command(
         "transfer",
-        "Transfer one template's labelled points to many images.",
+        "Transfer labelled points to many images, from one template or several.",
         "Exit codes: 0 done, 3 nothing could be transferred onto some image, 1 an error on any, 2 bad usage.",
     )
-    transfer.add_argument("template", type=Path, help="the labelled image")
-    transfer.add_argument("points", type=Path, help="its keypoint file")
-    transfer.add_argument("images", type=Path, nargs="+", help="images, folders, or COCO files with boxes")
-    transfer.add_argument("--out", type=Path, required=True, help="COCO keypoints (.json), or .csv")
+    transfer.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="a labelled image and its keypoint file, which --templates can replace; then images, folders, "
+        "or COCO files with boxes",
+    )
+    transfer.add_argument(
+        "--templates",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a keypoint file, each of whose objects is a template; it may be repeated",
+    )
+    transfer.add_argument("--out", type=Path, required=True, help="COCO keypoints (.json), .csv or .tps")
+    transfer.add_argument(
+        "--out-format", choices=["coco", "csv", "tps", "deeplabcut"], help="default: by the name of --out"
+    )
+    transfer.set_defaults(usage_error=transfer.error)
     _box_flag(transfer)
     _object_flags(transfer)
     transfer.add_argument(
@@ -145,6 +162,12 @@ def _model_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--model")
     parser.add_argument("--min-confidence", type=float, help="of a trusted match (default: the model's)")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="PX",
+        help="within which a transferred point is right (default: 3 in a scene, or else 3 %% of the box)",
+    )
 
 
 def _job_flags(parser: ArgumentParser) -> None:

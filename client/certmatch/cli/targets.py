@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from certmatch.images import PICTURE_NAME
-from certmatch.request import Box, first_input_error
+from certmatch.request import Box, Point, first_input_error
 
 
 class CocoImage(BaseModel):
@@ -71,6 +72,18 @@ def find_targets(
         top = os.path.commonpath([*paths])
         targets = [replace(one, name=one.path.absolute().relative_to(top).as_posix()) for one in targets]
     return targets
+
+
+def target_of(labelled: Target, points: list[Point], targets: list[Target]) -> int | None:
+    """Which of them is the object that has these points: on its image, the box that fits it best."""
+    corners = np.reshape(labelled.box, (2, 2)) if labelled.box else np.quantile(points, [0, 1], axis=0)
+    misfits, path = {}, labelled.path.resolve()
+    for index, one in enumerate(targets):
+        if one.path.name == labelled.path.name and one.path.resolve() == path:
+            box = np.reshape(one.box or (-1e9, -1e9, 1e9, 1e9), (2, 2))
+            if ((points >= box[0]) & (points <= box[1])).all(axis=1).mean() >= 0.5:
+                misfits[index] = np.abs(box - corners).sum()
+    return min(misfits, key=misfits.__getitem__, default=None)
 
 
 def _pictures_in(folder: Path) -> list[Path]:

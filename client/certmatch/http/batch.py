@@ -5,7 +5,7 @@ from certmatch.http.calls import Call, Exchange, abandon
 from certmatch.http.connection import Connection
 from certmatch.http.repeated_images import RepeatedImages, Seen
 from certmatch.pairs import Outcome, lightened
-from certmatch.request import JobRequest
+from certmatch.request import JobRequest, Template
 from certmatch.result import Result
 
 
@@ -27,8 +27,13 @@ class Batch:
         index, self._added = self._added, self._added + 1
         self.calls[index] = Call(self.connection)
         self.calls[index].fellows = self.calls
-        sides = request.sides if isinstance(request, JobRequest) else {}
-        return self._outcome(index, request, {key: self._images.note(sides[key].image) for key in sides})
+        pictures = request.pictures if isinstance(request, JobRequest) else {}
+        seen = {
+            key: self._images.note(one.image, will_repeat=isinstance(one, Template))
+            for key, one in pictures.items()
+            if one.image
+        }
+        return self._outcome(index, request, seen)
 
     def is_news(self, index: int, outcome: Outcome) -> bool:
         """Takes note of a pair's end. An outage is not that pair's news, but the batch's."""
@@ -55,14 +60,14 @@ class Batch:
     def _certify(self, call: Call, request: JobRequest, seen: dict[str, Seen]) -> Exchange[Result]:
         call.start_clock(self.timeout)  # not in `add`, after which the source may keep us waiting
         stored = {}
-        for key, side in request.sides.items():
-            if image_id := (yield from self._images.id_of(seen[key], side.image, call)):
+        for key, one in seen.items():
+            if image_id := (yield from self._images.id_of(one, request.pictures[key].image, call)):
                 stored[key] = image_id
         try:
             return (yield from call.certify(request, stored))
         except InputError as error:
-            key, _, field = error.field.partition(".")
-            if field != "image_id":
+            key, _, field = error.field.rpartition(".")
+            if field != "image_id" or key not in stored:
                 raise
             if seen[key].image_id == stored[key]:  # it has expired, and a later pair stores it again
                 seen[key].image_id = None

@@ -4,6 +4,7 @@ Whoever drives it sends back the reply, or the exception that came in its place.
 """
 
 import random
+import re
 import time
 import uuid
 from collections.abc import Generator, Iterable, Mapping
@@ -33,7 +34,6 @@ PROXY_LIMIT = (
     "a proxy before the service refuses a request of this size (HTTP 413). Send smaller images, or have its "
     "limit raised: in nginx, client_max_body_size"
 )
-SIDE_FIELDS = {"image_a": "a.image", "image_b": "b.image"}
 
 
 class Call:
@@ -70,7 +70,7 @@ class Call:
         return result
 
     def submit(self, request: JobRequest, stored: Mapping[str, str] | None = None) -> Exchange[Job]:
-        """`stored` has, by side, the ids of images that need not be sent."""
+        """`stored` has, by field, the ids of images that need not be sent."""
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         body: dict[str, Any]
         if stored:
@@ -179,7 +179,9 @@ class Call:
         else:
             if status in (413, 422):
                 field = problem.field or "body"
-                raise InputError(SIDE_FIELDS.get(field, field), problem.detail.removeprefix(f"{field}: "))
+                raise InputError(
+                    re.sub(r"^image_(.*)", r"\1.image", field), problem.detail.removeprefix(f"{field}: ")
+                )
             # A short key may be part of any word, and the service itself quotes none.
             detail = self.connection.without_key(problem.detail) if status in SHUT_OUT else problem.detail
         if status in RETRIED:
@@ -221,8 +223,10 @@ def _path(job_id: str) -> str:
 
 def _form(request: JobRequest, stored: Mapping[str, str]) -> dict[str, bytes]:
     """The upload route takes an image as it is, where base64 would add a third."""
-    options = request.with_images({"a": b"", "b": b""}).model_dump(mode="json", exclude_defaults=True)
-    for key, image_id in stored.items():
-        options[key]["image_id"] = image_id
-    images = {f"image_{key}": side.image for key, side in request.sides.items() if key not in stored}
-    return images | {"options": to_json(options)}
+    images = {key: one.image for key, one in request.pictures.items() if one.image}
+    options = request.with_images(dict.fromkeys(images, b"")).model_dump(mode="json", exclude_defaults=True)
+    pictures = [options["a"], options["b"], *options.get("templates", [])]
+    for key, picture in zip(request.pictures, pictures, strict=True):
+        picture.update({"image_id": stored[key]} if key in stored else {})
+    files = {f"image_{key}": image for key, image in images.items() if key not in stored}
+    return files | {"options": to_json(options)}

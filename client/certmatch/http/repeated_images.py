@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from certmatch.errors import InputError, Outage, ServiceError
 from certmatch.http.calls import LOOK_SECONDS, Call, Exchange, abandon
+from certmatch.request import MOST_TEMPLATES
 
-MOST_REMEMBERED, MOST_STORED = 1024, 32
+MOST_REMEMBERED, MOST_STORED = 1024, 32 + MOST_TEMPLATES
 KEPT_SECONDS = 900  # if the batch dies before it can delete them
 
 
@@ -26,11 +27,11 @@ class RepeatedImages:
         self._spare_ids: list[str] = []
         self._lock = threading.Lock()
 
-    def note(self, image: bytes) -> Seen:
+    def note(self, image: bytes, will_repeat: bool = False) -> Seen:
         digest = hashlib.sha256(image).digest()
         seen = self._seen.setdefault(digest, Seen())
         self._seen.move_to_end(digest)
-        seen.times += 1
+        seen.times += 1 + will_repeat
         # Stored images count against the caller's quota, so those that have fallen out of use must go.
         spare = [one for one in self._seen.values() if one.image_id][:-MOST_STORED]
         if len(self._seen) > MOST_REMEMBERED:

@@ -17,6 +17,7 @@ from certmatch.keypoints.readers import (
     plain_json,
     plain_table,
     poses,
+    transferred,
     wide_table,
     yolo,
 )
@@ -43,6 +44,7 @@ TEXT: dict[str, Reader] = {
     "yolo_xy": yolo.read_pairs,
     "yolo_xyv": yolo.read_triples,
     "deeplabcut": deeplabcut.read_deeplabcut,
+    "certmatch": transferred.read_transferred,
     "napari": microscopy.read_napari,
     "fiji": microscopy.read_fiji,
     "qgis": control_points.read_qgis,

@@ -18,10 +18,13 @@ class Scorer:
 
     def __call__(self, signals: Signals) -> np.ndarray:
         """A signal that is not a number gives 0."""
+        return np.nan_to_num(expit(self.log_odds(signals)))
+
+    def log_odds(self, signals: Signals) -> np.ndarray:
         named = signals | {"bias": 1.0}
         columns = np.stack(np.broadcast_arrays(*(named[name] for name in self.inward)), axis=-1)
         hidden = np.tanh(np.einsum("...s,sh->...h", columns, np.array([*self.inward.values()], dtype=float)))
-        return np.nan_to_num(expit(hidden @ self.outward[:-1] + self.outward[-1]))
+        return np.asarray(hidden @ self.outward[:-1] + self.outward[-1])
 
     def weights(self, name: str) -> dict[str, np.ndarray]:
         """For a checkpoint, which may hold several scorers."""

@@ -60,6 +60,10 @@ class Vetoes:
             allowed &= misses < OFF_THE_MIRROR * max(b.view.extent)
         return np.asarray(allowed)
 
+    def allow_on_b(self, ends: np.ndarray) -> np.ndarray:
+        """Likewise for points (k, 2) that have no place on a."""
+        return np.asarray(np.logical_and(*self._look_at(1, ends)))
+
     @property
     def doubt(self) -> Doubt | None:
         """For the caller, where it holds of the images as a whole."""

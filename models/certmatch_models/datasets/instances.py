@@ -42,6 +42,10 @@ class Instance:
     def photo(self) -> Image.Image:
         return decode_image(self.path.read_bytes(), str(self.path))
 
+    def view(self) -> View:
+        """Its box, at the photo's own resolution."""
+        return _view_of(self.photo(), self.box)
+
     @property
     def labelled(self) -> np.ndarray:
         return ~np.isnan(self.keypoints).any(axis=1)
@@ -65,9 +69,13 @@ class Pair:
     sources: tuple[Instance, ...] = ()
 
 
-def to_frame(photo: Image.Image, points: np.ndarray, box: Box | None = None) -> tuple[View, np.ndarray]:
+def _view_of(photo: Image.Image, box: Box | None) -> View:
     x0, y0, x1, y1 = box or (0, 0, *photo.size)
-    view = View(photo, (max(x0, 0), max(y0, 0), min(x1, photo.width), min(y1, photo.height)))
+    return View(photo, (max(x0, 0), max(y0, 0), min(x1, photo.width), min(y1, photo.height)))
+
+
+def to_frame(photo: Image.Image, points: np.ndarray, box: Box | None = None) -> tuple[View, np.ndarray]:
+    view = _view_of(photo, box)
     return View.whole(view.resized(FRAME)), (points - view.box[:2]) / view.extent * FRAME
 
 

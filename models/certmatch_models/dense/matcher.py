@@ -15,7 +15,8 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.prepared import MaxErrors, Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
-from certmatch_models.transfer.model import CROP_SIZE, TransferModel
+from certmatch_models.transfer.encoded import CROP_SIZE
+from certmatch_models.transfer.model import TransferModel
 
 BYTES_PER_SCORE = 24  # in float64, and copied twice
 
@@ -91,7 +92,7 @@ class DenseMatcher(PreparingMatcher):
         """b is mirrored where `otgm` would mirror it."""
         vetoes = Vetoes((a, b), self.transfer_model.backbone, CROP_SIZE)
         is_mirrored = vetoes.mirror is not None or vetoes.face_apart
-        plan = self.transfer_model.prepare(a, replace(b, is_mirrored=True) if is_mirrored else b).plan
+        plan = self.transfer_model.plan(a, replace(b, is_mirrored=True) if is_mirrored else b)
         return score_table(replace(plan, b=plan.b.flip(1)) if is_mirrored else plan)
 
 

@@ -33,6 +33,11 @@ class PreparedImages:
         return self.is_scene
 
     @property
+    def tolerance(self) -> float | None:
+        """Within so many of b's pixels a match counts as right. None where points are parts, not places."""
+        return None
+
+    @property
     def doubt(self) -> Doubt | None:
         """What preparing found amiss with the images."""
         return None
@@ -48,8 +53,11 @@ class TransferredPoints:
 
     points: np.ndarray  # (n, 2) in b's pixels
     confidence: np.ndarray  # (n,)
-    drift: np.ndarray  # (n,): the most that each moves, in b's pixels, while its source moves by one of a's
+    error_radius: np.ndarray  # (n,) in b's pixels
+    tolerance: float  # likewise: within which a point counts as right
     related: float
+    # (n,): the most that each moves, in b's pixels, while its source moves by one of a's. None if not proved
+    drift: np.ndarray | None = None
     doubt: Doubt | None = None
     transfer_weights_hash: str | None = None  # of any weights beyond the matcher's own
 
@@ -66,8 +74,8 @@ class Transferring(PreparedImages, ABC):
     """For jobs that lack keypoints on b, or on both images."""
 
     @abstractmethod
-    def transfer(self, points: np.ndarray) -> TransferredPoints:
-        """Points (n, 2) in a's pixels."""
+    def transfer(self, points: np.ndarray, tolerance: float | None = None) -> TransferredPoints:
+        """Points (n, 2) in a's pixels, and a tolerance in b's, which defaults to the model's own."""
 
     @abstractmethod
     def detect(self, most: int) -> DetectedPoints:

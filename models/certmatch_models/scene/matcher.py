@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 from certmatch.checks import DUPLICATES, SEEN_COARSELY
 from certmatch_models.catalogue.entries import DETECTED_POINTS
+from certmatch_models.confidence.errors import COVERAGE, Errors
 from certmatch_models.confidence.scorer import Scorer
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
@@ -21,6 +23,7 @@ from certmatch_models.matchers.prepared import (
     fingerprint_of,
 )
 from certmatch_models.matchers.protocol import MIRRORED, UNMATCHED, Doubt, Judgement
+from certmatch_models.scene.canvas import LONGEST_SIDE
 from certmatch_models.scene.detection import detect_points
 from certmatch_models.scene.fitting import MOSTLY_FLAT_SHARE, Fit
 from certmatch_models.scene.foreground import follows_only_background
@@ -36,6 +39,7 @@ BLANK = 0.2  # of the agreement of edges where it is best
 # Where less than this share of a flat scene's detail looks alike, a transferred point's odds are so many
 # times worse than the scorer has them: it learnt from homographies, which real places miss.
 OTHER_SENSOR, ODDS_ACROSS_SENSORS = 0.25, 5
+SPREAD_WITHIN, SPREAD_BEYOND = 0.4, 0.7  # of a transferred point's log error, as on the tuning pairs
 MOST_IF_UNSEEN, MOST_IF_WEAK, MOST_IF_AMBIGUOUS = 0.8, 0.5, 0.3
 MOST_PAIRS_ON_DEVICE = 4096**2  # beyond these, a search in a tree on the CPU does less work by far
 BYTES_PER_PAIR, BYTES_PER_POINT, MOST_POINTS_A_BATCH = 32, 160, 300_000
@@ -82,6 +86,10 @@ class SceneViews(Prepared, Transferring):
     is_scene = is_linear = True
 
     @property
+    def tolerance(self) -> float:
+        return RIGHT_WITHIN * max(max(self.views[1].extent) / LONGEST_SIDE, 1)
+
+    @property
     def has_aperture(self) -> bool:
         """As an image through a microscope or a fundus camera has."""
         return any(map(has_aperture, self.views))
@@ -117,8 +125,9 @@ class NoWarp(SceneViews):
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement:
         return Judgement(np.zeros(len(partners)), self.related)
 
-    def transfer(self, points: np.ndarray) -> TransferredPoints:
-        return TransferredPoints(np.empty((0, 2)), np.empty(0), np.empty(0), round(self.related, 4))
+    def transfer(self, points: np.ndarray, tolerance: float | None = None) -> TransferredPoints:
+        nothing, tolerance = np.empty(0), tolerance or self.tolerance
+        return TransferredPoints(np.empty((0, 2)), nothing, nothing, tolerance, round(self.related, 4))
 
 
 @dataclass(frozen=True)
@@ -202,19 +211,26 @@ class PreparedScene(SceneViews):
             confidence[matched] = self._limited(self.matcher.scorers.match(signals) * is_near, starts, ends)
         return Judgement(confidence, self.related)
 
-    def transfer(self, starts: np.ndarray) -> TransferredPoints:
-        """Points (n, 2) in pixels."""
+    def transfer(self, starts: np.ndarray, tolerance: float | None = None) -> TransferredPoints:
         ends, signals = self.fit.warp(starts), warp_signals(self.fit, starts)
         # Few points were hidden where the scorer was fitted, and a caller's may all be. So b must show the
         # edges that a has at the point, and there must be some nearby.
         is_blank = np.less(signals["wide_edges"], BLANK * np.quantile(self.fit.signals["wide_edges"], 0.98))
         unseen = is_blank | np.greater(signals["edges_shortfall"], EDGES_MISSING)
-        confidence = self.matcher.scorers.transfer(signals)
+        odds = self.matcher.scorers.transfer.log_odds(signals)
         if self.fit.overall["agreeing"] < OTHER_SENSOR and self.fit.overall["flatness"] > MOSTLY_FLAT_SHARE:
-            confidence = confidence / (confidence + ODDS_ACROSS_SENSORS * (1 - confidence))
+            odds = odds - np.log(ODDS_ACROSS_SENSORS)
+        tolerance = tolerance or self.tolerance
+        confidence = _errors(odds, tolerance > self.tolerance).within(tolerance / self.tolerance)
         confidence = np.minimum(confidence, np.where(unseen, MOST_IF_UNSEEN, 1))
+        radius = _errors(odds, odds < logit(COVERAGE)).radius * self.tolerance
         return TransferredPoints(
-            ends, self._limited(confidence, starts, ends), self.fit.warp.lipschitz(starts, 1), self.related
+            ends,
+            self._limited(confidence, starts, ends),
+            radius.clip(max=np.hypot(*self.views[1].image.size)),
+            tolerance,
+            self.related,
+            self.fit.warp.lipschitz(starts, 1),
         )
 
     def _tries_all_pairs(self, n: int, m: int, device: torch.device) -> bool:
@@ -236,6 +252,13 @@ class SceneMatcher(PreparingMatcher):
         if fit and (fit.is_ambiguous or fit.is_weak):
             related = min(related, MOST_IF_AMBIGUOUS if fit.is_ambiguous else MOST_IF_WEAK)
         return PreparedScene((a, b), related, fit, self, fit.rule) if fit else NoWarp((a, b), related)
+
+
+def _errors(odds: np.ndarray, is_beyond: np.ndarray | bool) -> Errors:
+    """In units of the usual tolerance, from the log odds (k,) of being within it. A point that is not
+    within it may be far off, so the errors beyond it spread more widely."""
+    spread = np.where(is_beyond, SPREAD_BEYOND, SPREAD_WITHIN)
+    return Errors(-odds * spread, spread)
 
 
 def _array(points: Tensor) -> np.ndarray:

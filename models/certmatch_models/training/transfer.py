@@ -12,26 +12,29 @@ from tqdm import trange
 
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, Preprocessing, save_checkpoint
-from certmatch_models.datasets.layouts import read_dataset
+from certmatch_models.datasets.layouts import Dataset, read_dataset
+from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.training.corpus import Example, FeatureExtractor, build_corpus
 from certmatch_models.training.held_out import TRAINED_ON, digests
 from certmatch_models.training.scorer_fit import Case, fit_scorer
-from certmatch_models.transfer.model import CROP_SIZE, NETWORK, transfer_signals
+from certmatch_models.transfer.encoded import CROP_SIZE
+from certmatch_models.transfer.model import NETWORK
 from certmatch_models.transfer.network import PartDescriptors
-from certmatch_models.transfer.plan import RIGHT_WITHIN, CellPlan, cell_centres
+from certmatch_models.transfer.plan import CellPlan, cell_centres
 
 IMAGES, STEPS, BATCH, RATE, DECAY = 600, 1300, 6, 3e-3, 0.1
 LABEL_SPREAD = 0.03  # of the box
-FOLDS, JUDGED_PAIRS = 3, 150  # for each kind
+RELATED_PAIRS = 600
+PREPROCESSING = Preprocessing(CROP_SIZE)
 Kinds = dict[str, list[Example]]
 
 
-def train_descriptors(kinds: Kinds, widths: tuple[int, ...], seed: int = 0) -> PartDescriptors:
+def train_descriptors(kinds: Kinds, widths: tuple[int, ...], steps: int = STEPS) -> PartDescriptors:
     """Each step takes a few objects of one kind, and seeks every label of each in all the others."""
-    torch.manual_seed(seed)
-    rng, network, groups = np.random.default_rng(seed), PartDescriptors(widths), list(kinds.values())
+    torch.manual_seed(0)
+    rng, network, groups = np.random.default_rng(0), PartDescriptors(widths), list(kinds.values())
     cells = torch.cat(
         [one.feature_map[::4, ::4].flatten(0, 1) for group in groups for one in group[::10]]
     ).float()
@@ -42,9 +45,9 @@ def train_descriptors(kinds: Kinds, widths: tuple[int, ...], seed: int = 0) -> P
     optimiser.add_param_group(
         {"params": [one for one in network.parameters() if one.ndim == 1], "weight_decay": 0}
     )
-    rate = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, STEPS, pct_start=0.1)
+    rate = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, steps, pct_start=0.1)
     sizes = np.array([len(group) for group in groups])
-    for _ in trange(STEPS, desc="training", disable=None):
+    for _ in trange(steps, desc="training", disable=None):
         group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
         optimiser.zero_grad()
         _loss(network, [group[i] for i in rng.choice(len(group), BATCH, replace=False)]).backward()
@@ -69,20 +72,6 @@ def _plan(network: PartDescriptors, a: Example, b: Example) -> CellPlan:
     return CellPlan(first, second, network.raw_width)
 
 
-def _transfer_cases(
-    network: PartDescriptors, group: list[Example], rng: np.random.Generator
-) -> Iterator[Case]:
-    """A point with no label in b is hidden there, so any answer is wrong."""
-    for _ in range(JUDGED_PAIRS):
-        a, b = (group[i] for i in rng.choice(len(group), 2, replace=False))
-        asked = ((a.points >= 0) & (a.points <= 1)).all(axis=1)
-        if a.source is not b.source and asked.any():
-            plan, starts = _plan(network, a, b), torch.from_numpy(a.points[asked]).float()
-            ends = plan.transfer(starts.to(plan.a.device)).cpu()
-            right = np.linalg.norm(ends.numpy() - b.points[asked], axis=1) < RIGHT_WITHIN
-            yield transfer_signals(plan, starts, ends), right, float(np.sqrt(len(group)))
-
-
 def _related_cases(network: PartDescriptors, sets: list[Kinds], rng: np.random.Generator) -> Iterator[Case]:
     """As many pairs of one kind as of two kinds from different data sets."""
     groups = [
@@ -91,42 +80,36 @@ def _related_cases(network: PartDescriptors, sets: list[Kinds], rng: np.random.G
         for kind, group in one.items()
     ]
     apart = [(a, b) for (i, x, a), (j, y, b) in combinations(groups, 2) if i != j and x != y]
-    for index in range(4 * JUDGED_PAIRS):
+    for index in range(RELATED_PAIRS):
         chosen = apart[rng.integers(len(apart))] if index % 2 else [groups[index // 2 % len(groups)][2]] * 2
         a, b = (group[rng.integers(len(group))] for group in chosen)
         yield {**_plan(network, a, b).overall}, np.array([index % 2 == 0]), 1.0
 
 
+def kinds_of(dataset: Dataset, backbone: Backbone, images: int = IMAGES) -> Kinds:
+    instances, kinds = dataset.instances("trainval"), defaultdict(list)
+    extractor = FeatureExtractor(backbone, PREPROCESSING)
+    for one in build_corpus(instances, extractor, min(images, 2 * len(instances)), 0).objects:
+        kinds[one.category].append(one)
+    return kinds
+
+
+def caching_backbone() -> Backbone:
+    return Loader(cache_dir=Path.home() / ".cache/certmatch/features").backbone(DEFAULT_BACKBONE)
+
+
 def main() -> None:
-    parser = ArgumentParser(
-        description="Train the transfer model, and fit its confidence on kinds that were left out."
-    )
+    parser = ArgumentParser(description="Train the transfer model's descriptors, and fit `related`.")
     parser.add_argument(
         "--data", action="append", required=True, help="as for `certmatch train`; two or more"
     )
     parser.add_argument("--out", type=Path, required=True)
-    arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    backbone = Loader(cache_dir=Path.home() / ".cache/certmatch/features").backbone(DEFAULT_BACKBONE)
-    datasets, preprocessing = [read_dataset(one) for one in arguments.data], Preprocessing(CROP_SIZE)
-    sets: list[Kinds] = [defaultdict(list) for _ in datasets]
-    for dataset, members in zip(datasets, sets, strict=True):
-        instances = dataset.instances("trainval")
-        for one in build_corpus(
-            instances, FeatureExtractor(backbone, preprocessing), min(IMAGES, 2 * len(instances)), 0
-        ).objects:
-            members[one.category].append(one)
+    arguments, rng, backbone = parser.parse_args(), np.random.default_rng(0), caching_backbone()
+    datasets = [read_dataset(one) for one in arguments.data]
+    sets = [kinds_of(one, backbone) for one in datasets]
     kinds = {kind: group for members in sets for kind, group in members.items()}
-
-    cases: list[Case] = []
-    for fold in range(FOLDS):
-        left_out = sorted(kinds, key=lambda kind: len(kinds[kind]))[fold::FOLDS]
-        stand_in = train_descriptors(
-            {k: v for k, v in kinds.items() if k not in left_out}, backbone.spec.widths
-        )
-        cases += [case for kind in left_out for case in _transfer_cases(stand_in, kinds[kind], rng)]
     network = train_descriptors(kinds, backbone.spec.widths)
     weights = {NETWORK + key: one.cpu().contiguous().numpy() for key, one in network.state_dict().items()}
-    weights |= fit_scorer(cases, hidden=6, decay=3e-4).weights("carry")
     weights |= fit_scorer([*_related_cases(network, sets, rng)], hidden=2).weights("related")
     training = {
         "data": [one.name for one in datasets],
@@ -136,7 +119,7 @@ def main() -> None:
     }
     save_checkpoint(
         arguments.out,
-        Description(backbone.name, "carrier", training=training, preprocessing=preprocessing),
+        Description(backbone.name, "carrier", training=training, preprocessing=PREPROCESSING),
         weights,
     )
 

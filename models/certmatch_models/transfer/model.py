@@ -1,6 +1,7 @@
-"""A warp between two objects of a kind, from the images alone."""
+"""Points from one object to another of its kind."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,95 +10,122 @@ import torch
 from scipy.spatial.distance import cdist
 
 from certmatch_models.catalogue.checkpoint import file_hash, read_weights
-from certmatch_models.confidence.scorer import Scorer, Signals
+from certmatch_models.confidence.errors import ErrorModel
+from certmatch_models.confidence.scorer import Scorer
 from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.rotation import choose_rotations
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import DetectedPoints, TransferredPoints, Transferring
 from certmatch_models.scene.detection import detect_points, spaced_out
-from certmatch_models.scene.warp import Warp
+from certmatch_models.transfer.encoded import CROP_SIZE, Encoded, Template
+from certmatch_models.transfer.locating import locate, most_similar_first
 from certmatch_models.transfer.network import PartDescriptors
 from certmatch_models.transfer.plan import CellPlan
+from certmatch_models.transfer.templates import Templates, rotations_by_labels
 
-CROP_SIZE = 336
-NODES = 73  # along each side of a's box
 NETWORK = "network."  # the prefix of its weights in the checkpoint
-CANDIDATES, FOUND_POINTS, FOUND_SPACING = 400, 20, 0.08  # the spacing is a share of the box
+TOLERANCE, FOUND_TOLERANCE = 0.03, 0.1  # of the longer side of b's box
+LEAST_ERROR = 0.1  # pixels, since no label is finer
+MOST_IF_MIRRORED = 0.8  # by a guess, which may take left for right
+CANDIDATES, FOUND_POINTS, FOUND_SPACING = 200, 20, 0.08  # the spacing is a share of the box
 
 
 @dataclass(frozen=True)
 class PreparedTransfer(Transferring):
-    plan: CellPlan
     views: tuple[View, View]
     model: "TransferModel"
+
+    def transfer(self, points: np.ndarray, tolerance: float | None = None) -> TransferredPoints:
+        return self.from_templates(self.model.fit([self.views[0]], [points]), tolerance)
+
+    def from_templates(self, templates: Templates, tolerance: float | None = None) -> TransferredPoints:
+        """The first template is a. Gives the landmarks that any template has."""
+        first, b, has = templates.members[0], self._b_standing_like(templates), templates.has
+        found = locate(b, templates.members, templates.detector)
+        starts, ends = first.image.pose.to_pixels(first.points), b.pose.to_pixels(found.points)
+        factors = templates.left_out.factors if templates.left_out else 1
+        errors = self.model.errors(found.signals).times(b.pose.size * factors).at_least(LEAST_ERROR)
+        tolerance = tolerance or TOLERANCE * b.pose.size
+        related = self._related(most_similar_first(b, templates.members)[0].image, b)
+
+        is_allowed = self.vetoes.allow_on_b(ends)
+        is_allowed[first.has] = self.vetoes.allow(starts[first.has], ends[first.has])
+        is_allowed &= np.any(
+            [(np.abs(one.points - 0.5) <= 0.5 + 1e-9).all(axis=1) for one in templates.members], 0
+        )
+        confidence = errors.within(tolerance) * self.model.visible(found.signals) * related
+        confidence *= is_allowed & self.views[1].holds(ends)
+        if b.pose.is_mirrored and self.vetoes.mirror is None:
+            confidence = confidence.clip(max=MOST_IF_MIRRORED)
+        return TransferredPoints(
+            ends[has],
+            confidence[has],
+            errors.radius[has].clip(max=np.hypot(*self.views[1].image.size)),
+            tolerance,
+            related,
+            doubt=self.vetoes.doubt,
+            transfer_weights_hash=self.model.weights_hash,
+        )
+
+    def detect(self, most: int) -> DetectedPoints:
+        """Two objects share no corners. So b's points are a's, transferred: the surest, well apart."""
+        (a, b), points = self.views, detect_points(self.views[0], CANDIDATES)
+        if not len(points):
+            return DetectedPoints(points, points, np.empty((0, 0)), self.model.weights_hash)
+        found = self.transfer(points, FOUND_TOLERANCE * max(b.extent))
+        order = np.argsort(-found.confidence.round(3), kind="stable")
+        order = order[b.holds(found.points[order].round(2))]
+        starts, ends = points[order] / a.extent, found.points[order] / b.extent
+        too_close = np.minimum(cdist(starts, starts), cdist(ends, ends)) < FOUND_SPACING
+        kept = order[spaced_out([np.flatnonzero(row).tolist() for row in too_close])][
+            : min(most, FOUND_POINTS)
+        ]
+        # A matcher finds the best partner on offer, which is right only if it was transferred rightly.
+        return DetectedPoints(
+            points[kept],
+            found.points[kept].round(2),
+            np.diag(found.confidence[kept]),
+            self.model.weights_hash,
+        )
 
     @cached_property
     def vetoes(self) -> Vetoes:
         return Vetoes(self.views, self.model.backbone, CROP_SIZE)
 
-    @cached_property
-    def related(self) -> float:
-        plan = self.model.prepare(*cleaned).plan if (cleaned := self.vetoes.cleaned) else self.plan
+    def _b_standing_like(self, templates: Templates) -> Encoded:
+        """It is mirrored only if that makes it more like a than it is like any template."""
+        (a, b), first = self.views, templates.members[0].image
+
+        def posed(view: View) -> Encoded:
+            of_a, of_b = self.model.rotations(a, view)
+            return self.model.encoded(view, (first.pose.quarters + of_b - of_a) % 4)
+
+        def likeness(image: Encoded) -> float:
+            return max(float(one.image.summary @ image.summary) for one in templates.members)
+
+        if self.vetoes.mirror is not None:
+            return posed(replace(b, is_mirrored=True))
+        candidates = [posed(b)]
+        if candidates[0].pose.quarters and len(templates.members) > 1:  # a alone may have misled it
+            candidates.append(self.model.encoded(b, 0))
+        if self.vetoes.face_apart:
+            candidates.append(posed(replace(b, is_mirrored=True)))
+        return max(candidates, key=likeness)
+
+    def _related(self, a: Encoded, b: Encoded) -> float:
+        cleaned = self.vetoes.cleaned
+        plan = self.model.plan(*cleaned) if cleaned else CellPlan(a.descriptors, b.descriptors, a.raw_width)
         return float(self.model.related({**plan.overall}))
-
-    @cached_property
-    def warp(self) -> Warp:
-        (a, b), steps = self.views, torch.linspace(0, 1, NODES, device=self.plan.a.device)
-        ends = self.plan.transfer(torch.cartesian_prod(steps, steps).flip(1)).double().cpu().numpy()
-        targets = ends.reshape(NODES, NODES, 2) * b.extent + b.box[:2]
-        return Warp(np.array(a.box[:2], dtype=float), np.array(a.extent) / (NODES - 1), targets)
-
-    def transfer(self, points: np.ndarray) -> TransferredPoints:
-        """Points (n, 2) in a's pixels."""
-        landed, related = self.warp(points), self.related
-        starts, ends = (
-            view.to_unit(torch.from_numpy(at)) for view, at in zip(self.views, (points, landed), strict=True)
-        )
-        confidence = self.model.transfer(transfer_signals(self.plan, starts, ends)) * self.views[0].holds(
-            points
-        )
-        confidence *= self.vetoes.allow(points, landed) * related
-        return TransferredPoints(
-            landed,
-            confidence,
-            self.warp.lipschitz(points, 1),
-            related,
-            self.vetoes.doubt,
-            self.model.weights_hash,
-        )
-
-    def detect(self, most: int) -> DetectedPoints:
-        """Two objects share no corners. So b's points are a's, transferred: the surest, well apart."""
-        points = detect_points(self.views[0], CANDIDATES)
-        if len(points):
-            transferred = self.transfer(points)
-            order = np.argsort(-transferred.confidence.round(3), kind="stable")
-            a, b = points[order] / self.views[0].extent, transferred.points[order] / self.views[1].extent
-            too_close = np.minimum(cdist(a, a), cdist(b, b)) < FOUND_SPACING
-            points = points[order[spaced_out([np.flatnonzero(row).tolist() for row in too_close])]]
-        points = points[: min(most, FOUND_POINTS)]
-        transferred = self.transfer(points)
-        # A matcher finds the best partner on offer, which is right only if it was transferred rightly.
-        return DetectedPoints(
-            points, transferred.points.round(2), np.diag(transferred.confidence), self.model.weights_hash
-        )
-
-
-def transfer_signals(plan: CellPlan, starts: torch.Tensor, ends: torch.Tensor) -> Signals:
-    """Of points (k, 2) in the unit boxes."""
-    found = plan.signals(starts.to(plan.a.device), ends.to(plan.a.device))
-    return {**{name: one.double().cpu().numpy() for name, one in found.items()}, **plan.overall}
 
 
 @dataclass(frozen=True)
 class TransferModel:
     backbone: Backbone
     network: PartDescriptors
-    transfer: (
-        Scorer  # that a point is visible in b and was transferred to within a tenth of its box, if related
-    )
     related: Scorer
+    errors: ErrorModel  # of a landmark that b shows, as shares of its box's longer side
+    visible: Scorer  # that b shows it
     weights_hash: str
 
     @classmethod
@@ -105,22 +133,42 @@ class TransferModel:
         weights_hash, network = file_hash(path), PartDescriptors(backbone.spec.widths)
         weights = read_weights(path, weights_hash)
         network.load_state_dict({key: torch.tensor(weights[NETWORK + key]) for key in network.state_dict()})
-        transfer, related = (Scorer.from_weights(weights, name) for name in ("carry", "related"))
         return cls(
             backbone,
             network.to(backbone.device).eval().requires_grad_(False),
-            transfer,
-            related,
+            Scorer.from_weights(weights, "related"),
+            ErrorModel.from_weights(weights, "errors"),
+            Scorer.from_weights(weights, "visible"),
             weights_hash,
         )
 
     def prepare(self, a: View, b: View) -> PreparedTransfer:
+        return PreparedTransfer((a, b), self)
+
+    def fit(self, views: Iterable[View], labels: Sequence[np.ndarray]) -> Templates:
+        """Each view's points (k, 2) in its pixels, NaN where missing. No view is kept."""
+        images = map(self.encoded, views, rotations_by_labels(labels))
+        members = [
+            Template(one, one.pose.to_unit(points)) for one, points in zip(images, labels, strict=True)
+        ]
+        return Templates.fitted(members, self.errors)
+
+    def encoded(self, view: View, quarters: int) -> Encoded:
+        return Encoded.of(view, quarters, self.backbone, self.network)
+
+    def rotations(self, a: View, b: View) -> list[int]:
+        return self._rotated(a, b)[0]
+
+    def plan(self, a: View, b: View) -> CellPlan:
+        """The descriptors come from the rotated crops, and go back to the places of their cells."""
+        first, second = (
+            self.network(maps)[0].rot90(-quarters)
+            for quarters, maps in zip(*self._rotated(a, b), strict=True)
+        )
+        return CellPlan(first, second, self.network.raw_width)
+
+    def _rotated(self, a: View, b: View) -> tuple[list[int], tuple[torch.Tensor, torch.Tensor]]:
         backbone, crops = self.backbone, (a.crop(CROP_SIZE)[None], b.crop(CROP_SIZE)[None])
         upright = backbone.cached(crops[0]), backbone.cached(crops[1])
         rotations, maps = choose_rotations(crops, upright, backbone.cached, backbone.deepest)
-        # The descriptors come from the rotated crop, and go back to the places of their cells.
-        first, second = (
-            self.network(one)[0].rot90(-rotation)
-            for one, rotation in zip(maps, rotations[0].tolist(), strict=True)
-        )
-        return PreparedTransfer(CellPlan(first, second, self.network.raw_width), (a, b), self)
+        return rotations[0].tolist(), maps

@@ -2,18 +2,20 @@
 
 from PIL import Image
 
-from certmatch.checks import check_sides
+from certmatch.checks import check_sides, check_template
 from certmatch.errors import InputError, TooLarge
 from certmatch.images import PREVIEW_SIZE, decode_small
-from certmatch.request import JobRequest, Side
+from certmatch.request import JobRequest, Side, template_field
 from certmatch.result import ModelInfo, ModelList
-from certmatch_models.catalogue.entries import MAX_POINTS, MAX_SCENE_POINTS
+from certmatch_models.catalogue.entries import MAX_POINTS, MAX_SCENE_POINTS, SCENE_MODEL
 from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
 from certmatch_worker.webhook_rules import check_allowed
 
-Pictures = dict[str, tuple[Image.Image, tuple[int, int]]]
-"""By side: the image, shrunk to a preview, and its full size."""
+Preview = tuple[Image.Image, tuple[int, int]]
+"""An image, shrunk, and its full size."""
+Pictures = dict[str, Preview]  # by field
+TINY = (64, 64)  # a template needs no preview
 
 
 def check_request(
@@ -30,6 +32,10 @@ def check_request(
         raise InputError("noise.on", "noise on pixels needs keypoints on both images")
     if request.target_radius and request.a.keypoints is not None and request.b.keypoints is None:
         raise InputError("target_radius", "points that are transferred get no certificate; see their drift")
+    if request.templates and name == SCENE_MODEL:
+        raise InputError(
+            "templates", "scene follows one image's warp; for several templates, use auto or otgm"
+        )
     if request.lacks_keypoints and not model.limits.keypoints_optional:
         raise InputError("b.keypoints", f"{name} needs keypoints on both images; the model auto does not")
     if on_pixels and model.noise.pixel_sigma is None:
@@ -50,12 +56,12 @@ def check_request(
         except ValueError as error:
             raise InputError("webhook", str(error)) from None
 
-    sides = request.sides
-    for key, side in sides.items():
-        check_image_bytes(side.image, f"{key}.image", settings)
+    for key, picture in request.pictures.items():
+        check_image_bytes(picture.image, f"{key}.image", settings)
+    for key, side in request.sides.items():
         if (points := len(side.keypoints or [])) > model.limits.max_points:
             cause = f"{points} points is over {name}'s limit of {model.limits.max_points}"
-            if points <= min(settings.max_points, MAX_SCENE_POINTS) and not on_pixels:
+            if points <= min(settings.max_points, MAX_SCENE_POINTS) and not (on_pixels or request.templates):
                 cause += "; auto takes more" + (
                     "" if request.lacks_keypoints else " on two views of a scene, with allow_unmatched"
                 )
@@ -63,10 +69,18 @@ def check_request(
         check_labels(side, key, settings)
     pictures = {
         key: (known or {}).get(key)
-        or decode_small(side.image, PREVIEW_SIZE, f"{key}.image", settings.max_image_pixels)
-        for key, side in sides.items()
+        or decode_small(
+            one.image,
+            PREVIEW_SIZE if key in request.sides else TINY,
+            f"{key}.image",
+            settings.max_image_pixels,
+        )
+        for key, one in request.pictures.items()
     }
-    check_sides(request, [size for _, size in pictures.values()])
+    check_sides(request, [pictures[key][1] for key in request.sides])
+    for index, template in enumerate(request.templates):
+        key = template_field(index)
+        check_template(template, len(request.a.keypoints or []), pictures[key][1], key)
     return name, pictures
 
 

@@ -102,7 +102,7 @@ def _one_that_proves(
 
 def _may_be_a_scene(request: JobRequest) -> bool:
     if request.lacks_keypoints or request.max_error_field:
-        return True
+        return not request.templates
     return request.allow_unmatched and request.noise.on == "keypoints"
 
 

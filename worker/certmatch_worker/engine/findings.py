@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from certmatch.result import (
     Certificate,
     Detected,
+    LeaveOneOut,
     Match,
     NoiseUsed,
     Provenance,
@@ -21,11 +22,13 @@ class Findings:
     unmatched: Unmatched
     matches: list[Match] = field(default_factory=list)
     transferred: list[Transferred] = field(default_factory=list)
+    leave_one_out: LeaveOneOut | None = None
     detected: Detected | None = None
     certificate: Certificate | None = None
     subspaces: list[Subspace] = field(default_factory=list)
     noise: NoiseUsed | None = None
     related: float | None = None
+    tolerance: float | None = None
     doubts: list[Doubt] = field(default_factory=list)  # the most telling last
     warnings: list[str] = field(default_factory=list)
     is_scene: bool = False

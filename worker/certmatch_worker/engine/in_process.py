@@ -13,7 +13,7 @@ from tqdm import tqdm
 from certmatch.errors import InputError, Outage, ServiceError
 from certmatch.request import JobRequest, first_input_error
 from certmatch.result import ModelInfo, ModelList, Result
-from certmatch_worker.engine.admission import check_request
+from certmatch_worker.engine.admission import Pictures, check_request
 from certmatch_worker.engine.choice import model_name
 from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.own_process import limit_threads, without_collection
@@ -33,6 +33,7 @@ class InProcess:
         self.registry = ModelRegistry(self.settings)
         self._lock = threading.Lock()  # a plug-in is written for a worker, which runs one job at a time
         self._owns_the_process = False
+        self._latest: tuple[dict[str, bytes], Pictures] = {}, {}  # so that templates are checked once
 
     def models(self) -> list[ModelInfo]:
         with self._lock:
@@ -42,7 +43,7 @@ class InProcess:
         """The time is looked at between batches of samples."""
         for field, value in (
             ("webhook", request.webhook),
-            *((f"{key}.image_id", side.image_id) for key, side in request.sides.items()),
+            *((f"{key}.image_id", one.image_id) for key, one in request.pictures.items()),
         ):
             if value is not None:
                 raise InputError(field, "this needs a service, and the job runs in process")
@@ -63,13 +64,16 @@ class InProcess:
         self._owns_the_process = True
 
     def unload(self) -> None:
-        self.registry = ModelRegistry(self.settings)
+        self.registry, self._latest = ModelRegistry(self.settings), ({}, {})
 
     def _model_for(self, request: JobRequest) -> str:
         """Only the model asked for is loaded, and only once the request is sound."""
         name = model_name(request, self.settings)
         wanted = [name] if name in self.registry.entries else list(self.registry.entries)
-        name, _ = check_request(request, self._offered(wanted), self.settings)
+        images, (before, decoded) = {key: one.image for key, one in request.pictures.items()}, self._latest
+        known = {key: decoded[key] for key in images if before.get(key) == images[key]}
+        name, decoded = check_request(request, self._offered(wanted), self.settings, known)
+        self._latest = images, decoded
         try:
             is_start_up = self._owns_the_process and not self.registry.loaded
             with without_collection() if is_start_up else nullcontext():

@@ -25,6 +25,9 @@ from certmatch_worker.settings import Settings
 TOO_FEW_POINTS = Doubt(
     "Too few points were found to match: an image is blank, or has hardly any detail.", explains_no_match=True
 )
+TOLERANCE_UNUSED = (
+    "The request's tolerance was not used: it is for transferred points, and these are matches."
+)
 
 
 class MatchJob:
@@ -95,6 +98,7 @@ class MatchJob:
             subspaces=claims.subspaces() if claims else [],
             noise=claims.units.noise() if claims else None,
             related=confidence.related,
+            tolerance=self.prepared.tolerance,
             doubts=doubts,
             warnings=[
                 *a.warnings,
@@ -102,6 +106,7 @@ class MatchJob:
                 *crowding_warnings((a, b), self.plan.units),
                 *notices,
                 *confidence.warnings,
+                *[TOLERANCE_UNUSED] * bool(request.tolerance),
                 *([] if detected else self.choice.advice(len(matches), self.decoded.counts)),
             ],
             is_scene=self.prepared.is_scene,

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from importlib.metadata import version
 
+from certmatch.checks import CheckedSide
+from certmatch.request import Side, Template
 from certmatch.result import InputRecord, Provenance
 from certmatch_models.certify import philox
 from certmatch_models.matchers.loading import LoadedModel
@@ -12,17 +15,27 @@ from certmatch_worker.engine.decoding import Decoded
 VERSION = version("certmatch-service")  # read once: an upgrade on disk does not change a running process
 
 
-def provenance_of(decoded: Decoded, loaded: LoadedModel, seed: int, transfer_hash: str | None) -> Provenance:
+def record_of(sent: Side | Template, size: tuple[int, int], checked: CheckedSide) -> InputRecord:
+    return InputRecord(
+        image_sha256=hashlib.sha256(sent.image).hexdigest(),
+        keypoints_sha256=hashlib.sha256(json.dumps(sent.keypoints).encode()).hexdigest(),
+        size=size,
+        box=checked.box,
+        points=len(checked.points),
+        max_error=sent.max_error if isinstance(sent, Side) else None,
+    )
+
+
+def provenance_of(
+    decoded: Decoded,
+    loaded: LoadedModel,
+    seed: int,
+    transfer_hash: str | None,
+    templates: Sequence[InputRecord] = (),
+) -> Provenance:
     request = decoded.request
     a, b = (
-        InputRecord(
-            image_sha256=hashlib.sha256(sent.image).hexdigest(),
-            keypoints_sha256=hashlib.sha256(json.dumps(sent.keypoints).encode()).hexdigest(),
-            size=view.image.size,
-            box=side.box,
-            points=len(side.points),
-            max_error=sent.max_error,
-        )
+        record_of(sent, view.image.size, side)
         for sent, view, side in zip((request.a, request.b), decoded.views, decoded.sides, strict=True)
     )
     return Provenance(
@@ -36,6 +49,7 @@ def provenance_of(decoded: Decoded, loaded: LoadedModel, seed: int, transfer_has
         version=VERSION,
         a=a,
         b=b,
+        templates=list(templates),
         carrier_sha256=transfer_hash,
         precision=loaded.backbone.precision if loaded.backbone else None,
         generator=philox.NAME if request.samples and request.b.keypoints is not None else None,

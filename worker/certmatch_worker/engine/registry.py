@@ -17,6 +17,7 @@ from certmatch_worker.settings import Settings
 
 if TYPE_CHECKING:
     from certmatch_models.matchers.loading import LoadedModel, Loader
+    from certmatch_worker.engine.templates import LatestFits
 
 LONGEST_CAUSE = 500
 
@@ -37,6 +38,12 @@ class ModelRegistry:
         self.loaded: dict[str, LoadedModel] = {}
         self._read: dict[str, tuple[Model, ModelInfo]] = {}
         self._failures: dict[str, FailedModel] = {}
+
+    @cached_property
+    def fits(self) -> "LatestFits":
+        from certmatch_worker.engine.templates import LatestFits
+
+        return LatestFits()
 
     @cached_property
     def loader(self) -> "Loader":

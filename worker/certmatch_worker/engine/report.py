@@ -39,8 +39,10 @@ def report(found: Findings, trust: Trust, same_scene: float | None, more_warning
         related=found.related,
         same_scene=same_scene,
         min_confidence=trust.threshold,
+        tolerance=found.tolerance and round(found.tolerance, 4),
         precision_guarantee=guarantee,
         transferred=found.transferred,
+        leave_one_out=found.leave_one_out,
         detected=found.detected,
     )
 

@@ -27,5 +27,5 @@ def start_job(decoded: Decoded, model: str, registry: ModelRegistry) -> Job:
     if request.a.keypoints is None:
         return detect_job(decoded, choice, registry.settings)
     if request.b.keypoints is None:
-        return TransferJob(decoded, choice)
+        return TransferJob(decoded, choice, registry.fits)
     return MatchJob(decoded, choice, registry.settings)

@@ -12,7 +12,7 @@ def summary_of(found: Findings, threshold: float, same_scene: float | None) -> s
     if not trusted:
         why = _why_untrusted(found, threshold, things).rstrip(".")
         return f"Nothing is trusted. {why}. {_proof(found)}".strip()
-    lead = f"{trusted} of {total} {things} {'is' if trusted == 1 else 'are'} trusted"
+    lead = f"{trusted} of {total} {things} {'is' if trusted == 1 else 'are'} trusted{_within(found)}"
     if any(doubt.is_mirror for doubt in found.doubts):
         lead += ", between an image and its mirror image"
     elif same_scene is not None and same_scene < 0.5 <= (found.related or 0):
@@ -39,7 +39,11 @@ def _why_untrusted(found: Findings, threshold: float, things: str) -> str:
         return "The confident matches could change within max_error."
     if max(confidences) >= threshold and found.certificate and max(confidences):
         return "The confident matches changed under noise, so none of them is certified."
-    return f"None of the {total} {things} reaches a confidence of {threshold:g}."
+    return f"None of the {total} {things} reaches a confidence of {threshold:g}{_within(found)}."
+
+
+def _within(found: Findings) -> str:
+    return f" to within {round(found.tolerance, 1):g} px" if found.transferred and found.tolerance else ""
 
 
 def _proof(found: Findings) -> str:

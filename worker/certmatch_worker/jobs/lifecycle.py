@@ -104,11 +104,12 @@ class Jobs:
         if not (payload := self.store.blob(record.job.id, "request")):
             return None
         request = read(JobRequest, payload, record.job.id)
-        names = {key: record.images.get(key) or record.images.get(preview_of(key)) for key in request.sides}
-        request = request.with_images(
-            {key: self.store.image(one) or b"" for key, one in names.items() if one}
-        )
-        return request if request.a.image and request.b.image else None
+        names = {
+            key: record.images.get(key) or record.images.get(preview_of(key)) for key in request.pictures
+        }
+        images = {key: self.store.image(one) or b"" for key, one in names.items() if one}
+        request = request.with_images(images)
+        return request if request.a.image and request.b.image and all(images.values()) else None
 
     def patiently(self, action: Callable[[], T]) -> T:
         """Wait out an outage of the store rather than lose the work."""
@@ -303,7 +304,7 @@ def _most_result_bytes(request: JobRequest) -> int:
     points = (
         2 * DETECTED_POINTS if request.a.keypoints is None else sum(len(one.keypoints or []) for one in sides)
     )
-    return 8192 + 450 * points + 6 * labels
+    return 8192 + 450 * points + 6 * labels + 400 * len(request.templates)
 
 
 def _size_of_notes(job: Job, readings: Readings) -> int:

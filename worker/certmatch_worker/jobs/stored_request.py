@@ -17,10 +17,10 @@ class StoredRequest:
 
     @classmethod
     def of(cls, request: JobRequest, owner: str, previews: Mapping[str, bytes]) -> "StoredRequest":
-        contents = {key: side.image for key, side in request.sides.items()}
+        contents = {key: one.image for key, one in request.pictures.items()}
         contents |= {preview_of(key): content for key, content in previews.items()}
         names = {role: name_for(owner, content) for role, content in contents.items()}
-        rest = request.with_images(dict.fromkeys(request.sides, b""))
+        rest = request.with_images(dict.fromkeys(request.pictures, b""))
         payload = rest.model_dump_json(exclude_defaults=True, exclude=ON_THE_RECORD).encode()
         return cls(payload, names, {names[role]: contents[role] for role in names})
 
@@ -36,4 +36,5 @@ def preview_of(key: str) -> str:
 
 def for_the_overlay(names: Mapping[str, str]) -> dict[str, str]:
     """What a job that has succeeded keeps of its images: for each side the preview, if it has one."""
-    return {role: name for role, name in names.items() if preview_of(role) not in names}
+    kept = (preview_of(key) if preview_of(key) in names else key for key in "ab")
+    return {role: names[role] for role in kept if role in names}

@@ -1,0 +1,175 @@
+"""Landmarks between objects, from one template or several."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from certmatch import Client, InputError, Local
+from certmatch.verification import faults_of
+from certmatch_app.overlay import draw_overlay
+from certmatch_models.features.owners import working_for
+from certmatch_models.transfer.model import TransferModel
+from certmatch_models.transfer.templates import rotations_by_labels
+from certmatch_worker.jobs.quota import Full
+from tests.helpers import encoded, request_for
+from tests.specimens import CAT, POINTS, misses, specimen
+
+(A, POINTS_A), (B, TRUTH), *OTHERS = map(specimen, range(6))
+
+
+def request(a=A, points=POINTS_A, b=B, /, **options):
+    return request_for(a, points, b, None, **options)
+
+
+@pytest.mark.parametrize("scale", [1, 5])
+def test_a_template_lands_on_itself(engine, scale):
+    image, points = CAT.resize((300 * scale,) * 2), POINTS * scale
+    assert misses(engine.run(request(image, points, image)), points).max() < 0.3
+
+
+@pytest.mark.parametrize("boxes", [{}, {"a": {"box": [30, 20, 280, 290]}, "b": {"box": [15, 35, 290, 280]}}])
+def test_a_warped_copy_is_labelled_to_the_pixel_with_or_without_boxes(engine, boxes):
+    result = engine.run(request(**boxes))
+    assert misses(result, TRUTH).max() < 1 and all(one.drift is None for one in result.transferred)
+    assert result.tolerance == pytest.approx(0.03 * (275 if boxes else 300))
+    assert sum(one.trusted for one in result.transferred) >= 3 and result.leave_one_out is None
+
+
+def test_a_rotated_or_mirrored_copy_is_labelled_to_the_pixel(engine):
+    x, y = np.transpose(TRUTH)
+    for image, truth in (B.rotate(90), np.c_[y, 300 - x]), (ImageOps.mirror(B), np.c_[300 - x, y]):
+        assert misses(engine.run(request(A, POINTS_A, image)), truth).max() < 1
+
+
+def test_confidence_is_about_the_tolerance(engine):
+    strict, lax = (engine.run(request(tolerance=one)) for one in (0.05, 30))
+    assert (
+        not any(one.trusted for one in strict.transferred)
+        and sum(one.trusted for one in lax.transferred) >= 4
+    )
+    assert [one.error_radius for one in strict.transferred] == [one.error_radius for one in lax.transferred]
+    assert (strict.tolerance, "within 30 px" in lax.summary) == (0.05, True)
+
+
+def test_a_landmark_that_a_lacks_comes_from_the_others(engine):
+    templates = [(image, [*points[:4], None]) for image, points in OTHERS[:2]]
+    sent = request(A, [None, *POINTS_A[1:4], None], templates=templates, model=None)
+    result = engine.run(sent)
+    assert [(one.a, one.point_a is None) for one in result.transferred] == [(i, i == 0) for i in range(4)]
+    assert misses(result, TRUTH).max() < 1 and len(result.provenance.templates) == 2
+    assert max(result.leave_one_out.errors[:4]) < 1 and result.leave_one_out.errors[4] is None
+    assert not faults_of(result) and draw_overlay(sent, result) and np.isfinite(result.trusted_points()).all()
+
+
+def test_a_template_that_lies_on_its_side_is_rotated_by_its_labels(engine):
+    (image, points), upright = OTHERS[0], np.array(POINTS_A)
+    sideways = np.array(points)[:, ::-1] * (1, -1) + (0, 300)
+    assert rotations_by_labels([sideways, upright, upright, upright * (-1, 1)]) == [3, 0, 0, 0]
+    result = engine.run(request(image.rotate(90), sideways, templates=[(A, POINTS_A), OTHERS[1]]))
+    assert misses(result, TRUTH).max() < 1 and max(result.leave_one_out.errors) < 1
+
+
+def test_a_slip_in_one_label_is_named_and_outvoted(engine):
+    (image, points), *sound = OTHERS
+    slipped = [*points[:2], [points[2][0] - 45, points[2][1]], *points[3:]]
+    result = engine.run(request(templates=[*sound, (image, slipped)]))
+    (named,) = result.leave_one_out.disagreements
+    assert (named.template, named.point) == (3, 2) and named.predicted == pytest.approx(points[2], abs=2)
+    assert misses(result, TRUTH).max() < 1.5
+    assert not engine.run(request(templates=OTHERS)).leave_one_out.disagreements
+
+
+def test_labels_that_scatter_widen_the_error_radius(engine):
+    rng = np.random.default_rng(0)
+    careless = [(image, points + rng.normal(0, 5, (5, 2))) for image, points in OTHERS]
+    tight, wide = (engine.run(request(templates=one)).transferred for one in (OTHERS, careless))
+    assert np.median([one.error_radius for one in wide]) > max(
+        5, 3 * np.median([one.error_radius for one in tight])
+    )
+
+
+def test_templates_are_fitted_once_for_each_owner_and_set_of_labels(engine, monkeypatch):
+    fits, fit = [], TransferModel.fit
+    monkeypatch.setattr(TransferModel, "fit", lambda *given: fits.append(1) or fit(*given))
+    points, counts = [*POINTS_A[:2], None, None, None], []
+    for owner, given, b in (
+        ("me", points, B),
+        ("me", points, CAT),
+        ("you", points, B),
+        ("me", points[::-1], B),
+    ):
+        with working_for(owner):
+            engine.run(request(A, given, b, templates=OTHERS[:1]))
+        counts.append(len(fits))
+    assert counts == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "field", "cause"),
+    [
+        ({"templates": [OTHERS[0]] * 65}, "templates", "limit of 64"),
+        ({"templates": OTHERS[0][0]}, "templates", "give a list"),
+        ({"templates": [{"image": A}]}, "templates.0", "`keypoints`"),
+        ({"templates": [OTHERS[0], (A, POINTS_A[:4])]}, "templates.1.keypoints", "4 points, where a has 5"),
+        ({"templates": [(A, [None] * 5)]}, "templates.0.keypoints", "every point is missing"),
+        ({"templates": [(A, [[900, 9]] * 5)]}, "templates.0.keypoints.0", "outside"),
+        ({"templates": [(encoded(A)[:5000], POINTS_A)]}, "templates.0.image", "truncated"),
+        (
+            {"templates": [{"image": A, "keypoints": POINTS_A, "box": [9, 9, 1, 1]}]},
+            "templates.0.box",
+            "x0 < x1",
+        ),
+        ({"templates": OTHERS[:1], "model": "scene"}, "templates", "use auto or otgm"),
+        ({"tolerance": 0}, "tolerance", "greater than"),
+    ],
+)
+def test_bad_templates_are_refused(engine, options, field, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        engine.run(request(**options))
+    assert refusal.value.field == field
+
+
+def test_templates_do_not_go_with_points_on_b(engine):
+    with pytest.raises(InputError, match="none on b"):
+        engine.run(request_for(A, POINTS_A, B, TRUTH, templates=OTHERS[:1]))
+
+
+def test_a_templates_pixels_count_against_the_limit(monkeypatch):
+    monkeypatch.setenv("CERTMATCH_MAX_IMAGE_PIXELS", "100000")
+    with pytest.raises(InputError, match=r"templates\.0\.image"):
+        Local().run(request(templates=[(Image.new("RGB", (400, 400)), POINTS_A)]))
+
+
+def test_templates_count_against_the_quota_until_the_job_ends(jobs):
+    noise = np.random.default_rng(0).bytes(2**21)
+    record = jobs.submit(request(templates=[(noise, POINTS_A)]), "me")
+    assert jobs.request(record).templates[0].image == noise and jobs.store.usage().size["me"] > 2**21
+    jobs.settings.max_stored_bytes = 2**22
+    with pytest.raises(Full):
+        jobs.submit(request(templates=[(noise[::-1], POINTS_A)]), "me")
+
+
+def test_a_batch_sends_each_template_once_and_gets_what_one_job_would(service, engine):
+    options = {"templates": OTHERS[:2], "model": "otgm", "seed": 7}
+    with Client(service.url) as client:
+        sizes = []
+        client._http.event_hooks["request"] = [lambda one: sizes.append(len(one.read()))]
+        results = client.certify_many([(A, POINTS_A, B)] * 3, **options)
+        assert sum(sizes) < 1.2 * sum(len(one.image) for one in request(**options).pictures.values())
+        assert results[0] == results[2] == client.certify(A, POINTS_A, B, **options)
+        assert client.overlay(results[0].job_id)
+    assert misses(results[0], TRUTH) == pytest.approx(misses(engine.run(request(**options)), TRUTH), abs=0.1)
+
+
+def test_a_form_brings_templates_as_files(embedded):
+    (image, points), files = OTHERS[0], {"image_a": encoded(A), "image_b": encoded(B)}
+    files["image_templates.0"], options = encoded(image), {"a": {"keypoints": POINTS_A}}
+
+    def post(options):
+        form = {"files": files, "data": {"options": json.dumps(options)}}
+        return embedded.http.post("/v1/jobs/upload", **form, headers={"Prefer": "wait=100"}).json()
+
+    assert post(options)["field"] == "image_templates.0"
+    assert post(options | {"templates": [{"keypoints": points}]})["result"]["provenance"]["templates"]

@@ -1,0 +1,94 @@
+"""A job's templates, which are decoded and fitted once for a whole batch."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from certmatch.checks import CheckedSide, check_template
+from certmatch.images import decode_with_mask, displayed_size
+from certmatch.request import Side, Template, template_field
+from certmatch.result import Disagreement, InputRecord, LeaveOneOut
+from certmatch_models.features.owners import OWNER
+from certmatch_models.features.view import View
+from certmatch_models.transfer.model import TransferModel
+from certmatch_models.transfer.templates import Templates
+from certmatch_worker.engine.decoding import Decoded
+from certmatch_worker.engine.provenance import record_of
+
+KEPT_TEMPLATES = 100  # in all the fits that are kept, at about 5 MB each
+KEPT_FITS, MOST_DISAGREEMENTS = 4, 50
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """a, and then the request's `templates`."""
+
+    templates: Templates
+    records: list[InputRecord]  # without a's
+    warnings: list[str]
+
+    def leave_one_out(self) -> LeaveOneOut | None:
+        if (left_out := self.templates.left_out) is None:
+            return None
+        medians = np.ma.median(np.ma.masked_invalid(left_out.errors), axis=0).round(2)
+        disagreements = [
+            Disagreement(
+                template=index - 1 if index else None,
+                point=point,
+                predicted=left_out.predicted[index, point].round(2).tolist(),
+                error=round(left_out.errors[index, point], 2),
+            )
+            for index, point in np.argwhere(left_out.disagrees).tolist()
+        ]
+        worst = sorted(disagreements, key=lambda one: -one.error)[:MOST_DISAGREEMENTS]
+        return LeaveOneOut(errors=medians.tolist(), disagreements=worst)
+
+
+class LatestFits:
+    def __init__(self) -> None:
+        self._kept: OrderedDict[tuple, Fitted] = OrderedDict()  # the latest last
+
+    def of(self, decoded: Decoded, model: TransferModel) -> Fitted:
+        pictures: list[Side | Template] = [decoded.request.a, *decoded.request.templates]
+        contents = ((hashlib.sha256(one.image).digest(), one.box, *(one.keypoints or [])) for one in pictures)
+        key = OWNER.get(), model.weights_hash, model.backbone.weights_hash, *contents
+        fitted = self._kept[key] = self._kept.get(key) or _fitted(decoded, model)
+        self._kept.move_to_end(key)
+        while (
+            len(self._kept) > KEPT_FITS
+            or sum(len(one.templates.members) for one in self._kept.values()) > KEPT_TEMPLATES
+        ):
+            self._kept.popitem(last=False)
+        return fitted
+
+
+def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
+    request = decoded.request
+    count, named = (
+        len(request.a.keypoints or []),
+        {template_field(i): t for i, t in enumerate(request.templates)},
+    )
+    sizes = {key: displayed_size(one.image, f"{key}.image") for key, one in named.items()}
+    checked = {key: check_template(one, count, sizes[key], key) for key, one in named.items()}
+
+    def views() -> Iterator[View]:
+        yield decoded.views[0]
+        for key, one in named.items():
+            image, mask = decode_with_mask(one.image, f"{key}.image")
+            yield View(image, checked[key].box, mask)
+
+    labels = [_with_gaps(one, count) for one in (decoded.sides[0], *checked.values())]
+    return Fitted(
+        model.fit(views(), labels),
+        [record_of(one, sizes[key], checked[key]) for key, one in named.items()],
+        [warning for one in checked.values() for warning in one.warnings],
+    )
+
+
+def _with_gaps(side: CheckedSide, count: int) -> np.ndarray:
+    points = np.full((count, 2), np.nan)
+    points[side.indices] = side.points
+    return points
