@@ -5,5 +5,6 @@ from certmatch.client import Client
 from certmatch.errors import InputError, ServiceError
 from certmatch.local import Local
 from certmatch.result import Job, Result
+from certmatch.warping import warped
 
-__all__ = ["AsyncClient", "Client", "InputError", "Job", "Local", "Result", "ServiceError"]
+__all__ = ["AsyncClient", "Client", "InputError", "Job", "Local", "Result", "ServiceError", "warped"]

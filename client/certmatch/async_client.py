@@ -129,6 +129,9 @@ class AsyncClient:
     async def overlay(self, job_id: str) -> bytes:
         return await self._drive(Call(self._connection).overlay(job_id))
 
+    async def warped(self, job_id: str) -> bytes:
+        return await self._drive(Call(self._connection).warped(job_id))
+
     async def models(self) -> list[ModelInfo]:
         return await self._drive(Call(self._connection).models())
 

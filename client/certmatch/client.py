@@ -83,6 +83,10 @@ class Client(BaseClient):
         """PNG."""
         return self._drive(Call(self._connection).overlay(job_id))
 
+    def warped(self, job_id: str) -> bytes:
+        """PNG: a in b's frame, for a job with a transform."""
+        return self._drive(Call(self._connection).warped(job_id))
+
     def models(self) -> list[ModelInfo]:
         return self._drive(Call(self._connection).models())
 

@@ -47,9 +47,13 @@ class DeepTiff:
     def orientation(self) -> int:
         return int(self.page.tags.valueof(ExifTags.Base.Orientation, 1))
 
-    def decoded(self) -> Image.Image:
+    def values(self) -> np.ndarray:
+        """(height, width, channels), as stored."""
         values = self.page.asarray(squeeze=False, maxworkers=1)  # (planes, depth, height, width, channels)
-        values = np.moveaxis(values[:, 0, ..., 0], 0, -1) if len(values) > 1 else values[0, 0]
+        return np.asarray(np.moveaxis(values[:, 0, ..., 0], 0, -1) if len(values) > 1 else values[0, 0])
+
+    def decoded(self) -> Image.Image:
+        values = self.values()
         has_alpha = any(self.page.extrasamples[-1:]) and values.shape[2] in (2, 4)
         colours = 3 if values.shape[2] - has_alpha >= 3 else 1
         image = in_8_bits(values[..., : colours + has_alpha], self.page.photometric == WHITE_IS_ZERO)

@@ -144,8 +144,10 @@ class Options(Strict):
     min_confidence: float | None = Field(None, ge=0, le=1)
     """The least confidence of a trusted match. Default: the model's calibrated threshold, or else 0.9."""
     tolerance: float | None = Field(None, ge=0.01, le=MOST_ERROR)
-    """Within so many pixels of b, a transferred point counts as right. Default: 3 in a scene, and between
-    objects 3 % of the longer side of b's box."""
+    """Within so many pixels of b, a transferred point or a transform counts as right. Default: 3 in a
+    scene, and between objects 3 % of the longer side of b's box."""
+    transform: Literal["homography", "affine", "similarity"] | None = None
+    """Also fit this kind of transform from a to b, and judge it."""
 
     @field_validator("samples")
     @classmethod

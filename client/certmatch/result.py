@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MOST_REMARKS, LONGEST_REMARK = 16, 400
@@ -92,6 +93,30 @@ class LeaveOneOut(Reply):
     """For each landmark, the median in pixels. Null if fewer than two have it."""
     disagreements: list[Disagreement]
     """Labels that lie so far from their prediction that they should be checked, the worst first."""
+
+
+class Transform(Reply):
+    kind: str
+    matrix: list[list[float]]
+    """(3, 3) from a's pixels to b's, with (0, 0) at the corner of the first pixel."""
+    matrix_opencv: list[list[float]]
+    """The same with (0, 0) at that pixel's centre, as `cv2.warpPerspective` takes it."""
+    inliers: list[int]
+    """Positions in `matches`. With a `bound`, the matches that it supposes to be right."""
+    confidence: float
+    """The estimated probability that its median error over the overlap is within `tolerance`."""
+    trusted: bool
+    error_radius: float
+    """An estimate: that median error is below so many of b's pixels with probability 0.9."""
+    bound: float | None = None
+    """Proved, with `max_error`: nowhere in a's box is it further from the true map than so many of b's
+    pixels, if the inliers are right and the true map is of this kind. Null for a homography."""
+
+    def apply(self, points: ArrayLike) -> np.ndarray:
+        """Points (..., 2) of a, on b. One beyond a homography's horizon is NaN."""
+        matrix = np.array(self.matrix)
+        landed = np.asarray(points, dtype=float) @ matrix[:, :2].T + matrix[:, 2]
+        return landed[..., :2] / np.where(landed[..., 2:] > 0, landed[..., 2:], np.nan)
 
 
 class Detected(Reply):
@@ -200,6 +225,8 @@ class Provenance(Reply):
     a: InputRecord
     b: InputRecord
     templates: list[InputRecord] = []
+    transform: str | None = None
+    """The kind that was asked for."""
     carrier_sha256: str | None = None
     """Of the transfer model, where it ran: for `otgm`, `dense`, and points between two objects."""
     precision: str | None = None
@@ -250,11 +277,14 @@ class Result(Reply):
     min_confidence: float | None = None
     """The threshold that `trusted` was decided by."""
     tolerance: float | None = None
-    """Within so many pixels of b, `confidence` counts a point as right. Null for matches between objects."""
+    """Within so many pixels of b, `confidence` counts a point, or any transform, as right. Null for
+    matches between objects."""
     precision_guarantee: PrecisionGuarantee | None = None
     """Only from a model calibrated for it, and only under the threshold and options that were tested."""
     transferred: list[Transferred] = []
     """Each of a's points on b, where b came without keypoints."""
+    transform: Transform | None = None
+    """Null if none was asked for, or none could be fitted."""
     leave_one_out: LeaveOneOut | None = None
     """Null without `templates`."""
     detected: Detected | None = None

@@ -114,7 +114,7 @@ class RequestBuilder:
     def _side(
         self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str
     ) -> ReadSide:
-        content = _image_file(image, key)
+        content = image_file(image, key)
         found = None if points is None else self.keypoints(points, image, extra, key)
         return side_from_file(content, found, extra, key)
 
@@ -171,7 +171,7 @@ def _size_for(found: Keypoints, image: bytes, extra: SideOptions, key: str) -> t
     return None
 
 
-def _image_file(image: ImageSource, key: str) -> bytes:
+def image_file(image: ImageSource, key: str) -> bytes:
     if isinstance(image, SupportsArray):
         image = array_to_image(as_numpy(image), f"{key}.image")
     if isinstance(image, Image.Image):

@@ -84,6 +84,8 @@ def _pairs(result: Result) -> Faults:
 
 
 def _trust(result: Result) -> Faults:
+    if (found := result.transform) and found.trusted and not found.confidence >= (result.min_confidence or 0):
+        yield "the transform is trusted, though its confidence does not reach min_confidence"
     pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
     for pair in (one for one in pairs if one.trusted):
         if (

@@ -1,20 +1,22 @@
 """The routes for jobs that exist."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from certmatch.request import JobRequest
 from certmatch.result import Job, JobPage, Result
-from certmatch_app.api.context import TheCaller, Wait
+from certmatch_app.api.context import Caller, TheCaller, Wait
 from certmatch_app.api.problems import documented
-from certmatch_app.sandbox.tasks import draw
+from certmatch_app.sandbox.tasks import draw, warp
 from certmatch_worker.jobs.records import Unreadable
 
 router = APIRouter(
     prefix="/v1/jobs", tags=["jobs"], responses=documented(401, 403, 404, 409, 413, 422, 429, 503)
 )
+PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {}}}}
 
 
 @router.get("")
@@ -53,19 +55,26 @@ async def delete_job(job_id: str, caller: TheCaller) -> None:
     await caller.in_thread(caller.service.jobs.store.delete, job_id)
 
 
-@router.get(
-    "/{job_id}/overlay.png",
-    response_class=Response,
-    responses={200: {"content": {"image/png": {}}}},
-)
+@router.get("/{job_id}/overlay.png", response_class=Response, responses=PNG)
 async def get_overlay(job_id: str, caller: TheCaller) -> Response:
     """Both images, with the matches and their `per_point` radii."""
+    return await _picture(draw, job_id, caller)
 
+
+@router.get("/{job_id}/warped.png", response_class=Response, responses=PNG)
+async def get_warped(job_id: str, caller: TheCaller) -> Response:
+    """a in b's frame, by the job's transform. It is transparent where a has no data."""
+    return await _picture(warp, job_id, caller)
+
+
+async def _picture(task: Callable[[JobRequest, Result], bytes], job_id: str, caller: Caller) -> Response:
     def read() -> tuple[JobRequest, Result]:
         job = caller.job(record := caller.record(job_id))
         if job.result is None:
             raise HTTPException(409, f"the job is {job.status}, and has no result to draw")
+        if task is warp and job.result.transform is None:
+            raise HTTPException(409, "the job's result has no transform")
         return caller.request_of(record), job.result
 
     async with caller.service.drawing[caller.owner]:  # those that wait hold no images
-        return Response(await caller.in_sandbox(draw, *await caller.in_thread(read)), media_type="image/png")
+        return Response(await caller.in_sandbox(task, *await caller.in_thread(read)), media_type="image/png")

@@ -15,6 +15,7 @@ from certmatch.keypoints.objects import Keypoints
 from certmatch.request import MOST_TEMPLATES, JobRequest, Side, UploadOptions, UploadSide, template_field
 from certmatch.result import ModelList, Result
 from certmatch.sides import ReadSide, side_from_file
+from certmatch.warping import warped
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
 from certmatch_worker.engine.admission import Preview, check_image_bytes, check_request
@@ -72,10 +73,11 @@ def check_submission(
     if named:
         _latest_stored.clear()
         _latest_stored.update({name: pictures[key] for key, name in named.items()})
+    previewed = ["b"] if request.transform else ["a", "b"]  # the warped image needs all of a
     previews = {
         key: _jpeg(small)
         for key, (small, size) in pictures.items()
-        if key in request.sides and (small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES)
+        if key in previewed and (small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES)
     }
     return replace(found, request=request, model=model, previews=previews)
 
@@ -145,6 +147,11 @@ def draw(request: JobRequest, result: Result) -> bytes:
     from certmatch_app.overlay import draw_overlay  # matplotlib takes longer to import than all the rest
 
     return draw_overlay(request, result)
+
+
+def warp(request: JobRequest, result: Result) -> bytes:
+    warped(request.a.image, result).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+    return buffer.getvalue()
 
 
 def _jpeg(image: Image.Image) -> bytes:

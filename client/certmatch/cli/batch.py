@@ -81,6 +81,8 @@ class Batch:
         usual = ["certified", "abstained"] if self.options.get("samples") != 0 else []
         if self.verdicts["proved"] or self.verdicts["not proved"]:
             usual = ["proved", "not proved"]
+        if self.verdicts["registered"] or self.verdicts["not registered"]:
+            usual = ["registered", "not registered"]
         counts = [f"{self.verdicts[one]} {one}" for one in EXIT_CODES if self.verdicts[one] or one in usual]
         counts.append(f"{self.failures.count} failed")
         if left := len(self.rows) - self.verdicts.total() - self.failures.count:

@@ -37,6 +37,7 @@ def as_table(result: Result) -> str:
     # The verdict stands under the table, which may be thousands of rows long.
     lines += [
         "",
+        *about_the_transform(result),
         *[printable(result.summary or "")] * bool(result.summary),
         *_stability(result),
         *_trust(result),
@@ -44,6 +45,18 @@ def as_table(result: Result) -> str:
     for key, reading in result.readings.items():
         lines.append(printable("; ".join([f"Read {key} as {reading.format}", *reading.notes])) + ".")
     return "\n".join(lines + [f"Warning: {printable(warning)}" for warning in result.warnings])
+
+
+def about_the_transform(result: Result) -> list[str]:
+    if (found := result.transform) is None:
+        return []
+    rows = ["  ".join(f"{value:15.8g}" for value in row) for row in found.matrix]
+    figures = (
+        f"Confidence {_floored(found.confidence)}, error radius {_ceiled(found.error_radius)} px, "
+        f"{len(found.inliers)} inliers"
+        + ("" if found.bound is None else f", bound {_ceiled(found.bound)} px")
+    )
+    return [f"{found.kind.capitalize()} from a's pixels to b's:", *rows, f"{figures}."]
 
 
 def _stability(result: Result) -> list[str]:
@@ -99,7 +112,11 @@ def _trust(result: Result) -> list[str]:
     lines = []
     if judged := sum(one.confidence is not None for one in result.matches) + len(result.transferred):
         trusted, least = len(result.trusted_points()[0]), result.min_confidence
-        within = f" of being right within {result.tolerance:g} px" if result.tolerance else ""
+        within = (
+            f" of being right within {result.tolerance:g} px"
+            if result.tolerance and not result.provenance.transform
+            else ""
+        )
         lines.append(f"Trusted: {trusted} of {judged}, at a confidence of {least:g} or more{within}.")
     if result.related is not None:
         lines.append(f"Related: {_floored(result.related)}.")

@@ -28,6 +28,7 @@ FLAGS = (
     "allow_unmatched",
     "min_confidence",
     "tolerance",
+    "transform",
 )
 NOISE_FLAGS = {"noise": "on", "sigma": "sigma", "correlation": "correlation"}
 SIDE_FLAGS = ("box", "object", "image_name", "format", "frame")

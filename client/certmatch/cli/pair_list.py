@@ -16,7 +16,12 @@ from certmatch.cli.jobs import ERROR_FLAGS, FLAGS, NOISE_FLAGS, SIDE_FLAGS
 FILES = ("image_a", "keypoints_a", "image_b", "keypoints_b")
 SETTINGS = (*FLAGS, *NOISE_FLAGS, *ERROR_FLAGS, *(f"{name}_{key}" for name in SIDE_FLAGS for key in "ab"))
 OUR_FIELDS = ("options", "files_sha256", "result", "error")  # of a line of the output
-TEXTS = ("model", "noise", *(f"{name}_{key}" for name in ("image_name", "format", "frame") for key in "ab"))
+TEXTS = (
+    "model",
+    "transform",
+    "noise",
+    *(f"{name}_{key}" for name in ("image_name", "format", "frame") for key in "ab"),
+)
 YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 KNOWN = {name.replace("_", ""): name for name in (*FILES, *SETTINGS)}
 NEAR_MISS = re.compile(
@@ -140,7 +145,7 @@ def _row(names: list[str], cells: list[str], is_headed: bool) -> Row:
 def _setting(name: str, cell: str) -> Any:
     try:
         if name in TEXTS:
-            return cell.lower() if name == "noise" else cell
+            return cell.lower() if name in ("noise", "transform") else cell
         if name == "allow_unmatched":
             return YES_NO[cell.lower()]
         return _box(cell) if name.startswith("box") else _number(cell, name)

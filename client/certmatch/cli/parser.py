@@ -9,9 +9,11 @@ from typing import Any
 from certmatch.cli.flags import AddCommand, positive
 from certmatch.frames import WORDS
 
+TRANSFORMS = ["homography", "affine", "similarity"]
 EXIT_CODES = (
     "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
-    "1 error, 2 bad usage. With --max-error: 0 if every match is proved, and 3 if not."
+    "1 error, 2 bad usage. With --max-error: 0 if every match is proved, and 3 if not. "
+    "With --transform: 0 if it is trusted, and 3 if not."
 )
 
 
@@ -41,7 +43,7 @@ def build_parser() -> ArgumentParser:
         added.set_defaults(package=package)
         return added
 
-    for add in (_certify, _batch, _transfer, _verify):
+    for add in (_certify, _batch, _transfer, _register, _verify):
         add(partial(command, "certmatch.cli"))
     for installed in entry_points(group="certmatch.commands"):  # the service's package adds its own
         installed.load()(partial(command, installed.module.rpartition(".")[0]))
@@ -116,6 +118,29 @@ def _transfer(command: AddCommand) -> None:
     _model_flags(transfer)
 
 
+def _register(command: AddCommand) -> None:
+    register = command(
+        "register",
+        "Find the transform from one image to another, judge it, and warp the first.",
+        "Exit codes: 0 trusted, 3 not trusted or none found, 1 error, 2 bad usage.",
+    )
+    register.add_argument("image_a", type=Path, help="the image to move")
+    register.add_argument("image_b", type=Path, help="the one that stays")
+    register.add_argument("--transform", choices=TRANSFORMS, default="homography")
+    register.add_argument("--out", type=Path, metavar="IMAGE", help="write a in b's frame, at a's depth")
+    for name in ("blend", "checkerboard"):
+        register.add_argument(
+            f"--{name}", type=Path, metavar="IMAGE", help=f"write a {name} of the two, to look at"
+        )
+    for side in "ab":
+        register.add_argument(f"--points-{side}", type=Path, metavar="FILE", help="fit to your own keypoints")
+        _box_flag(register, f"-{side}")
+        _object_flags(register, f"-{side}")
+    register.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    _model_flags(register)
+    _error_flags(register)
+
+
 def _verify(command: AddCommand) -> None:
     verify = command(
         "verify",
@@ -166,12 +191,11 @@ def _model_flags(parser: ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="PX",
-        help="within which a transferred point is right (default: 3 in a scene, or else 3 %% of the box)",
+        help="for a transferred point or a transform (default: 3 in a scene, or else 3 %% of the box)",
     )
 
 
-def _job_flags(parser: ArgumentParser) -> None:
-    _model_flags(parser)
+def _error_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-error", type=float, metavar="PX", help="prove the match for points off by so much"
     )
@@ -182,10 +206,16 @@ def _job_flags(parser: ArgumentParser) -> None:
             metavar="PX[,PX...]",
             help=f"for {side} alone, or for each of its points",
         )
+    parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")
+
+
+def _job_flags(parser: ArgumentParser) -> None:
+    _model_flags(parser)
+    _error_flags(parser)
+    parser.add_argument("--transform", choices=TRANSFORMS, help="also fit and judge a transform from a to b")
     parser.add_argument("--noise", choices=["keypoints", "pixels"], default="keypoints")
     parser.add_argument("--sigma", type=float, help="in pixels (default: the model's, scaled to the box)")
     for name in ("correlation", "similarity", "alpha", "target-radius"):
         parser.add_argument(f"--{name}", type=float)
     for name in ("samples", "selection-samples", "seed"):
         parser.add_argument(f"--{name}", type=int)
-    parser.add_argument("--allow-unmatched", action="store_true", help="points may go without a partner")

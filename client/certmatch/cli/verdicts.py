@@ -4,6 +4,8 @@ from certmatch.cli import ABSTAINED, CERTIFIED
 from certmatch.result import Result
 
 EXIT_CODES = {
+    "registered": CERTIFIED,
+    "not registered": ABSTAINED,
     "proved": CERTIFIED,
     "not proved": ABSTAINED,
     "certified": CERTIFIED,
@@ -18,6 +20,8 @@ def was_transferred(result: Result) -> bool:
 
 
 def verdict(result: Result) -> str:
+    if result.provenance.transform:
+        return "registered" if result.transform and result.transform.trusted else "not registered"
     if result.proved is not None:
         return "proved" if result.proved else "not proved"
     if (certificate := result.certificate) is None:

@@ -101,6 +101,9 @@ class Call:
     def overlay(self, job_id: str) -> Exchange[bytes]:
         return (yield from self._send("GET", f"{_path(job_id)}/overlay.png")).content
 
+    def warped(self, job_id: str) -> Exchange[bytes]:
+        return (yield from self._send("GET", f"{_path(job_id)}/warped.png")).content
+
     def models(self) -> Exchange[list[ModelInfo]]:
         return self._read(ModelList, (yield from self._send("GET", "/v1/models"))).models
 

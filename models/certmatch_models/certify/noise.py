@@ -10,7 +10,9 @@ import torch
 from scipy.linalg import solve_banded
 from torch import Tensor
 
-from certmatch_models.certify.philox import philox, standard_normal
+from certmatch_models.certify.philox import many_on_the_cpu, philox, standard_normal
+
+MANY_NUMBERS = 500  # in a sample, from which the compiled generator pays
 
 
 class Stage(IntEnum):
@@ -37,9 +39,14 @@ class Stream:
     def take(self, start: int, stop: int) -> Tensor:
         """Samples start to stop - 1, as (stop - start, *shape)."""
         numbers = prod(self.shape)
-        fours = torch.arange(-(-numbers // 4), device=self.device)
-        samples = torch.arange(start, stop, device=self.device)[:, None]
-        words = philox((fours, int(self.stage), samples, self.side), self.seed)
+        fours = -(-numbers // 4)
+        if numbers >= MANY_NUMBERS and torch.device(self.device).type == "cpu" and stop <= 2**32:
+            words = many_on_the_cpu(fours, int(self.stage), range(start, stop), self.side, self.seed)
+        else:
+            samples = torch.arange(start, stop, device=self.device)[:, None]
+            words = philox(
+                (torch.arange(fours, device=self.device), int(self.stage), samples, self.side), self.seed
+            )
         return standard_normal(words, self.dtype).flatten(1)[:, :numbers].unflatten(1, self.shape)
 
 

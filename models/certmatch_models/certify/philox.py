@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,11 +24,23 @@ def philox(counter: tuple[Tensor, Tensor | int, Tensor, Tensor | int], key: int)
     return [first, lower & WORD, third, upper & WORD]
 
 
+def many_on_the_cpu(fours: int, stage: int, samples: range, side: int, key: int) -> list[Tensor]:
+    """The same words, each (samples, fours) as float64, for the counters (four, stage, sample, side)."""
+    from certmatch_models.fused.philox import words_of  # Numba is slow to import, and few jobs need it here
+
+    keys = np.array([key & WORD, key >> 32 & WORD]) + np.outer(range(ROUNDS), KEY_STEPS) & WORD
+    return [
+        *torch.from_numpy(
+            words_of(fours, stage, samples, side, keys.astype(np.uint64), np.array(MULTIPLIERS, np.uint64))
+        )
+    ]
+
+
 def standard_normal(words: list[Tensor], dtype: torch.dtype) -> Tensor:
     """Four tensors of words (...) to independent normal numbers (..., 4), by Box and Muller."""
     normals = []
     for first, second in words[:2], words[2:]:
-        radius = (first.to(dtype).add_(0.5).mul_(2**-32).log_() * -2).sqrt_()
+        radius = first.to(dtype).add_(0.5).mul_(2**-32).log_().mul_(-2).sqrt_()
         angle = second.to(dtype).add_(0.5).mul_(2 * math.pi * 2**-32)
-        normals += [radius * angle.cos(), radius * angle.sin()]
+        normals += [angle.cos().mul_(radius), angle.sin_().mul_(radius)]
     return torch.stack(normals, dim=-1)

@@ -16,10 +16,12 @@ from certmatch_models.catalogue.entries import (
     Model,
     shipped,
 )
+from certmatch_models.certify.noise import MANY_NUMBERS, Stage, Stream
 from certmatch_models.dense.matcher import DenseMatcher
 from certmatch_models.devices import choose_device
 from certmatch_models.features.backbone import Backbone, load_backbone
 from certmatch_models.features.view import View
+from certmatch_models.fused.nearest import mutual_nearest
 from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.prepared import Transferring
@@ -47,6 +49,9 @@ class LoadedModel:
     def warm_up(self) -> None:
         if isinstance(self.matcher, NetworkMatcher):
             self.matcher.warm_up()
+        elif isinstance(self.matcher, SceneMatcher) and self.device.type == "cpu":  # compiles its two kernels
+            points = Stream(0, Stage.COUNT, 0, (MANY_NUMBERS, 2)).take(0, 1).numpy()
+            mutual_nearest(points, points, 1.0)
 
 
 @dataclass

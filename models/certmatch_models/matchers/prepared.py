@@ -197,8 +197,9 @@ def valid_and_failed(partners: Tensor, samples: int, n: int, m: int) -> tuple[Te
     if partners.shape != (samples, n):
         raise ValueError(f"the matcher answered with shape {tuple(partners.shape)}, not {(samples, n)}")
     whole = partners.long()
-    ordered = whole.sort(dim=1).values
-    repeated = ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] != UNMATCHED)).any(dim=1)
-    malformed = ((whole < UNMATCHED) | (whole >= m) | (whole != partners)).any(dim=1)
+    allowed = whole.clamp(UNMATCHED, m - 1)
+    taken = whole.new_zeros(samples, m + 1, dtype=torch.bool).scatter_(1, allowed - UNMATCHED, True)
+    repeated = taken[:, 1:].count_nonzero(dim=1) != (allowed != UNMATCHED).count_nonzero(dim=1)
+    malformed = (allowed != partners).any(dim=1)
     failed = repeated | malformed
     return torch.where(failed[:, None], UNMATCHED, whole), failed

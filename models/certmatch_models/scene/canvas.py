@@ -76,6 +76,12 @@ class Canvas:
         """The width and height of one of its pixels, in the image's."""
         return np.array(self.view.extent) / self.size
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """(3, 3): `to_image`."""
+        origin, right, below = self.to_image(np.array([[0, 0], [1, 0], [0, 1]]))
+        return np.vstack([np.column_stack([right - origin, below - origin, origin]), [0, 0, 1]])
+
     def to_image(self, points: np.ndarray) -> np.ndarray:
         return (self._unmirrored(points) + 0.5) * self.pixel + self.view.box[:2]
 

@@ -1,6 +1,9 @@
 """The model `scene`."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +12,7 @@ from torch import Tensor
 
 from certmatch.checks import DUPLICATES, SEEN_COARSELY
 from certmatch_models.catalogue.entries import DETECTED_POINTS
-from certmatch_models.confidence.errors import COVERAGE, Errors
+from certmatch_models.confidence.errors import COVERAGE, ErrorModel, Errors
 from certmatch_models.confidence.scorer import Scorer
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
@@ -71,10 +74,14 @@ class SceneScorers:
     match: Scorer  # that a pair is right
     transfer: Scorer  # that the warp is right at a point, which is visible in b
     related: Scorer
+    transform: ErrorModel  # of a transform's median error over the overlap
 
     @classmethod
     def from_weights(cls, weights: dict[str, np.ndarray]) -> "SceneScorers":
-        return cls(*(Scorer.from_weights(weights, name) for name in ("match", "carry", "related")))
+        match, transfer, related = (
+            Scorer.from_weights(weights, name) for name in ("match", "carry", "related")
+        )
+        return cls(match, transfer, related, ErrorModel.from_weights(weights, "transform"))
 
 
 @dataclass(frozen=True)
@@ -108,8 +115,7 @@ class SceneViews(Prepared, Transferring):
         return [one.replace(DUPLICATES, advice) for one in warnings if SEEN_COARSELY not in one]
 
     def detect(self, most: int) -> DetectedPoints:
-        a, b = (detect_points(view, min(most, DETECTED_POINTS)) for view in self.views)
-        return DetectedPoints(a, b)
+        return _detected(self.views, most)
 
 
 class NoWarp(SceneViews):
@@ -146,6 +152,14 @@ class PreparedScene(SceneViews):
         )
         reach = max(self.fit.rule.reach, REACH_IN_ERRORS * max(most_a, most_b))
         return replace(self, rule=Rule(self.fit.warp, limit, reach), errors=errors)
+
+    @property
+    def tolerance(self) -> float:
+        return RIGHT_WITHIN * self.fit.unit
+
+    def detect(self, most: int) -> DetectedPoints:
+        """In a mosaic, only around the crop."""
+        return _detected([one.view for one in self.fit.canvases], most)
 
     @property
     def is_always_partial(self) -> bool:
@@ -252,6 +266,12 @@ class SceneMatcher(PreparingMatcher):
         if fit and (fit.is_ambiguous or fit.is_weak):
             related = min(related, MOST_IF_AMBIGUOUS if fit.is_ambiguous else MOST_IF_WEAK)
         return PreparedScene((a, b), related, fit, self, fit.rule) if fit else NoWarp((a, b), related)
+
+
+def _detected(views: Sequence[View], most: int) -> DetectedPoints:
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        a, b = pool.map(partial(detect_points, most=min(most, DETECTED_POINTS)), views)
+    return DetectedPoints(a, b)
 
 
 def _errors(odds: np.ndarray, is_beyond: np.ndarray | bool) -> Errors:

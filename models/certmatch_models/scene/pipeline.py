@@ -9,6 +9,7 @@ from certmatch_models.features.view import View
 from certmatch_models.scene.canvas import Canvas
 from certmatch_models.scene.fitting import Fit, fit_warp
 from certmatch_models.scene.masking import Masked
+from certmatch_models.scene.mosaic import around, is_far_larger
 from certmatch_models.scene.search import Overlap, find_overlaps
 
 LEAD, LEAST_LEAD = 0.3, 0.003  # a correlation, and a share of the nodes
@@ -16,6 +17,11 @@ THROUGHOUT = 0.6  # of the detail in the overlap
 
 
 def find_fit(a: View, b: View, backbone: Backbone) -> Fit | None:
+    """A crop is first sought in its mosaic, since it would vanish if all of that were shrunk."""
+    if is_far_larger(b, a):
+        b = around(b, a) or b
+    elif is_far_larger(a, b):
+        a = around(a, b) or a
     masked = Masked.of(Canvas.of(a), Canvas.of(b))
     overlaps = find_overlaps(*masked.clean, backbone)
     if overlaps and (again := masked.without_a_moved_overlay(overlaps[0].seeds)):

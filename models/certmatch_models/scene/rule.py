@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
+from certmatch_models.fused.nearest import mutual_nearest
 from certmatch_models.matchers.prepared import MaxErrors
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.matchers.transport import offsets
@@ -41,8 +42,14 @@ class Rule:
 
     def match(self, points_a: np.ndarray, points_b: np.ndarray, threads: int = 1) -> np.ndarray:
         """Each with a batch axis in front."""
-        with ThreadPoolExecutor(threads) as pool:
-            return np.stack(list(pool.map(self._mutual_nearest, self.warp(points_a), points_b)))
+        landed = self.warp(points_a)
+        partners, left = np.empty(landed.shape[:2], int), np.ones(len(landed), bool)
+        if not self.is_whole and landed.size and points_b.size:
+            partners, left = mutual_nearest(landed, points_b, self.limit)
+        if left.any():
+            with ThreadPoolExecutor(threads) as pool:
+                partners[left] = list(pool.map(self._by_trees, landed[left], points_b[left]))
+        return partners
 
     def match_on_device(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """The same by trying all pairs, which suits a GPU. It needs a limit."""
@@ -52,7 +59,7 @@ class Rule:
         mutual = (back == torch.arange(points_a.shape[1], device=back.device)) & (least < self.limit)
         return nearest.masked_fill(~mutual, UNMATCHED)
 
-    def _mutual_nearest(self, landed: np.ndarray, points_b: np.ndarray) -> np.ndarray:
+    def _by_trees(self, landed: np.ndarray, points_b: np.ndarray) -> np.ndarray:
         distances, nearest = _tree(points_b).query(landed, distance_upper_bound=self.limit)
         close = np.flatnonzero(distances < self.limit)
         back = _tree(landed).query(points_b[nearest[close]], distance_upper_bound=2 * self.limit)[1]

@@ -55,20 +55,20 @@ class Features:
 
 
 def features_at(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> list[Features]:
-    return _side_by_side([shrunk(grey_a, longest), shrunk(grey_b, longest)])
+    return side_by_side([shrunk(grey_a, longest), shrunk(grey_b, longest)])
 
 
 def tilted_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
     """For views far apart: each image is squeezed as if seen at a slant (ASIFT; Morel and Yu, 2009)."""
     small = shrunk(grey_a, longest), shrunk(grey_b, longest)
-    a, b, *tilted = _side_by_side([*small, *(_tilted(*one, way) for way in TILT_DIRECTIONS for one in small)])
+    a, b, *tilted = side_by_side([*small, *(_tilted(*one, way) for way in TILT_DIRECTIONS for one in small)])
     seeds = NO_SEEDS
     for tilted_a, tilted_b in zip(tilted[::2], tilted[1::2], strict=True):
         seeds += sift_seeds(tilted_a, b) + sift_seeds(a, tilted_b)
     return seeds[np.unique((seeds.a / 2).round(), axis=0, return_index=True)[1]]
 
 
-def _side_by_side(copies: list[tuple[np.ndarray, np.ndarray]]) -> list[Features]:
+def side_by_side(copies: list[tuple[np.ndarray, np.ndarray]]) -> list[Features]:
     """OpenCV's SIFT keeps only one core busy for much of its time."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(lambda copy: Features.of(*copy), copies))

@@ -9,10 +9,10 @@ import numpy as np
 from tqdm import tqdm
 
 from certmatch_models.catalogue.checkpoint import read_description, read_weights, save_checkpoint
-from certmatch_models.datasets.instances import Instance
+from certmatch_models.datasets.instances import FRAME, Instance
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import by_kind
-from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
+from certmatch_models.datasets.warps import random_homography, rotating, warp_image, warp_points
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
 from certmatch_models.training.held_out import CALIBRATED_ON, digests, with_names
@@ -21,10 +21,11 @@ from certmatch_models.training.transfer import caching_backbone, kinds_of, train
 from certmatch_models.transfer.detector import Detector
 from certmatch_models.transfer.encoded import Encoded, Template
 from certmatch_models.transfer.locating import locate
+from certmatch_models.transfer.model import rotations_of
 from certmatch_models.transfer.network import PartDescriptors
 
 FOLDS, STAND_IN_IMAGES, STAND_IN_STEPS = 2, 300, 700
-OBJECTS, TARGETS, COPIES = 30, 10, 3  # of each kind; for each set of templates; warped ones of each kind
+OBJECTS, COPIES, ROTATED, TARGETS = 30, 3, 10, 10  # of each kind, and the last for each set of templates
 TEMPLATE_COUNTS = (1, 1, 1, 1, 1, 2, 3, 5, 10, 20)
 COPY_WARP, COPY_WEIGHT, SPECIMEN_WEIGHT = 0.3, 2, 3
 TOLERANCES = np.geomspace(0.002, 0.3, 12)  # of the box's longer side
@@ -34,8 +35,8 @@ def cases_of(objects: list[Instance], backbone: Backbone, network: PartDescripto
     """An outcome is an error as a share of the box, or NaN for a landmark that has no label there."""
     rng = np.random.default_rng(0)
 
-    def template(view: View, points: np.ndarray) -> Template:
-        image = Encoded.of(view, 0, backbone, network)
+    def template(view: View, points: np.ndarray, quarters: int = 0) -> Template:
+        image = Encoded.of(view, quarters, backbone, network)
         return Template(image, image.pose.to_unit(points))
 
     def case(target: Template, members: list[Template], detector: Detector, weight: float) -> Case:
@@ -61,6 +62,12 @@ def cases_of(objects: list[Instance], backbone: Backbone, network: PartDescripto
             copy, points=np.where((np.abs(copy.points - 0.5) < 0.5).all(1)[:, None], copy.points, np.nan)
         )
         yield case(copy, [own], Detector.of([own]), COPY_WEIGHT)
+    for one, other, own in zip(objects[-ROTATED:], objects, every, strict=False):
+        (view, points), homography = one.framed, rotating(FRAME, rng.uniform(0, 2 * np.pi))
+        view = View.whole(warp_image(view.image, homography))
+        of_a, of_b = rotations_of(other.view(), view, backbone)[0]
+        rotated = template(view, warp_points(points, homography), (of_b - of_a) % 4)
+        yield case(rotated, [own], Detector.of([own]), 1)
 
 
 def fitted_weights(cases: list[Case]) -> dict[str, np.ndarray]:

@@ -98,7 +98,7 @@ class PreparedTransfer(Transferring):
         (a, b), first = self.views, templates.members[0].image
 
         def posed(view: View) -> Encoded:
-            of_a, of_b = self.model.rotations(a, view)
+            of_a, of_b = rotations_of(a, view, self.model.backbone)[0]
             return self.model.encoded(view, (first.pose.quarters + of_b - of_a) % 4)
 
         def likeness(image: Encoded) -> float:
@@ -156,19 +156,18 @@ class TransferModel:
     def encoded(self, view: View, quarters: int) -> Encoded:
         return Encoded.of(view, quarters, self.backbone, self.network)
 
-    def rotations(self, a: View, b: View) -> list[int]:
-        return self._rotated(a, b)[0]
-
     def plan(self, a: View, b: View) -> CellPlan:
         """The descriptors come from the rotated crops, and go back to the places of their cells."""
         first, second = (
             self.network(maps)[0].rot90(-quarters)
-            for quarters, maps in zip(*self._rotated(a, b), strict=True)
+            for quarters, maps in zip(*rotations_of(a, b, self.backbone), strict=True)
         )
         return CellPlan(first, second, self.network.raw_width)
 
-    def _rotated(self, a: View, b: View) -> tuple[list[int], tuple[torch.Tensor, torch.Tensor]]:
-        backbone, crops = self.backbone, (a.crop(CROP_SIZE)[None], b.crop(CROP_SIZE)[None])
-        upright = backbone.cached(crops[0]), backbone.cached(crops[1])
-        rotations, maps = choose_rotations(crops, upright, backbone.cached, backbone.deepest)
-        return rotations[0].tolist(), maps
+
+def rotations_of(a: View, b: View, backbone: Backbone) -> tuple[list[int], tuple[torch.Tensor, torch.Tensor]]:
+    """The quarter rotations that make the two stand alike, and their maps after those."""
+    crops = a.crop(CROP_SIZE)[None], b.crop(CROP_SIZE)[None]
+    upright = backbone.cached(crops[0]), backbone.cached(crops[1])
+    rotations, maps = choose_rotations(crops, upright, backbone.cached, backbone.deepest)
+    return rotations[0].tolist(), maps

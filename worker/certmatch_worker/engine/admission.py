@@ -8,7 +8,7 @@ from certmatch.images import PREVIEW_SIZE, decode_small
 from certmatch.request import JobRequest, Side, template_field
 from certmatch.result import ModelInfo, ModelList
 from certmatch_models.catalogue.entries import MAX_POINTS, MAX_SCENE_POINTS, SCENE_MODEL
-from certmatch_worker.engine.choice import model_name
+from certmatch_worker.engine.choice import AUTO, model_name
 from certmatch_worker.settings import Settings
 from certmatch_worker.webhook_rules import check_allowed
 
@@ -32,6 +32,15 @@ def check_request(
         raise InputError("noise.on", "noise on pixels needs keypoints on both images")
     if request.target_radius and request.a.keypoints is not None and request.b.keypoints is None:
         raise InputError("target_radius", "points that are transferred get no certificate; see their drift")
+    if request.transform and request.lacks_keypoints:
+        if request.a.keypoints is not None:
+            raise InputError(
+                "transform", "it is fitted to matches, so give keypoints on both images or on neither"
+            )
+        if name not in (AUTO, SCENE_MODEL):
+            raise InputError(
+                "transform", f"without keypoints it needs the model auto or scene, and not {name}"
+            )
     if request.templates and name == SCENE_MODEL:
         raise InputError(
             "templates", "scene follows one image's warp; for several templates, use auto or otgm"

@@ -55,6 +55,7 @@ class Choice:
     prepared: "SceneViews | None" = None  # the chosen model on these images, if choosing has prepared it
     same_scene: float | None = None  # None if no warp was sought
     was_open: bool = False  # `auto` could have chosen otherwise
+    scene: "SceneViews | None" = None  # by which a transform is judged, whichever model matches
 
     def advice(self, matches: int, counts: tuple[int, int]) -> list[str]:
         """For a caller whose own few points went mostly unmatched."""
@@ -74,6 +75,22 @@ def choose(
     counts: tuple[int, int],
 ) -> Choice:
     """A count is 0 for an image without keypoints."""
+    choice = _model_for(name, registry, request, views, counts)
+    if not request.transform:
+        return choice
+    scene = choice.scene or cast(
+        "SceneViews", registry.loader.load(shipped(SCENE_MODEL)).matcher.prepare(*views)
+    )
+    return replace(choice, scene=scene, same_scene=scene.related)
+
+
+def _model_for(
+    name: str,
+    registry: "ModelRegistry",
+    request: JobRequest,
+    views: "tuple[View, View]",
+    counts: tuple[int, int],
+) -> Choice:
     named = registry.load(name)
     is_open = isinstance(registry.entries[name], AutoEntry) and _may_be_a_scene(request)
     scenes = registry.loader.load(shipped(SCENE_MODEL)) if is_open else named
@@ -83,8 +100,8 @@ def choose(
         return Choice(named)
     scene = cast("SceneViews", scenes.matcher.prepare(*views))
     if is_open and _could_take(named.model, counts) and not _suits(scene, request, counts):
-        return Choice(named, None, scene.related, is_open)
-    return Choice(scenes, scene, scene.related, is_open)
+        return Choice(named, None, scene.related, is_open, scene)
+    return Choice(scenes, scene, scene.related, is_open, scene)
 
 
 def _one_that_proves(
@@ -96,14 +113,14 @@ def _one_that_proves(
 ) -> Choice:
     scene = cast("SceneViews", scenes.matcher.prepare(*views))
     if allow_unmatched or _has_a_warp_for(scene, counts):
-        return Choice(scenes, scene, scene.related)
-    return Choice(registry.loader.load(shipped(DENSE_MODEL)), None, scene.related)
+        return Choice(scenes, scene, scene.related, scene=scene)
+    return Choice(registry.loader.load(shipped(DENSE_MODEL)), None, scene.related, scene=scene)
 
 
 def _may_be_a_scene(request: JobRequest) -> bool:
     if request.lacks_keypoints or request.max_error_field:
         return not request.templates
-    return request.allow_unmatched and request.noise.on == "keypoints"
+    return bool(request.allow_unmatched or request.transform) and request.noise.on == "keypoints"
 
 
 def _could_take(model: Model, counts: tuple[int, int]) -> bool:
@@ -115,7 +132,7 @@ def _could_take(model: Model, counts: tuple[int, int]) -> bool:
 def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) -> bool:
     if not any(counts):
         # Through a microscope or a fundus camera, a caller who marks no parts wants the same place again.
-        return scene.reach > 0 or scene.has_aperture
+        return scene.reach > 0 or bool(request.transform) or scene.has_aperture
     is_sampled = bool(request.samples and all(counts))
     asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
     # Noise or a radius of that size would move every pair out of reach.

@@ -14,6 +14,7 @@ from certmatch.result import (
     Unmatched,
 )
 from certmatch_models.matchers.protocol import Doubt
+from certmatch_worker.engine.transform import Registered
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Findings:
     unmatched: Unmatched
     matches: list[Match] = field(default_factory=list)
     transferred: list[Transferred] = field(default_factory=list)
+    registered: Registered | None = None
     leave_one_out: LeaveOneOut | None = None
     detected: Detected | None = None
     certificate: Certificate | None = None

@@ -19,15 +19,14 @@ from certmatch_worker.engine.report import MoreWarnings, no_warnings, report
 from certmatch_worker.engine.resolve import Inputs, on_pixels, resolve
 from certmatch_worker.engine.sampling import Sampling
 from certmatch_worker.engine.tally import Tally
+from certmatch_worker.engine.transform import Registered
 from certmatch_worker.engine.trust import Trust
 from certmatch_worker.settings import Settings
 
 TOO_FEW_POINTS = Doubt(
     "Too few points were found to match: an image is blank, or has hardly any detail.", explains_no_match=True
 )
-TOLERANCE_UNUSED = (
-    "The request's tolerance was not used: it is for transferred points, and these are matches."
-)
+TOLERANCE_UNUSED = "The request's tolerance was not used: it is for transferred points and transforms."
 
 
 class MatchJob:
@@ -82,6 +81,8 @@ class MatchJob:
             claims = Claims(evidence, self.plan.units)
         trust = Trust(request, None if detected else loaded.model.description.guarantee)
         matches = self._matches(evidence, claims, confidence, trust)
+        scene = self.choice.scene if request.transform else None
+        registered = Registered.of(self.decoded, scene, matches, bool(detected)) if scene else None
         findings = Findings(
             provenance_of(
                 self.decoded, loaded, self.plan.seed, (detected or self.prepared).transfer_weights_hash
@@ -98,7 +99,8 @@ class MatchJob:
             subspaces=claims.subspaces() if claims else [],
             noise=claims.units.noise() if claims else None,
             related=confidence.related,
-            tolerance=self.prepared.tolerance,
+            registered=registered,
+            tolerance=registered.tolerance if registered else self.prepared.tolerance,
             doubts=doubts,
             warnings=[
                 *a.warnings,
@@ -106,7 +108,7 @@ class MatchJob:
                 *crowding_warnings((a, b), self.plan.units),
                 *notices,
                 *confidence.warnings,
-                *[TOLERANCE_UNUSED] * bool(request.tolerance),
+                *[TOLERANCE_UNUSED] * bool(request.tolerance and not registered),
                 *([] if detected else self.choice.advice(len(matches), self.decoded.counts)),
             ],
             is_scene=self.prepared.is_scene,

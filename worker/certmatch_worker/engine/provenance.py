@@ -50,6 +50,7 @@ def provenance_of(
         a=a,
         b=b,
         templates=list(templates),
+        transform=request.transform,
         carrier_sha256=transfer_hash,
         precision=loaded.backbone.precision if loaded.backbone else None,
         generator=philox.NAME if request.samples and request.b.keypoints is not None else None,

@@ -42,6 +42,7 @@ def report(found: Findings, trust: Trust, same_scene: float | None, more_warning
         tolerance=found.tolerance and round(found.tolerance, 4),
         precision_guarantee=guarantee,
         transferred=found.transferred,
+        transform=found.registered.transform if found.registered else None,
         leave_one_out=found.leave_one_out,
         detected=found.detected,
     )

@@ -1,12 +1,15 @@
 """A result in a sentence or two: first whether to act on it, and then how stable it is."""
 
-from math import floor
+from math import ceil, floor
 
 from certmatch.checks import listing
 from certmatch_worker.engine.findings import Findings
+from certmatch_worker.engine.transform import Registered
 
 
 def summary_of(found: Findings, threshold: float, same_scene: float | None) -> str:
+    if found.registered:
+        return f"{_transform(found, found.registered)} {_proof(found)}".strip()
     trusted, total = sum(pair.trusted for pair in found.pairs), len(found.pairs)
     things = "transferred points" if found.transferred else "matches"
     if not trusted:
@@ -20,6 +23,26 @@ def summary_of(found: Findings, threshold: float, same_scene: float | None) -> s
     elif found.is_scene and (same_scene or 0) > 0.5:
         lead += ", between two views of one scene"
     return f"{lead}. {_proof(found) or _stability(found)}".strip()
+
+
+def _transform(found: Findings, registered: Registered) -> str:
+    name = "affine map" if found.provenance.transform == "affine" else found.provenance.transform
+    if (transform := registered.transform) is None:
+        why = found.doubts[-1].warning.partition(". ")[0] if found.doubts else "Too few matches agree on one"
+        return f"No {name} could be fitted. {why.rstrip('.')}."
+    error = f"its median error is probably under {ceil(transform.error_radius * 100) / 100:g} px"
+    within = f"to within {round(registered.tolerance, 2):g} px"
+    if not transform.trusted:
+        return (
+            f"The {name} is not trusted: {registered.doubt}."
+            if registered.doubt
+            else f"The {name} is not trusted {within}: {error}."
+        )
+    verdict = f"The {name} is trusted {within}: {registered.doubt or error}."
+    if transform.bound is None:
+        return verdict
+    bound = ceil(transform.bound * 100) / 100
+    return f"{verdict} If its inliers are right, it is nowhere off by over {bound:g} px."
 
 
 def _why_untrusted(found: Findings, threshold: float, things: str) -> str:

@@ -1,0 +1,1 @@
+"""One transform between two views of a scene, and how wrong it can be."""

@@ -1,0 +1,93 @@
+"""What the images say of a transform, over all of their overlap and not only at its inliers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from certmatch_models.confidence.scorer import Signals
+from certmatch_models.datasets.warps import warp_points
+from certmatch_models.registration.estimators import Estimator, is_in_front, misses
+from certmatch_models.registration.refinement import NEAR, Patches
+from certmatch_models.scene.matcher import PreparedScene
+from certmatch_models.scene.signals import warp_signals
+
+GRID = 40  # places along each side of a box
+
+
+def overlap_of(matrix: np.ndarray, scene: PreparedScene) -> np.ndarray:
+    """Places (k, 2), evenly spread over the part of a that shows the scene and lands on b's."""
+    a, b = scene.fit.canvases
+    grid, box = (np.mgrid[:GRID, :GRID].reshape(2, -1).T + 0.5) / GRID, np.reshape(a.view.box, (2, 2))
+    for _ in range(2):  # the second time only around the overlap, which may be small
+        places = box[0] + grid * (box[1] - box[0])
+        step = (box[1] - box[0]) / GRID
+        places = places[is_in_front(matrix, places) & a.shows(places)]
+        places = places[b.shows(warp_points(places, matrix))]
+        if not len(places):
+            break
+        box = np.array([places.min(axis=0) - step, places.max(axis=0) + step])
+    return np.asarray(places)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    matrix: np.ndarray
+    scene: PreparedScene
+    patches: Patches
+    overlap: np.ndarray  # (k, 2) on a, and not empty
+
+    @cached_property
+    def off_the_warp(self) -> np.ndarray:
+        """(k,) in b's pixels."""
+        return misses(self.matrix, self.overlap, self.scene.fit.warp(self.overlap))
+
+    @cached_property
+    def warp_confidence(self) -> np.ndarray:
+        return self.scene.matcher.scorers.transfer(warp_signals(self.scene.fit, self.overlap))
+
+    @cached_property
+    def agreeing(self) -> np.ndarray:
+        """The places on a (k, 2) of the patches that confirm it."""
+        return self.patches.starts[self.patches.misses(self.matrix) < NEAR / 2]
+
+    def share_missed(self, tolerance: float) -> float:
+        """Of the overlap where the warp is sure: how much lies further from the transform than that."""
+        sure = self.warp_confidence**2
+        return float((self.off_the_warp > tolerance) @ sure / (sure.sum() + 1))
+
+    def share_spanned(self, points: np.ndarray) -> float:
+        """The area around points (k, 2) of a, as a share of the overlap's."""
+        areas = (
+            cv2.contourArea(cv2.convexHull(one.astype(np.float32))) if len(one) else 0
+            for one in (points, self.overlap)
+        )
+        return next(areas) / (next(areas) + 1e-9)
+
+    def signals(self) -> Signals:
+        """Lengths are in pixels of b's canvas."""
+        fit, found = self.scene.fit, self.patches.misses(self.matrix)
+        near, pixel = found < NEAR, self.patches.pixel / fit.unit
+        scatter = float(np.median(found[near])) if near.any() else NEAR
+        weights = (
+            Estimator("affine").weights(self.patches.starts[near], self.overlap[::8])
+            if near.sum() > 3
+            else None
+        )
+        leverage = 1 if weights is None else np.median(np.linalg.norm(weights, axis=1))
+        off = np.log(self.off_the_warp.clip(max=1e3) / fit.unit + 0.05)
+        return {
+            "patch_pixel": np.log(pixel),
+            "patches": np.log1p(near.sum()),
+            "patches_near": near.sum() / (len(found) + 3),
+            "patches_very_near": (found < 1).sum() / (len(found) + 3),
+            "patch_scatter": np.log(scatter * pixel + 0.02),
+            "expected_error": np.log(scatter * pixel * leverage + 0.005),
+            "spanned": min(self.share_spanned(self.agreeing), 1),
+            "off_the_warp": np.median(off),
+            "far_off_the_warp": np.quantile(off, 0.8),
+            "warp_confidence": self.warp_confidence.mean(),
+            "agreeing": fit.overall["agreeing"],
+            "middle_edges": fit.overall["middle_edges"],
+        }

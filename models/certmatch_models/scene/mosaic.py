@@ -1,0 +1,42 @@
+"""Finding a small image in a far larger one, which is searched tile by tile at its own resolution."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from certmatch_models.datasets.warps import warp_points
+from certmatch_models.features.view import View
+from certmatch_models.scene.canvas import Canvas
+from certmatch_models.scene.search import BARELY_ENOUGH, THOROUGH_SIDE
+from certmatch_models.scene.seeds import NO_SEEDS
+from certmatch_models.scene.sift import Features, side_by_side, sift_seeds
+
+FAR_LARGER = 4  # times the side
+LONGEST, TILE, SHARED = 4200, 640, 64  # pixels; neighbouring tiles share the last
+MARGIN = 0.5  # of the part that was found, on each side
+
+
+def is_far_larger(large: View, small: View) -> bool:
+    return max(large.extent) > max(FAR_LARGER * max(small.extent), THOROUGH_SIDE)
+
+
+def around(large: View, small: View) -> View | None:
+    """The large view with its box drawn around where the small one lies, if SIFT finds that."""
+    mosaic, crop = Canvas.of(large, LONGEST), Canvas.of(small, TILE)
+    (width, height), wanted = mosaic.size, Features.of(crop.grey, np.eye(3))
+    corners = product(*(range(0, max(side - SHARED, 1), TILE - SHARED) for side in (width, height)))
+    tiles = [
+        (mosaic.grey[y : y + TILE, x : x + TILE], np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]))
+        for x, y in corners
+    ]
+    seeds = max((sift_seeds(wanted, one) for one in side_by_side(tiles)), key=len, default=NO_SEEDS)
+    if len(seeds) < BARELY_ENOUGH / 2 or (plane := seeds.affinity(3)) is None:
+        return None
+    landed = mosaic.to_image(warp_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * crop.size, plane))
+    margin = MARGIN * np.ptp(landed, axis=0)
+    box = np.rint([landed.min(axis=0) - margin, landed.max(axis=0) + margin]).clip(
+        large.box[:2], large.box[2:]
+    )
+    x0, y0, x1, y1 = box.ravel().tolist()
+    return replace(large, box=(x0, y0, x1, y1)) if min(x1 - x0, y1 - y0) >= 2 else None
