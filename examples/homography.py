@@ -4,4 +4,4 @@ import sys
 
 from certmatch import Local  # or Client, for a running service
 
-print(Local().certify(*sys.argv[1:3], transform="homography", samples=0).transform)
+print(transform := Local().certify(*sys.argv[1:3], transform="homography", samples=0).transform)

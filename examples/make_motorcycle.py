@@ -9,6 +9,7 @@ from skimage import data
 from skimage.feature import corner_harris, corner_peaks
 
 SCALE, POINTS = 0.5, 10
+SLANT = (0.85, 0.1, 8, -0.06, 0.85, 35, 0.0002, 0.0001)
 
 
 def main() -> None:
@@ -27,6 +28,10 @@ def main() -> None:
     for name, (pixels, points) in sides.items():
         Image.fromarray(pixels[:, :740]).reduce(2).save(folder / f"{name}.jpg", quality=85)
         (folder / f"{name}.json").write_text(json.dumps(((points + 0.5) * SCALE).round(1).tolist()) + "\n")
+    # The left view at a slant, with dark for light, as another sensor might see it.
+    photo = Image.open(folder / "left.jpg").convert("L")
+    slanted = photo.transform(photo.size, Image.Transform.PERSPECTIVE, SLANT, Image.Resampling.BICUBIC)
+    slanted.point(lambda level: 255 - level).save(folder / "slanted.jpg", quality=85)
     (folder / "truth.json").write_text(json.dumps(order.argsort().tolist()) + "\n")
 
 

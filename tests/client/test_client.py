@@ -74,7 +74,7 @@ def test_the_homography_example_recovers_a_known_one(tmp_path, monkeypatch):
         tmp_path / "b.png"
     )
     monkeypatch.setattr(sys, "argv", ["homography.py", str(LEFT), str(tmp_path / "b.png")])
-    found, points = runpy.run_path("examples/homography.py")["homography"], np.array(POINTS_A)
+    found, points = np.array(runpy.run_path("examples/homography.py")["transform"].matrix), np.array(POINTS_A)
     assert np.abs(warp_points(points, found) - warp_points(points, truth)).max() < 0.3
 
 

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from certmatch_models.scene.canvas import Canvas, zoom_at
+from certmatch_models.scene.depth import seeds_off_the_plane
 from certmatch_models.scene.flow import Overlay, Overlayer
 from certmatch_models.scene.masking import Masked
 from certmatch_models.scene.mesh import STEP, Mesh
 from certmatch_models.scene.repeats import Repeats, of_one_period
 from certmatch_models.scene.rule import Rule
-from certmatch_models.scene.search import BARELY_ENOUGH, Overlap
+from certmatch_models.scene.search import BARELY_ENOUGH, PLENTY, Overlap
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
 from certmatch_models.scene.warp import Warp
 
@@ -55,6 +56,8 @@ def fit_warp(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit:
     plane = seeds.homography(tolerance) if overlap.plane is None else overlap.plane
     plane = average if plane is None else plane
     off_plane = seeds.errors(plane)
+    may_lack_depth = BARELY_ENOUGH <= len(overlap.sift) < PLENTY and not is_settled
+    beyond = seeds_off_the_plane(a, b, seeds, plane) if may_lack_depth else NO_SEEDS
     share, anchors = float(np.mean(off_plane < tolerance)), seeds.a[off_plane <= np.median(off_plane)]
     flat = mesh.of_plane(plane, anchors.mean(axis=0))
     zoom = float(np.median(zoom_at(plane, anchors)).clip(1 / 8, 8))
@@ -62,7 +65,8 @@ def fit_warp(masked: Masked, overlap: Overlap, is_settled: bool = False) -> Fit:
 
     smooth = flat if share > MOSTLY_FLAT_SHARE else mesh.of_plane(average, anchors[0])
     is_flat = share > FLAT_SHARE or overlap.plane is not None
-    if overlap.plane is not None and np.median(off_plane) > 1:
+    is_flat, seeds = is_flat and not len(beyond), seeds + beyond
+    if overlap.plane is not None and not len(beyond) and np.median(off_plane) > 1:
         rest = start = mesh.bent_gently_to(flat, seeds[off_plane < 3 * tolerance])
     else:
         start = mesh.bent_to(smooth, seeds)

@@ -13,7 +13,7 @@ from certmatch_models.scene.canvas import scaling, shrunk
 from certmatch_models.scene.seeds import NO_SEEDS, Seeds
 
 FEATURES, CONTRAST, RATIO = 4000, 0.015, 0.9
-SAMPLED, CLEAR_RATIO = 300, 0.75
+SAMPLED, CLEAR_RATIO, LOWES_RATIO = 300, 0.75, 0.85
 NEIGHBOURS, TRIALS, LEAST_AGREEING = 24, 24, 5
 STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of the distance to its centre
 MOST_STRETCH = 4  # between a fit's two axes
@@ -87,8 +87,20 @@ def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np
 
 def sift_seeds(a: Features, b: Features) -> Seeds:
     """Mutual nearest descriptors, less those that disagree with their neighbours."""
+    seeds, _, changes = _mutual_nearest(a, b)
+    return _on_the_canvases(seeds[_agree_locally(seeds, changes)], a, b)
+
+
+def clear_seeds(a: Features, b: Features) -> Seeds:
+    """Those that pass Lowe's test, whatever their neighbours say. Many are wrong."""
+    seeds, ratios, _ = _mutual_nearest(a, b)
+    return _on_the_canvases(seeds[ratios < LOWES_RATIO], a, b)
+
+
+def _mutual_nearest(a: Features, b: Features) -> tuple[Seeds, np.ndarray, np.ndarray]:
+    """With each one's ratio of distances (k,), and its change of size and angle (k,)."""
     if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
-        return NO_SEEDS
+        return NO_SEEDS, np.empty(0), np.empty(0)
     cosine = a.descriptors @ b.descriptors.T
     best_of_b = cosine.amax(dim=0).numpy()
     partners, best, ratios = _nearest(cosine.numpy())
@@ -96,8 +108,10 @@ def sift_seeds(a: Features, b: Features) -> Seeds:
     rows = rows[~a.have_twins(rows) | ~b.have_twins(partners[rows])]
     rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
     columns = partners[rows]
-    seeds = Seeds(a.points[rows], b.points[columns])
-    seeds = seeds[_agree_locally(seeds, b.frames[columns] / a.frames[rows])]
+    return Seeds(a.points[rows], b.points[columns]), ratios[rows], b.frames[columns] / a.frames[rows]
+
+
+def _on_the_canvases(seeds: Seeds, a: Features, b: Features) -> Seeds:
     return Seeds(warp_points(seeds.a, a.to_canvas), warp_points(seeds.b, b.to_canvas))
 
 

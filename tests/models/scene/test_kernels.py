@@ -1,0 +1,44 @@
+"""The compiled search and generator, against the plain code that they stand in for."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from certmatch_models.certify import noise
+from certmatch_models.fused.nearest import mutual_nearest
+
+
+def by_all_pairs(a, b, limit):
+    apart = cdist(a, b)
+    nearest = apart.argmin(axis=1)
+    return np.where(
+        (apart.argmin(axis=0)[nearest] == range(len(a))) & (apart.min(axis=1) < limit), nearest, -1
+    )
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 1), (2, 50), (300, 7), (400, 500)])
+@pytest.mark.parametrize("extent", [(300, 200), (5000, 1e-3), (1e7, 1e7), (60, 60)])
+def test_the_grid_finds_what_all_pairs_do(n, m, extent):
+    rng = np.random.default_rng(n)
+    b = rng.uniform(-0.5, 1, (5, m, 2)) * extent
+    a = b[:, rng.integers(m, size=n)] + rng.normal(0, 4, (5, n, 2))
+    partners, gave_up = mutual_nearest(a, b, 6)
+    assert not gave_up.any()
+    assert partners.tolist() == [by_all_pairs(*both, 6).tolist() for both in zip(a, b, strict=True)]
+
+
+def test_it_gives_up_on_a_crowd_and_on_what_is_not_finite():
+    a, b = np.random.default_rng(0).uniform(0, 900, (2, 5, 400, 2))
+    a[0], b[0], b[1, 3, 0], b[2, 5, 1], a[3, 0] = a[0] / 900, b[0] / 900, np.nan, np.inf, np.nan
+    partners, gave_up = mutual_nearest(a, b, 6)
+    assert gave_up.tolist() == [True, True, True, False, False] and partners[3, 0] == -1
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+@pytest.mark.parametrize("seed", [0, 2**53 - 1])
+def test_the_compiled_generator_draws_the_very_same_noise(monkeypatch, dtype, seed):
+    stream = noise.Stream(seed, noise.Stage.COUNT, 1, (1003, 2), dtype=dtype)
+    compiled = stream.take(999_990, 1_000_001)
+    monkeypatch.setattr(noise, "MANY_NUMBERS", 10**9)
+    assert torch.equal(compiled, stream.take(999_990, 1_000_001))
