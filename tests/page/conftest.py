@@ -44,6 +44,14 @@ def visit(browser, embedded):
 
 
 @pytest.fixture
+def phone(visit):
+    user = visit(viewport={"width": 390, "height": 664}, is_mobile=True, has_touch=True)
+    user.page.tap("#example")
+    user.sees("#side-b [name=about]", "10 points")
+    return user
+
+
+@pytest.fixture
 def user(visit):
     """With the example loaded, and settings that make a job quick and repeatable."""
     user = visit()

@@ -15,8 +15,10 @@ def test_mouse_and_keys_edit_points_and_undo_undoes_all_of_it_after_a_reload(use
     page, keys = user.page, user.page.keyboard
     page.mouse.click(*user.place("a", (300, 200)))
     user.drags(user.place("a", POINTS_A[2]), user.place("a", (200, 30)))
-    for key in ("n", "ArrowRight", "Shift+ArrowDown", "n", "Delete", "Enter"):
+    for key in ("n", "ArrowRight", "Shift+ArrowDown", "n", "Delete"):
         keys.press(key)
+    page.select_option("#side-a [name=slot]", "")
+    page.press("#side-a .pane", "Enter")
     page.fill("#name", "middle")
     page.check("[value=box]")
     user.drags(user.place("a", (350, 240)), user.place("a", (10, 20)))
@@ -100,15 +102,7 @@ def test_dropped_pictures_are_shown_as_the_service_decodes_them(visit):
         "1.webp": encoded(Image.fromarray(halves), "WEBP", exif=exif, lossless=True),
         "2.tif": encoded(Image.fromarray(halves[..., 0].astype(np.float32) / 250), "TIFF"),
     }
-    dropped = user.page.evaluate_handle(
-        """(files) => {
-            const dropped = new DataTransfer();
-            for (const name in files) dropped.items.add(new File([new Uint8Array(files[name])], name));
-            return dropped;
-        }""",
-        {name: list(content) for name, content in files.items()},
-    )
-    user.page.dispatch_event("#side-b .pane", "drop", {"dataTransfer": dropped})
+    user.drops("b", files)
     user.sees("#side-b [name=about]", "2.tif, 80 × 40")
     user.sees("#side-a [name=about]", "1.webp, 40 × 80")
     places = [
@@ -121,13 +115,7 @@ def test_dropped_pictures_are_shown_as_the_service_decodes_them(visit):
 
 def test_a_phone_taps_drags_pinches_and_runs_with_nothing_off_its_edge(visit):
     user = visit(viewport={"width": 360, "height": 800}, is_mobile=True, has_touch=True)
-    page, fingers = user.page, user.page.context.new_cdp_session(user.page)
-
-    def swipes(*moments):
-        for kind, places in zip(("Start", "Move", "Move", "End"), (*moments, moments[-1], []), strict=True):
-            touches = [{"x": x, "y": y, "id": i} for i, (x, y) in enumerate(places)]
-            fingers.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
-
+    page, swipes = user.page, user.swipes
     page.tap("#example")
     user.sees("#side-b [name=about]", "10 points")
     page.touchscreen.tap(*user.place("a", (300, 200)))

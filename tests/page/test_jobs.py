@@ -40,7 +40,7 @@ def test_a_result_is_linked_to_the_picture_and_marked_when_it_is_old(user, embed
     user.sees("#old", "This result is old")
     user.runs("Transferred 10 points")
     transferred = json.loads(user.saves("#save-json"))["transferred"]
-    assert user.points("b") == [one["point_b"] if one["trusted"] else None for one in transferred]
+    assert user.points("b") == [pytest.approx(one["point_b"], abs=0.01) for one in transferred]
     page.click("#undo")
     user.sees("#status", "Certified")
 
@@ -76,11 +76,7 @@ def test_what_is_saved_or_copied_is_the_job_and_labels_stay_text(user, embedded,
     monkeypatch.chdir(tmp_path)
     for copy, original in ((name, "left.jpg"), ("right.jpg", "right.jpg")):
         (tmp_path / copy).write_bytes((EXAMPLE / original).read_bytes())
-    texts, names = {}, {}
-    for language in ("curl", "python"):
-        user.page.click(f"#copy-{language}")
-        user.page.click("#request button")
-        texts[language] = user.page.input_value("#request textarea")
+    texts, names = {language: user.copies(language) for language in ("curl", "python")}, {}
     by_curl = json.loads(subprocess.run(["sh", "-c", texts["curl"]], capture_output=True, check=True).stdout)
     exec(texts["python"], names)
     assert (
@@ -186,3 +182,4 @@ def test_a_missing_key_and_a_wrong_one_read_differently(visit, tmp_path):
 
 def test_the_api_docs_need_no_other_host(visit):
     visit("docs").sees("#operations-tag-jobs", "jobs")
+    visit("redoc").sees("body", "Not Found")

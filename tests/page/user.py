@@ -20,11 +20,11 @@ class User:
 
     def sets(self, **settings):
         for name, value in settings.items():
-            if name == "model":
-                self.page.select_option("[name=model]", value)
+            if name in ("model", "transform"):
+                self.page.select_option(f"[name={name}]", value)
             else:
-                self.page.fill(f"#settings [name={name}]", str(value))
-                self.page.press(f"#settings [name={name}]", "Tab")
+                self.page.fill(f"#options [name={name}]", str(value))
+                self.page.press(f"#options [name={name}]", "Tab")
 
     def loads(self, key, kind, name, content):
         content = content.encode() if isinstance(content, str) else content
@@ -32,11 +32,35 @@ class User:
             f"#side-{key} [name={kind}]", {"name": name, "mimeType": "", "buffer": content}
         )
 
+    def drops(self, key, files):
+        dropped = self.page.evaluate_handle(
+            """(files) => {
+                const dropped = new DataTransfer();
+                for (const [name, bytes] of files) dropped.items.add(new File([new Uint8Array(bytes)], name));
+                return dropped;
+            }""",
+            [(name, list(content)) for name, content in files.items()],
+        )
+        self.page.dispatch_event(f"#side-{key} .pane", "drop", {"dataTransfer": dropped})
+
+    def swipes(self, *moments):
+        """Each moment has the places of all the fingers."""
+        self.fingers = getattr(self, "fingers", None) or self.page.context.new_cdp_session(self.page)
+        for kind, places in zip(("Start", "Move", "Move", "End"), (*moments, moments[-1], []), strict=True):
+            touches = [{"x": x, "y": y, "id": i} for i, (x, y) in enumerate(places)]
+            self.fingers.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
+
+    def copies(self, language):
+        self.page.click(f"#copy-{language}")
+        self.page.click("#request button")
+        return self.page.input_value("#request textarea")
+
     def starts(self):
         """The new job's id, once the address has it."""
         before = self.page.url
         self.page.click("#run")
         expect(self.page).not_to_have_url(before)
+        expect(self.page).to_have_url(re.compile("#job="))
         return self.job_id
 
     def runs(self, outcome="Certified"):

@@ -66,7 +66,11 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
 
     summary = "Matches keypoints between two images, and certifies the match."
     app = FastAPIOffline(
-        title="certmatch", summary=summary, version=version("certmatch-service"), lifespan=lifespan
+        title="certmatch",
+        summary=summary,
+        version=version("certmatch-service"),
+        lifespan=lifespan,
+        redoc_url=None,
     )
     app.state.traffic = Traffic(settings, max(int(REQUEST_SHARE * connection_limits(settings)[0]), 1))
     app.add_middleware(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 from certmatch.keypoints.formats import FORMATS
@@ -49,3 +49,10 @@ async def show_image(caller: TheCaller) -> dict[str, Any]:
 async def read_points(caller: TheCaller) -> dict[str, Any]:
     async with caller.body() as body:
         return await caller.in_sandbox(page_tasks.read_points, body, caller.service.settings)
+
+
+@router.post("/v1/page/labels")
+async def write_labels(caller: TheCaller) -> Response:
+    async with caller.body() as body:
+        content = await caller.in_sandbox(page_tasks.write_labels, body, caller.service.settings)
+    return Response(content, media_type="application/octet-stream")

@@ -3,17 +3,21 @@
 import base64
 import io
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from certmatch.checks import check_side
+from certmatch.cli.label_files import writer_for
+from certmatch.cli.labelled import Kind, Labelled, Landmark
+from certmatch.cli.targets import Target
 from certmatch.errors import InputError
 from certmatch.images import decode_small
 from certmatch.keypoints import read_objects
 from certmatch.keypoints.choosing import choose, on_offer
 from certmatch.keypoints.placing import placed
-from certmatch.request import JobRequest, SideOptions
+from certmatch.request import Box, JobRequest, Label, Labels, SideOptions, Strict
 from certmatch.result import Result
 from certmatch.sides import side_from_file
 from certmatch_app.sandbox.forms import Body, Form
@@ -36,6 +40,39 @@ class PointsOptions(SideOptions):
     """The image file's name."""
 
 
+class LabelledImage(Strict):
+    name: Label
+    size: tuple[Length, Length]
+    box: Box | None = None
+    landmarks: list[Landmark]
+    tolerance: float | None = None
+    """Null once a person has corrected or checked it."""
+
+
+class LabelSet(Strict):
+    file_name: str
+    """Which says the format."""
+    names: Labels
+    images: list[LabelledImage] = Field(min_length=1)
+
+
+def write_labels(body: Body, settings: Settings) -> bytes:
+    """The very file that `certmatch transfer` would write."""
+    asked = parse_json(LabelSet, body.content, "body", settings)
+    if not asked.names or any(len(one.landmarks) != len(asked.names) for one in asked.images):
+        raise InputError("images", "each needs one landmark for each name")
+    try:
+        writer = writer_for(Path(asked.file_name), None)
+    except ValueError:
+        raise InputError("file_name", "it must end in .json, .csv or .tps") from None
+    objects = [
+        Labelled(Target(Path(one.name), one.name, one.box), one.size, one.landmarks, one.tolerance)
+        for one in asked.images
+    ]
+    writer(file := io.StringIO(newline=""), objects, Kind.named(asked.names, {}))
+    return file.getvalue().encode()
+
+
 def show_image(body: Body, settings: Settings) -> dict[str, Any]:
     """The picture as a job would see it, and its full size."""
     check_image_bytes(body.content, "image", settings)
@@ -45,6 +82,8 @@ def show_image(body: Body, settings: Settings) -> dict[str, Any]:
 def show_sides(request: JobRequest, result: Result | None, settings: Settings) -> dict[str, Any]:
     """The input of a job that was sent from elsewhere. With a result, its images may be only previews."""
     options = request.model_dump(mode="json", exclude_defaults=True, exclude={"a", "b", "templates"})
+    if isinstance(request.a.max_error, float) and request.a.max_error == request.b.max_error:
+        options["max_error"] = request.a.max_error
     return {"options": options} | {
         key: _shown(side.image, settings)
         | side.model_dump(include=POINTS)

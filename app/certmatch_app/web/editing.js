@@ -32,12 +32,13 @@ function moved(key) {
   const otherKey = key === "a" ? "b" : "a",
     view = viewports[key],
     other = viewports[otherKey].settle();
-  if (review.isOnImages && review.shown.length && $("[name=linked]").checked) {
+  const pairs = review.isOnImages ? review.shown.filter((pair) => pair.point_a) : [];
+  if (pairs.length && $("[name=linked]").checked) {
     const middle = view.pointAt(view.middle()),
       end = `point_${key}`;
-    const apart = Float64Array.from(review.shown, (pair) => distance(pair[end], middle)),
+    const apart = Float64Array.from(pairs, (pair) => distance(pair[end], middle)),
       reach = apart.toSorted().at(Math.min(LINKING_PAIRS, apart.length) - 1);
-    const near = review.shown.filter((_, index) => apart[index] <= reach);
+    const near = pairs.filter((_, index) => apart[index] <= reach);
     other.zoom = view.zoom;
     const ratio = view.scale / other.settle().scale;
     other.lookAt(
@@ -50,10 +51,14 @@ function moved(key) {
   redraw();
 }
 
+const slotOf = (key) => $(`#side-${key} [name=slot]`);
+
+/** In the slot of a missing point, or at the end. */
 function add(key, point) {
-  const { points, labels } = work()[key];
-  editPoints(key, [...points, viewports[key].tidied(point)], labels);
-  selectPoint(key, points.length);
+  const { points, labels } = work()[key],
+    index = slotOf(key).value ? Number(slotOf(key).value) : points.length;
+  editPoints(key, points.toSpliced(index, 1, viewports[key].tidied(point)), labels);
+  selectPoint(key, index);
 }
 
 function move(key, index, point, gesture) {
@@ -61,12 +66,15 @@ function move(key, index, point, gesture) {
   editPoints(key, points.with(index, viewports[key].tidied(point)), labels, gesture);
 }
 
-// The other points keep their numbers.
+// The other points keep their numbers, and the next click puts this one back.
 function remove() {
   const { key, index } = selected.point,
-    { points, labels } = work()[key];
-  editPoints(key, index === points.length - 1 && !labels ? points.slice(0, -1) : points.with(index, null), labels);
+    { points, labels, estimates } = work()[key],
+    leavesNoSlot = index === points.length - 1 && !labels && !estimates;
+  editPoints(key, leavesNoSlot ? points.slice(0, -1) : points.with(index, null), labels);
   selectPoint(null);
+  slotOf(key).value = leavesNoSlot ? "" : index;
+  $("[name=tool][value=add]").click();
 }
 
 function click(key, place, reach) {
@@ -82,7 +90,7 @@ function click(key, place, reach) {
         reach,
       )
     ];
-  if (pair) selectPair(pair);
+  if (pair) selectPair(pair, key);
   else selectPoint(null);
 }
 
@@ -99,9 +107,14 @@ function watchPointers(key) {
     fingers.set(event.pointerId, place);
     const isPlain = fingers.size === 1 && event.button === 0,
       isBox = isPlain && tool() === "box";
-    const index = isPlain && !isBox ? nearest(view, work()[key].points, place, REACH[kind]) : -1;
-    press = { place, kind, index, isBox, hasMoved: !isPlain };
+    const touched = isPlain && !isBox ? nearest(view, work()[key].points, place, REACH[kind]) : -1;
+    // A finger that lands near a point may mean to scroll, so it drags only one that was tapped before.
+    const own = selected.point?.key === key && work()[key].points[selected.point.index],
+      isOnOwn = touched >= 0 && own && distance(view.placeOf(own), place) <= REACH[kind];
+    const index = kind === "mouse" ? touched : isOnOwn ? selected.point.index : -1;
+    press = { place, kind, index, touched, isBox, hasMoved: !isPlain };
     dragged.now = null;
+    pane.focus({ preventScroll: true }); // which a drag by a finger would leave in the name's field
     if (index >= 0) selectPoint(key, index);
   };
   pane.onpointermove = (event) => {
@@ -145,8 +158,11 @@ function watchPointers(key) {
     if (event.type === "pointercancel") return;
     if (point) move(key, index, point);
     else if (box && Math.min(box[2] - box[0], box[3] - box[1]) >= 2) changeSide(key, { box });
-    else if (!ended.hasMoved && ended.index < 0) click(key, ended.place, REACH[ended.kind]);
+    else if (!ended.hasMoved && ended.touched >= 0) selectPoint(key, ended.touched);
+    else if (!ended.hasMoved) click(key, ended.place, REACH[ended.kind]);
   };
+  // The click that follows a tap would press whatever has just appeared under the finger.
+  pane.addEventListener("touchend", (event) => work()[key].image && event.cancelable && event.preventDefault());
   // One finger scrolls the page, unless it has something to do here.
   pane.addEventListener(
     "touchmove",
@@ -237,6 +253,7 @@ function followSelection() {
 
 for (const key of KEYS) {
   watchPointers(key);
+  slotOf(key).onchange = () => $("[name=tool][value=add]").click();
   viewports[key].pane.onkeydown = (event) => pressKey(key, event);
 }
 for (const [id, factor] of [
@@ -259,10 +276,10 @@ $("#name").oninput = () => {
   editPoints(
     key,
     points,
-    (labels ?? points.map(() => null)).with(index, $("#name").value.trim() || null),
+    (labels ?? points.map(() => null)).with(index, $("#name").value.toWellFormed().trim() || null),
     `name ${key} ${index}`,
   );
 };
 $("#name").onblur = () => setTimeout(followSelection);
-($(".choice").onchange = () => (document.body.dataset.tool = tool()))();
+($("#tools .choice").onchange = () => (document.body.dataset.tool = tool()))();
 onChange(followSelection);

@@ -1,30 +1,40 @@
 // Sending a job, following it to its end, and opening an earlier one.
 import { $, complain, say } from "./dom.js";
 import { keptImage, loaded } from "./loading.js";
-import { optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
-import { call, form, persistently } from "./service.js";
+import { optionsOf, readingsOf, settingsFrom, templatesFor, wayOf } from "./request.js";
+import { call, form, hasKey, persistently } from "./service.js";
 import { NOT_RUN, troubleOf } from "./sides.js";
 import { held, newId, recall, store } from "./storage.js";
-import { amend, change, EMPTY_SIDE, KEYS, onChange, refresh, work } from "./work.js";
+import { amend, change, EMPTY_SIDE, isSameInput, KEYS, onChange, refresh, work } from "./work.js";
 
 const JOB_ID = /^[0-9a-f]{32}$/;
-const SETTINGS = { "noise.sigma": "sigma", selection_samples: "samples" };
+const SETTINGS = {
+  "noise.sigma": "sigma",
+  selection_samples: "samples",
+  "a.max_error": "max_error",
+  "b.max_error": "max_error",
+};
 let isStarting = false,
   isCanceled = false,
-  followed = null;
+  followed = null,
+  latest = null; // the input that any message under Run is about
 
-const inputOf = ({ a, b, options }) => ({ a, b, options });
+const inputOf = (now) => ({ a: now.a, b: now.b, options: now.options, templates: templatesFor(now) });
 const record = () => held("jobs", work().jobId);
 
 export const isRunning = () =>
   isStarting || Boolean(work().sending) || Boolean(record()?.job && !record().job.finished_at && !record().isGone);
+
+function clearMessages() {
+  for (const message of document.querySelectorAll("#options .message")) say(message.dataset.for);
+}
 
 export async function run() {
   if (isRunning()) return;
   isStarting = true;
   isCanceled = false;
   refresh();
-  for (const message of document.querySelectorAll("#options .message")) say(message.dataset.for);
+  clearMessages();
   await loaded();
   const isReady = await checked(work());
   isStarting = false;
@@ -41,8 +51,8 @@ async function checked(input) {
     if (!(await recall("files", image.id))?.file)
       return complain(`${key}.image`, "This is only a preview of the job's image. Load the image itself to run again.");
     if (trouble || $(`[data-for="${key}.box"]`).textContent) {
-      $(`#side-${key} form`).scrollIntoView({ block: "nearest" });
-      return say("run", `${NOT_RUN} ${key}.`);
+      say("run", `${NOT_RUN} ${key}.`);
+      return $(`#side-${key} .message:not(:empty)`).scrollIntoView({ block: "nearest" });
     }
   }
   return true;
@@ -54,16 +64,20 @@ export async function send() {
   const { input } = sending,
     metadata = Object.fromEntries(KEYS.map((key) => [`image_${key}`, input[key].image.name.slice(0, 200)]));
   try {
-    const [image_a, image_b] = await Promise.all(
-      KEYS.map(async (key) => (await recall("files", input[key].image.id)).file),
-    );
-    const body = form({ image_a, image_b, options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
+    const pictures = [
+      ...KEYS.map((key) => [key, input[key].image]),
+      ...(input.templates ?? []).map(({ image }, index) => [`templates.${index}`, image]),
+    ];
+    const files = await Promise.all(pictures.map(async ([key, { id }]) => [`image_${key}`, (await recall("files", id)).file]));
+    const body = form({ ...Object.fromEntries(files), options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
+    // After Cancel it goes on until it knows whether a job was made, since an answer may have been lost.
     const post = () =>
-      call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": sending.key }, seconds: 600 });
-    const job = await persistently("run", post, () => work().sending?.key === sending.key);
-    if (job) store("jobs", { id: job.id, input, job });
-    if (job && work().sending?.key !== sending.key) await call(`v1/jobs/${job.id}/cancel`, { method: "POST" });
-    else if (job) amend({ sending: null, jobId: job.id });
+      call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": sending.key }, seconds: 600 }).catch(
+        (error) => (error.status === 429 && work().sending?.isCanceled ? null : Promise.reject(error)),
+      );
+    const job = await persistently("run", post);
+    if (job) store("jobs", { id: job.id, input, job, isCanceled: work().sending?.isCanceled });
+    amend({ sending: null, ...(job && { jobId: job.id }) });
   } catch (error) {
     amend({ sending: null });
     showRefusal(error);
@@ -73,21 +87,19 @@ export async function send() {
 function showRefusal({ field = "", message }) {
   const [, key, part, index] = /^([ab])\.(\w+)\.?(\d*)/.exec(field.replace(/^image_([ab])/, "$1.image")) ?? [];
   const setting = SETTINGS[field] ?? field;
-  if (key) {
-    say("run", `${NOT_RUN} ${key}.`);
-    complain(
-      `${key}.${["image", "box"].includes(part) ? part : "points"}`,
-      index ? `Point ${index}: ${message}` : message,
-    );
-  } else {
-    complain(/^\w+$/.test(setting) && $(`#settings [data-for="${setting}"]`) ? setting : "run", message);
-  }
+  if (/^\w+$/.test(setting) && $(`#options [data-for="${setting}"]`)) return complain(setting, message);
+  if (!key) return complain("run", message);
+  say("run", `${NOT_RUN} ${key}.`);
+  complain(`${key}.${["image", "box"].includes(part) ? part : "points"}`, index ? `Point ${index}: ${message}` : message);
 }
 
-export async function cancel() {
+/** It is noted, and sent as soon as the service can be reached. */
+export function cancel() {
+  const { sending } = work();
   isCanceled = true;
-  if (work().sending) amend({ sending: null });
-  else if (!isStarting) await call(`v1/jobs/${work().jobId}/cancel`, { method: "POST" });
+  if (sending) return amend({ sending: { ...sending, isCanceled } });
+  if (!isStarting) store("jobs", { ...record(), isCanceled });
+  refresh();
 }
 
 async function follow(id) {
@@ -97,10 +109,13 @@ async function follow(id) {
   refresh();
   try {
     while (isWanted() && !known?.job?.finished_at) {
-      const ask = () => call(`v1/jobs/${id}`, { headers: { Prefer: "wait=0.5" }, seconds: 30 });
+      const ask = () =>
+        held("jobs", id)?.isCanceled
+          ? call(`v1/jobs/${id}/cancel`, { method: "POST", seconds: 30 })
+          : call(`v1/jobs/${id}`, { headers: { Prefer: "wait=0.5" }, seconds: 30 });
       const job = await persistently("run", ask, isWanted);
       if (!job) return;
-      store("jobs", (known = { ...known, id, job, isGone: false }));
+      store("jobs", (known = { ...held("jobs", id), id, job, isGone: false }));
       refresh();
     }
     const { status, error } = known?.job ?? {};
@@ -117,8 +132,10 @@ async function follow(id) {
 export async function open(id) {
   if (!JOB_ID.test(id)) throw new Error("The address names no job.");
   const known = await recall("jobs", id);
-  if (known?.input) return change({ ...known.input, jobId: id });
-  const job = await persistently("page", () => call(`v1/jobs/${id}`));
+  if (known?.input) return change({ a: known.input.a, b: known.input.b, options: known.input.options, jobId: id, adopted: null });
+  const job = await persistently("page", () => call(`v1/jobs/${id}`)).catch((error) => {
+    throw new Error(error.message + (error.status === 404 && hasKey() ? " If it is another key's, enter that key." : ""));
+  });
   const hasImages = !["failed", "canceled"].includes(job.status);
   const sides = hasImages && (await persistently("page", () => call(`v1/page/jobs/${id}`)));
   const side = (key) => {
@@ -155,6 +172,8 @@ onChange(() => {
     if (jobId) follow(jobId);
     else followed = null;
   }
+  if (latest && !running && !isSameInput(latest, work())) clearMessages();
+  latest = work();
   $("#run").disabled = running;
   $("#cancel").hidden = $("#progress").hidden = !running;
   if (running && !isSending && job.progress.done)
@@ -167,5 +186,6 @@ onChange(() => {
       : job?.progress.done
         ? `${job.progress.done} of ${job.progress.total} samples…`
         : "matching…";
-  $("#way").value = running ? doing : wayOf(work());
+  const isCanceling = sending ? sending.isCanceled : !isStarting && record()?.isCanceled;
+  $("#way").value = running ? (isCanceling ? "canceling…" : doing) : wayOf(work());
 });

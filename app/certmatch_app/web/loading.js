@@ -1,11 +1,14 @@
 // Images and keypoint files. The service decodes and reads them, so the page shows what a job would get.
 import { complain, say } from "./dom.js";
-import { call, form } from "./service.js";
+import { call, form, persistently } from "./service.js";
 import { newId, recall, store } from "./storage.js";
-import { change, changeSide, EMPTY_SIDE, KEYS, ownBox, work } from "./work.js";
+import { change, changeSide, EMPTY_SIDE, NO_POINTS, ownBox, work } from "./work.js";
 
 const IMAGE_NAME = /\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[pgbn]m|avif|jp[2x]|j2[kc]|hei[cf])$/i;
+const UNDO = "Undo brings back what was there.";
 let line = Promise.resolve();
+
+export const isImage = (file) => file.type.startsWith("image/") || IMAGE_NAME.test(file.name);
 
 /** Loads happen in the order that they were asked for, and a run waits for them. */
 export const loaded = () => line;
@@ -25,18 +28,21 @@ function inTurn(place, action) {
 const copied = async (file) => new File([await file.arrayBuffer()], file.name);
 
 /** Without `file`, the picture can be shown and not sent. */
-export function keptImage(name, { url, size }, file = null) {
-  const image = { id: newId(), name, size };
+export function keptImage(name, { url, size }, file = null, id = newId()) {
+  const image = { id, name, size };
   store("files", { id: image.id, file, url });
   return image;
 }
 
-async function decoded(file) {
+/** It waits for an API key, if the service wants one. */
+const post = (path, body) => persistently("page", () => call(path, { method: "POST", body }));
+
+async function decoded(file, name = file.name, id = newId()) {
   try {
     const copy = await copied(file);
-    return keptImage(file.name, await call("v1/page/picture", { method: "POST", body: copy }), copy);
+    return keptImage(name, await post("v1/page/picture", copy), copy, id);
   } catch (error) {
-    throw new Error(`${file.name} was not loaded. ${error.message}`);
+    throw new Error(`${name} was not loaded. ${error.message}`);
   }
 }
 
@@ -51,21 +57,34 @@ async function reading(file, image) {
   };
   try {
     const body = form({ file: (await recall("files", file.id)).file, options });
-    const { objects, reading, keypoints, labels, box } = await call("v1/page/points", { method: "POST", body });
+    const { objects, reading, keypoints, labels, box } = await post("v1/page/points", body);
     if (!keypoints) return { waiting: { ...file, objects, refusal: null } };
     const read = { ...file, objects, reading, box, refusal: null, isEdited: false };
-    return { points: keypoints, labels, ...(box && { box }), file: read, waiting: null, misfit: null };
+    return { ...NO_POINTS, points: keypoints, labels, ...(box && { box }), file: read };
   } catch (error) {
     return { waiting: { ...file, refusal: error.message } };
   }
 }
 
+const hasEdits = (side) => Boolean(side.file?.isEdited || side.estimates?.includes(null));
+
+/** What the user did by hand, and these changes would drop. */
+function lossIn(side, changes) {
+  const lost = [
+    changes.points && hasEdits(side) && "your edits",
+    ownBox(side) && changes.box !== undefined && String(changes.box) !== String(side.box) && "the box that you drew",
+  ].filter(Boolean);
+  return lost.length ? `This dropped ${lost.join(" and ")}. ${UNDO}` : null;
+}
+
 async function read(key, file) {
   const { image } = work()[key],
-    changes = image ? await reading(file, image) : { waiting: file };
+    found = image ? await reading(file, image) : { waiting: file },
+    side = work()[key];
+  const changes = found.points ? { box: ownBox(side), ...found } : found;
   // From choosing a file until it is read is one step.
-  const gesture = work()[key].file?.id === file.id && !work()[key].waiting ? null : `read ${file.id}`;
-  changeSide(key, { ...(changes.points && { box: ownBox(work()[key]) }), ...changes }, gesture);
+  const gesture = side.file?.id === file.id && !side.waiting ? null : `read ${file.id}`;
+  changeSide(key, { ...changes, notice: lossIn(side, changes) }, gesture);
 }
 
 export const loadPoints = (key, file) =>
@@ -87,45 +106,69 @@ export const loadImage = (key, file) =>
     const image = await decoded(file);
     const before = work()[key],
       changes = await fitted(before, image);
-    changeSide(key, { image, ...changes });
     const isKept = before.points.length && !changes.points && !changes.misfit && before.image.name !== image.name;
-    return isKept ? `The points of ${before.image.name} were kept. Clear them if this is another picture.` : "";
+    const kept = isKept && `These are the points of ${before.image.name}. Clear them if this is another picture.`;
+    const notice = [kept, before.image && lossIn(before, changes)].filter(Boolean).join(" ") || null;
+    changeSide(key, { image, ...changes, notice });
   });
 
-/** What becomes of a side's points on another image. They are kept, and a run is barred if they do not fit it. */
+/**
+ * What becomes of a side's points on another image. A file that has this image's own gives those. Others are kept, and
+ * a run is barred if they do not fit it.
+ */
 async function fitted(side, image) {
-  const waited = side.waiting && (await reading(side.waiting, image));
+  const cleared = { ...NO_POINTS, box: null },
+    { file, waiting } = side;
+  const waited = waiting && (await reading(side.image ? { ...waiting, object: null } : waiting, image));
   if (waited?.points) return { box: null, ...waited };
-  const placedOn = side.misfit?.placedOn ?? side.image?.size,
+  if (!side.points.length || side.estimates) return { ...cleared, ...waited };
+
+  const fresh = file && (await reading({ ...file, object: null }, image)),
+    numbers = (objects) => String(objects.map((one) => one.number));
+  if (fresh && !fresh.waiting?.refusal && numbers((fresh.file ?? fresh.waiting).objects) !== numbers(file.objects))
+    return { ...cleared, ...fresh };
+  const again = fresh?.waiting && !fresh.waiting.refusal ? await reading(file, image) : fresh;
+  const { placedOn = side.image.size, name = side.image.name } = side.misfit ?? {},
     isSameSize = String(placedOn) === String(image.size);
-  const box = isSameSize || side.points.length ? side.box : null;
-  if (!side.points.length) return { ...waited, box };
-  const again =
-    side.file &&
-    (await reading({ ...side.file, object: side.file.objects.length > 1 ? side.file.object : null }, image));
-  if (again?.points && !side.file.isEdited && (isSameSize || again.file.reading.frame !== "pixels")) {
-    return { box: isSameSize ? ownBox(side) : null, ...again };
-  }
+  if (again?.points && !file.isEdited && (isSameSize || again.file.reading.frame !== "pixels")) return { box: null, ...again };
   const cause = again?.waiting
-    ? `${side.file.name} does not fit this image. ${again.waiting.refusal ?? "Choose one of its objects."}`
+    ? `${file.name} does not fit this image. ${again.waiting.refusal} These are the points of ${name}.`
     : !isSameSize && `These points were placed on a ${placedOn.join(" × ")} image.`;
-  const choice = again?.waiting && !again.waiting.refusal && again;
-  const file = again?.points ? { ...side.file, reading: again.file.reading } : side.file; // with its warnings for this image
-  return { ...waited, ...choice, file, misfit: cause ? { cause, placedOn } : null };
+  return {
+    ...waited,
+    box: cause || name === image.name ? side.box : null,
+    file: again?.points ? { ...file, reading: again.file.reading } : file, // with its warnings for this image
+    misfit: cause ? { cause, placedOn, name } : null,
+  };
 }
 
-/** Two images, or two keypoint files, fill both sides in the order of their names. */
-export function loadDropped(key, files) {
-  const sorted = files.toSorted((one, other) => one.name.localeCompare(other.name));
-  const images = sorted.filter((file) => file.type.startsWith("image/") || IMAGE_NAME.test(file.name));
-  const groups = [
-    [loadImage, images],
-    [loadPoints, sorted.filter((file) => !images.includes(file))],
-  ];
-  if (groups.some(([, group]) => group.length > 2))
-    return complain(`${key}.image`, "Drop at most two images and two keypoint files.");
-  for (const [load, group] of groups) group.forEach((file, index) => load(group.length > 1 ? KEYS[index] : key, file));
+/** `files` are [path, file]. Each is decoded only when it is shown. */
+export const loadFolder = (files) =>
+  inTurn("folder", async () => {
+    const wanted = files
+      .filter(([path, file]) => isImage(file) && !/(^|\/)\./.test(path))
+      .sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }));
+    if (!wanted.length) throw new Error("The folder holds no images.");
+    const folder = wanted.map(([name]) => ({ id: newId(), name, side: null })),
+      hadLabels = work().folder.some((entry) => entry.side?.points.length);
+    for (const [index, { id }] of folder.entries()) await store("files", { id, file: await copied(wanted[index][1]) });
+    const gesture = `folder ${folder[0].id}`;
+    change({ folder }, gesture);
+    await show(folder[0], gesture);
+    return hadLabels ? `This closed the earlier folder. ${UNDO}` : "";
+  });
+
+async function show({ id, name, side }, gesture) {
+  try {
+    side ??= { ...EMPTY_SIDE, image: await decoded((await recall("files", id)).file, name, id) };
+  } catch (error) {
+    change({ folder: work().folder.filter((entry) => entry.id !== id) }, gesture);
+    throw new Error(`${error.message} It was left out of the folder.`);
+  }
+  change({ b: side, jobId: null }, gesture);
 }
+
+export const showFromFolder = (entry) => inTurn("folder", () => show(entry));
 
 export const loadExample = () =>
   inTurn("page", async () => {

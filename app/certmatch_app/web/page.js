@@ -1,9 +1,12 @@
 // Starts the page. Each module draws its own part whenever the work changes, in the order of these imports.
+import "./estimates.js";
 import "./pairs.js";
 import { offerFormats } from "./sides.js";
 import "./editing.js";
 import "./report.js";
 import "./table.js";
+import "./registration.js";
+import "./folder.js";
 import "./recent.js";
 import { $, fill, reported, reveal, say } from "./dom.js";
 import { cancel, isRunning, jobInAddress, open, run, send, showJobInAddress } from "./jobs.js";
@@ -13,7 +16,7 @@ import { call, persistently } from "./service.js";
 import { recall, tidy } from "./storage.js";
 import { canRedo, canUndo, change, isSameInput, onChange, refresh, resume, walk, work } from "./work.js";
 
-const settings = [...$("#settings").querySelectorAll("input, select")];
+const settings = [...$("#options").querySelectorAll("input, select")];
 const valueOf = (input) =>
   input.type === "checkbox"
     ? input.checked || null
@@ -48,7 +51,7 @@ function showSettings() {
   $("#others output").value = otherOptions()
     .map(([name, value]) => `${name} ${JSON.stringify(value)}`)
     .join(", ");
-  const changed = Object.keys(options).length;
+  const changed = Object.keys(options).filter((name) => !$("#asks").contains($("#options").elements[name] ?? null)).length;
   $("#show-settings").textContent = changed ? `Settings (${changed} set)` : "Settings";
   $("#undo").disabled = !canUndo();
   $("#redo").disabled = !canRedo();
@@ -65,12 +68,10 @@ async function offerChoices() {
 }
 
 const openAddress = reported("page", async () => {
+  // If it cannot be opened, the address keeps the id for another key.
   const id = jobInAddress();
-  try {
-    if (id && id !== work().jobId) await open(id);
-  } finally {
-    showJobInAddress();
-  }
+  if (id && id !== work().jobId) await open(id);
+  showJobInAddress();
 });
 
 await resume();
@@ -82,12 +83,16 @@ $("#undo").onclick = () => walk(true, isRunning());
 $("#redo").onclick = () => walk(false, isRunning());
 $("#swap").onclick = () => {
   selectPoint(null);
-  change({ a: work().b, b: work().a });
+  change({ a: { ...work().b, estimates: null }, b: work().a });
 };
-$("#restore").onclick = () => change(review.input);
+$("#restore").onclick = () => {
+  const { a, b, options } = review.input,
+    isSameB = isSameInput({ ...work(), b }, work()); // which may have been corrected since
+  change({ a, b: isSameB ? work().b : b, options, adopted: null });
+};
 $("#others button").onclick = () => takeSettings([]);
 $("#show-settings").onclick = () => reveal($("#show-settings"));
-$("#settings").onchange = ({ target }) => {
+$("#options").onchange = ({ target }) => {
   say(target.name);
   takeSettings();
 };
@@ -99,7 +104,8 @@ $("#options").onsubmit = (event) => {
   takeSettings();
   run();
 };
-$("#cancel").onclick = reported("run", cancel);
+$("#cancel").onclick = cancel;
+$("#key-form").addEventListener("submit", () => $("[data-for=page]").textContent && openAddress());
 addEventListener("hashchange", openAddress);
 addEventListener("keydown", (event) => {
   const letter = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();

@@ -20,25 +20,42 @@ export const selected = { point: null, pair: null };
 
 export const kindOf = (pair) => (pair.trusted ? "trusted" : pair.certified ? "certified" : "neither");
 
+const pairAt = (point) => (point && !review.isOld && review.shown.find((pair) => pair[point.key] === point.index)) || null;
+
 export function selectPoint(key, index) {
   selected.point = key ? { key, index } : null;
-  selected.pair = (key && !review.isOld && review.shown.find((pair) => pair[key] === index)) || null;
+  selected.pair = pairAt(selected.point);
   refresh();
 }
 
-export function selectPair(pair) {
+/** With its point on that side: by default the one that the user would correct. */
+export function selectPair(pair, key = work().b.estimates ? "b" : "a") {
   selected.pair = pair;
-  selected.point = !review.isOld && work().a.points[pair.a] ? { key: "a", index: pair.a } : null;
+  selected.point = !review.isOld && work()[key].points[pair[key]] ? { key, index: pair[key] } : null;
   refresh();
 }
 
-let filteredBy = null;
+/** Transferred points as they now lie on b. */
+function corrected(transferred, { points, estimates }) {
+  return transferred
+    .filter((pair) => points[pair.a] || estimates[pair.a])
+    .map((pair) => {
+      const own = { point_b: points[pair.a], isCorrected: true, trusted: true, confidence: null, error_radius: null, drift: null };
+      return { ...pair, b: pair.a, ...(!estimates[pair.a] && own) };
+    });
+}
+
+let filteredBy = null,
+  pointsOnB = null;
 
 onChange(() => {
   const { input = null, job } = held("jobs", work().jobId) ?? {},
     result = job?.result ?? null;
-  if (result !== review.result) {
-    review.all = result ? [...result.matches, ...result.transferred] : [];
+  const { b, adopted, jobId } = work(),
+    isAdopted = Boolean(result && b.estimates) && adopted === jobId && input.b.image.id === b.image.id;
+  if (result !== review.result || pointsOnB !== (isAdopted && b.points)) {
+    pointsOnB = isAdopted && b.points;
+    review.all = isAdopted ? corrected(result.transferred, b) : result ? [...result.matches, ...result.transferred] : [];
     for (const key of KEYS)
       review.unmatched[key] =
         result?.unmatched[key].map((index) => (result.detected?.[key] ?? input[key].points)[index]) ?? [];
@@ -51,8 +68,8 @@ onChange(() => {
     kinds = ["trusted", "certified", "neither"].filter((kind) => filters[kind].checked);
   if (filteredBy !== String([least, kinds])) {
     filteredBy = String([least, kinds]);
-    review.shown = review.all.filter((pair) => (pair.confidence ?? 0) >= least && kinds.includes(kindOf(pair)));
-    if (!review.shown.includes(selected.pair)) selected.pair = null;
+    review.shown = review.all.filter((pair) => (pair.isCorrected || (pair.confidence ?? 0) >= least) && kinds.includes(kindOf(pair)));
+    if (!review.shown.includes(selected.pair)) selected.pair = pairAt(selected.point);
   }
   filters.shown.value = least.toFixed(2);
   if (selected.point && !work()[selected.point.key].points[selected.point.index]) selected.point = null;

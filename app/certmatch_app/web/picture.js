@@ -1,5 +1,6 @@
 // Both images with their points and matches, on one canvas that lies over the two panes.
 import { $, counted } from "./dom.js";
+import { needsReview } from "./estimates.js";
 import { kindOf, review, selected } from "./pairs.js";
 import { recall } from "./storage.js";
 import { viewports } from "./viewport.js";
@@ -10,6 +11,8 @@ const MOST_LINES = 60,
   MOST_NAMES = 80; // more would hide the picture
 const MOST_CIRCLES = 400;
 const DASHES = { neither: [2, 4], certified: [9, 5], trusted: [] };
+const PROVED = "#2ee6a8";
+const NAME_HEIGHT = 13;
 const canvas = $("#stage canvas"),
   pen = canvas.getContext("2d"),
   filters = $("#filters").elements;
@@ -125,9 +128,40 @@ function drawSide(key, pairs, lined, radius) {
     for (const place of unmatched) stroke(() => cross(place, 5), "white");
   }
   kinds.forEach((kind, index) => dots(ends[index], colours[kind], count));
-  for (const pair of lined.filter((one) => one.radius && radius < Infinity && !review.isOld)) {
-    stroke(() => circle(view.placeOf(pair[`point_${key}`]), radius * view.scale), "white", 0.8);
+  const error = review.result?.provenance[key].max_error;
+  for (const pair of review.isOld ? [] : lined) {
+    const around = (length) => () => circle(view.placeOf(pair[end]), length * view.scale);
+    if (pair.proved != null)
+      stroke(around(error?.[pair[key]] ?? error ?? 0), pair.proved ? PROVED : colours.neither, 1.5, pair.proved ? [] : [4, 3]);
+    else if (pair.radius && radius < Infinity) stroke(around(radius), "white", 0.8);
   }
+  pen.globalAlpha = 1;
+  if (ownPlaces.length <= MOST_CIRCLES) drawErrors(key, points);
+}
+
+/** Around each transferred point its error radius, dashed if the point is doubtful. */
+function drawErrors(key, points) {
+  const side = work()[key],
+    view = viewports[key];
+  side.estimates?.forEach((estimate, index) => {
+    if (!estimate?.radius || !view.shows(points[index])) return;
+    const trace = () => circle(view.placeOf(points[index]), estimate.radius * view.scale);
+    if (needsReview(side, index)) stroke(trace, colours.neither, 1.2, [4, 3]);
+    else stroke(trace, colours.trusted, 1.2);
+  });
+}
+
+/** The corner of a name beside its point at which it covers no earlier one, if there is any. */
+function freeCorner(view, [x, y], width, taken) {
+  const corners = [-6, 16, -19, 29].flatMap((down) => [x + 7, x - 7 - width].map((left) => [left, y + down]));
+  return corners.find(
+    ([left, base]) =>
+      left >= 0 &&
+      left + width <= view.room[0] &&
+      base >= NAME_HEIGHT &&
+      base <= view.room[1] &&
+      taken.every((other) => left > other.right || left + width < other.left || Math.abs(base - other.base) >= NAME_HEIGHT),
+  );
 }
 
 function drawNames(key) {
@@ -143,13 +177,18 @@ function drawNames(key) {
     lineWidth: 3,
     lineJoin: "round",
   });
-  points.forEach((point, index) => {
-    if (!point || !isNamed || !view.shows(point)) return;
-    const [x, y] = view.placeOf(point),
-      text = `${index} ${labels?.[index]?.slice(0, 20) ?? ""}`;
-    pen.strokeText(text, x + 7, y - 6);
-    pen.fillText(text, x + 7, y - 6);
-  });
+  const chosen = selected.point?.key === key ? [selected.point.index] : [],
+    taken = [];
+  for (const index of new Set([...chosen, ...(isNamed ? points.keys() : [])])) {
+    if (!view.shows(points[index])) continue;
+    const text = `${index} ${labels?.[index]?.slice(0, 20) ?? ""}`.trim() + (needsReview(work()[key], index) ? " ?" : ""),
+      { width } = pen.measureText(text),
+      [left, base] = freeCorner(view, view.placeOf(points[index]), width, taken) ?? [];
+    if (left === undefined) continue; // zooming makes room
+    taken.push({ left, right: left + width, base });
+    pen.strokeText(text, left, base);
+    pen.fillText(text, left, base);
+  }
   const marked = [
     selected.point?.key === key && points[selected.point.index],
     review.isOnImages && selected.pair?.[`point_${key}`],
@@ -200,7 +239,13 @@ function draw() {
     : [
         lined.length < pairs.length &&
           `Lines join ${lined.length} of ${counted(pairs.length, "pair")}; zoom or select to see others.`,
-        radius < Infinity && !review.isOld && "A white circle is the smallest per-point radius, to scale.",
+        review.isOld
+          ? ""
+          : review.result.proved != null
+            ? "A circle is the stated error, to scale: green if the pair is proved, and dashed if not."
+            : review.result.transferred.length
+              ? 'A circle is the error radius, to scale. A dashed one and a "?" mark a point to check: drag it into place.'
+              : radius < Infinity && "A white circle is the smallest per-point radius, to scale.",
       ]
         .filter(Boolean)
         .join(" ");

@@ -7,11 +7,19 @@ import { onChange } from "./work.js";
 // Rounding a bound up would claim more than was proved.
 export const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1000 + 1e-9) / 1000).toFixed(3));
 
+export const ceiled = (bound) => (bound == null ? "–" : (Math.ceil(bound * 1000 - 1e-9) / 1000).toFixed(3));
+
+/** Why a pair is not trusted. */
+export function whyNot(pair, { min_confidence, certificate }) {
+  if (!(pair.confidence > 0 && pair.confidence >= min_confidence)) return "low confidence";
+  return certificate && !pair.certified ? "not certified" : "not proved";
+}
+
 function stability({ certificate, matches, transferred, noise }) {
   const isTrusted = matches.some((match) => match.trusted);
   if (transferred.length) return `Transferred ${counted(transferred.length, "point")}. These get no certificate.`;
   if (!certificate) return `Matched ${counted(matches.length, "pair")}, with no certificate.`;
-  if (!certificate.certified) return `${isTrusted ? "As a whole, it is not certified" : "Abstained"}. ${certificate.reason}`;
+  if (!certificate.certified) return `${isTrusted ? "As a whole, it is not certified" : "Abstained"}. ${plainly(certificate.reason)}`;
   const isJudged = matches.some((match) => match.confidence != null);
   const { joint, per_point } = certificate.radii;
   const within =
@@ -24,14 +32,22 @@ function stability({ certificate, matches, transferred, noise }) {
   );
 }
 
-function trust({ related, same_scene, min_confidence, precision_guarantee: promise, unmatched }) {
-  const { all } = review;
+function trust(result) {
+  const { related, same_scene, min_confidence, precision_guarantee: promise, unmatched } = result,
+    all = [...result.matches, ...result.transferred],
+    reasons = all.filter((pair) => !pair.trusted).map((pair) => whyNot(pair, result));
+  const despite = (reason, cause) => {
+    const count = reasons.filter((one) => one === reason).length;
+    return count > 0 && `${count} more ${count === 1 ? "is" : "are"} confident, but ${cause}.`;
+  };
   return [
     all.some((pair) => pair.confidence != null) &&
       `Trusted: ${all.filter((pair) => pair.trusted).length} of ${all.length}, at a confidence of ${min_confidence} or more.`,
+    despite("not certified", "changed partner under noise"),
+    despite("not proved", "could change partner within the stated error"),
     unmatched.a.length + unmatched.b.length > 0 && `Unmatched: ${unmatched.a.length} on a, ${unmatched.b.length} on b.`,
-    related != null && `Related: ${floored(related)}.`,
-    same_scene != null && `Same scene: ${floored(same_scene)}.`,
+    related != null && `The chance that they show one scene or one kind of thing: ${floored(related)}.`,
+    same_scene != null && `That of one scene: ${floored(same_scene)}.`,
     promise &&
       `Guaranteed: ${promise.precision} of trusted matches are right on pairs like the ${promise.pairs} of ${promise.data}.`,
   ]
@@ -60,7 +76,7 @@ onChange(() => {
   if (!result || result === shown) return;
   shown = result;
   if (!isOld) $("[name=tool][value=select]").click(); // so that a stray click adds no point
-  $("#summary").textContent = result.summary ?? "";
+  $("#summary").textContent = result.summary ? plainly(result.summary) : "";
   $("#status").textContent = stability(result);
   $("#trust").textContent = trust(result);
   $("#provenance").textContent = provenance(result);

@@ -1,6 +1,8 @@
 // The work as a request: to send, or to copy as curl or Python.
+import { counted } from "./dom.js";
+import { templatesOf } from "./estimates.js";
 import { hasKey } from "./service.js";
-import { KEYS } from "./work.js";
+import { givenPoints, KEYS } from "./work.js";
 
 const WAYS = {
   "true,true": "matches a's points with b's",
@@ -9,19 +11,37 @@ const WAYS = {
   "false,true": "needs points on a too, or a and b swapped",
 };
 
-export const wayOf = ({ a, b }) =>
-  a.image && b.image ? WAYS[[a, b].map((side) => side.points.length > 0)] : "needs two images; points are optional";
+export const templatesFor = (now) => (givenPoints(now.a) && !givenPoints(now.b) ? templatesOf(now) : []);
+
+export function wayOf(now) {
+  const { a, b, options } = now,
+    templates = templatesFor(now).length;
+  if (!a.image || !b.image) return "needs two images; points are optional";
+  return (
+    WAYS[[a, b].map((side) => Boolean(givenPoints(side)))] +
+    (templates ? `, with ${counted(templates, "more template")}` : "") +
+    (options.transform ? ", and fits a transform" : "") +
+    (b.estimates?.includes(null) ? "; your corrections stay" : "")
+  );
+}
 
 const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
 
 /** The upload route's `options`. */
 export function optionsOf(input) {
-  const { sigma, ...options } = input.options;
+  const { sigma, max_error, ...options } = input.options;
   const sides = KEYS.map((key) => {
-    const { points, labels, box } = input[key];
-    return [key, given({ keypoints: points.length ? points : null, labels, box })];
+    const { labels, box } = input[key],
+      keypoints = givenPoints(input[key]);
+    return [key, given({ keypoints, labels: keypoints && labels, box, max_error })];
   });
-  return { ...options, ...(sigma != null && { noise: { ...options.noise, sigma } }), ...Object.fromEntries(sides) };
+  const templates = (input.templates ?? []).map(({ keypoints, box }) => given({ keypoints, box }));
+  return {
+    ...options,
+    ...(sigma != null && { noise: { ...options.noise, sigma } }),
+    ...Object.fromEntries(sides),
+    ...(templates.length > 0 && { templates }),
+  };
 }
 
 /** The reverse, for a job from elsewhere. What the page has no field for is kept as it is. */
@@ -44,16 +64,30 @@ export function readingsOf(input) {
 const address = () => new URL(".", location.href).href.replace(/\/$/, "");
 const forShell = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
 
+/** By field. Different images of one name are told apart by a folder. */
+export function pathsOf({ a, b, templates = [] }) {
+  const images = { a: a.image, b: b.image };
+  templates.forEach(({ image }, index) => (images[`templates.${index}`] = image));
+  const isShared = ({ id, name }) => Object.values(images).some((other) => other.name === name && other.id !== id);
+  return Object.fromEntries(
+    Object.entries(images).map(([key, image]) => [key, isShared(image) ? `${key}/${image.name}` : image.name]),
+  );
+}
+
 export function asCurl(input) {
   // Within curl's own quotes, a name's commas and semicolons mean nothing.
-  const image = (key) => `-F ${forShell(`image_${key}=@"./${input[key].image.name.replace(/["\\]/g, "\\$&")}"`)}`;
-  const words = [
-    `curl ${forShell(`${address()}/v1/jobs/upload`)} -H 'Prefer: wait=60'`,
-    ...(hasKey() ? ['-H "Authorization: Bearer $CERTMATCH_API_KEY"'] : []),
-    ...KEYS.map(image),
-    "-F 'options=<-' <<'OPTIONS'",
-  ];
-  return `${words.join(" \\\n  ")}\n${JSON.stringify(optionsOf(input))}\nOPTIONS\n`;
+  const image = ([key, path]) => `-F ${forShell(`image_${key}=@"./${path.replace(/["\\]/g, "\\$&")}"`)}`;
+  const curl = `curl -sS -H 'Prefer: wait=60'${hasKey() ? ' -H "Authorization: Bearer $CERTMATCH_API_KEY"' : ""}`,
+    jobs = forShell(`${address()}/v1/jobs/`);
+  const words = [`${curl} ${jobs}upload`, ...Object.entries(pathsOf(input)).map(image), "-F 'options=<-' <<'OPTIONS'"];
+  return [
+    `submit() {\n${words.join(" \\\n  ")}\n${JSON.stringify(optionsOf(input))}\nOPTIONS\n}`,
+    "job=$(submit)",
+    `while printf %s "$job" | grep -q '"finished_at":null'; do`,
+    `  job=$(${curl} ${jobs}"$(printf %s "$job" | cut -d '"' -f 4)")`,
+    "done",
+    `printf '%s\\n' "$job"\n`,
+  ].join("\n");
 }
 
 function forPython(value) {
@@ -71,7 +105,9 @@ export function asPython(input) {
     b: { keypoints: pointsB, ...b },
     ...options
   } = optionsOf(input);
-  const inputs = [input.a.image.name, pointsA, input.b.image.name, pointsB].map(forPython);
+  const paths = pathsOf(input),
+    inputs = [paths.a, pointsA, paths.b, pointsB].map(forPython);
+  options.templates?.forEach((template, index) => (template.image = paths[`templates.${index}`]));
   const named = Object.entries({ ...options, a, b })
     .map(([name, value]) => `${name}=${forPython(value)}`)
     .filter((text) => !text.endsWith("={}"));

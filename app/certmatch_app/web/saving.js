@@ -1,7 +1,7 @@
 // Results, points and requests, out of the page.
 import { $, element, reported } from "./dom.js";
 import { review } from "./pairs.js";
-import { asCurl, asPython } from "./request.js";
+import { asCurl, asPython, pathsOf, templatesFor } from "./request.js";
 import { call } from "./service.js";
 import { KEYS, work } from "./work.js";
 
@@ -12,8 +12,8 @@ const COLUMNS = {
   b: (pair) => pair.b,
   label_a: (pair) => pair.label_a,
   label_b: (pair) => pair.label_b,
-  x_a: (pair) => pair.point_a[0],
-  y_a: (pair) => pair.point_a[1],
+  x_a: (pair) => pair.point_a?.[0],
+  y_a: (pair) => pair.point_a?.[1],
   x_b: (pair) => pair.point_b[0],
   y_b: (pair) => pair.point_b[1],
   confidence: (pair) => pair.confidence,
@@ -24,51 +24,54 @@ const COLUMNS = {
   per_point_radius: (pair) => pair.radius?.per_point,
   exact_radius: (pair) => pair.exact_radius,
   drift: (pair) => pair.drift,
+  proved: (pair) => pair.proved,
+  error_radius: (pair) => pair.error_radius,
+  corrected: (pair) => pair.isCorrected,
 };
 
-function download(name, content) {
+export function download(name, content) {
   const href = URL.createObjectURL(new Blob([content]));
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 const stem = (image) => image.name.replace(/\.\w+$/, "");
-const resultName = (ending) => `${stem(review.input.a.image)}-${stem(review.input.b.image)}.${ending}`;
+export const resultName = (ending) => `${stem(review.input.a.image)}-${stem(review.input.b.image)}.${ending}`;
 
 const cell = (value) =>
   typeof value === "string" ? `"${value.replace(FORMULA_START, "$1'").replaceAll('"', '""')}"` : (value ?? "");
 
-/** The side's own points or, where it has none, those that the result found or trusts there. */
+/** The side's own points or, where it has none, those that the result found there. */
 export function pointsToSave(key) {
   const { points, labels } = work()[key],
-    { result, isOnImages, input } = review;
-  if (points.length) return { keypoints: points, labels };
-  if (!isOnImages) return null;
-  if (result.detected) return { keypoints: result.detected[key] };
-  const trusted = new Map(result.transferred.filter((pair) => pair.trusted).map((pair) => [pair.a, pair.point_b]));
-  return key === "b" && trusted.size
-    ? { keypoints: input.a.points.map((_, index) => trusted.get(index) ?? null), labels: input.a.labels }
-    : null;
+    { result, isOnImages } = review;
+  if (points.some(Boolean)) return { keypoints: points, labels };
+  return isOnImages && result.detected?.[key].length ? { keypoints: result.detected[key] } : null;
 }
 
+/** Points that do not fit this image are saved for the one that they were placed on. */
 export function savePoints(key) {
   const { image, box, misfit } = work()[key];
-  const [width, height] = misfit?.placedOn ?? image.size;
-  download(`${stem(image)}.points.json`, JSON.stringify({ ...pointsToSave(key), box, width, height }));
+  const [width, height] = misfit?.placedOn ?? image.size,
+    name = `${stem(misfit?.name ? misfit : image)}.points.json`;
+  download(name, JSON.stringify({ ...pointsToSave(key), box, width, height }));
 }
 
 async function copy(write) {
   if (!KEYS.every((key) => work()[key].image)) throw new Error("Choose both images first.");
   // With the seed of the result that is shown, the request gives that result again.
   const seed = review.result && !review.isOld && { seed: review.result.provenance.seed };
-  const text = write({ ...work(), options: { ...work().options, ...seed } });
+  const input = { ...work(), options: { ...work().options, ...seed }, templates: templatesFor(work()) },
+    text = write(input),
+    apart = Object.values(pathsOf(input)).filter((path) => /^(a|b|templates\.\d+)\//.test(path));
   $("#request textarea").value = text;
   const isCopied = await navigator.clipboard?.writeText(text).then(
     () => true,
     () => false,
   );
   $("#request p").textContent =
-    `${isCopied ? "Copied." : "Copy this."} Run it in the folder that holds the two images.`;
+    `${isCopied ? "Copied." : "Copy this."} Run it in the folder that holds the images.` +
+    (apart.length ? ` Some have the same name, so put them at ${apart.join(" and ")}.` : "");
   $("#request").showModal();
   $("#request textarea").select();
 }

@@ -11,6 +11,13 @@ const CONTROLS = [
   [/; if it was renamed, give `image_name`/, "; if the image was renamed, give it its old name"],
   [/Pass a box from your object detector/, "Draw a box around the object"],
   [/^Input should/, "It should"],
+  [/(\d{4,}) bytes/g, (_, bytes) => (bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${+(bytes / 2 ** 20).toFixed(1)} MB`)],
+  [/\ballow_unmatched(: false)?/g, (_, isOff) => `"Allow unmatched"${isOff ? " off" : ""}`],
+  [/\b(their |with |within |without )?max_error/g, (_, word = "") => word + (word === "their " ? "error" : "the stated error")],
+  [/\bmin_confidence/g, '"Trust from"'],
+  [/\btarget_radius/g, "the target radius"],
+  [/\bsee subspaces/g, "see the radii by the number of pairs kept"],
+  [/Make them null/g, "Delete them"],
 ];
 
 class Refusal extends Error {
@@ -62,6 +69,7 @@ export async function call(path, { headers = {}, as = "json", seconds = SILENT_S
     if (path.startsWith("v1/")) say("key");
     return body;
   }
+  if (key && key === sessionStorage.apiKey && reply.status < 500) say("key"); // it got past the key
   const unexplained =
     reply.status === 413
       ? "a proxy before the service refuses files of this size"

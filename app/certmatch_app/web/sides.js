@@ -1,10 +1,14 @@
 // The controls under each picture.
 import { $, complain, counted, element, fill, say, sentence } from "./dom.js";
-import { loadDropped, loadImage, loadPoints, readAgain } from "./loading.js";
+import { loadDropped } from "./dropping.js";
+import { needsReview } from "./estimates.js";
+import { loadFolder, loadImage, loadPoints, readAgain } from "./loading.js";
 import { pointsToSave, savePoints } from "./saving.js";
 import { changeSide, clearPoints, KEYS, onChange, work } from "./work.js";
 
 export const NOT_RUN = "Not run: see the message by image";
+const MOST_SLOTS = 200; // that are offered
+const BOX_OVERHANG = 0.25; // as the service has it
 const shown = { a: {}, b: {} };
 
 function build(key) {
@@ -27,6 +31,11 @@ function build(key) {
       input.value = ""; // so that the same file can be chosen again
     };
   }
+  controls.folder.parentElement.hidden = key === "a";
+  controls.folder.onchange = () => {
+    loadFolder([...controls.folder.files].map((file) => [file.webkitRelativePath.replace(/^[^/]*\//, ""), file]));
+    controls.folder.value = "";
+  };
   $("form", side).onsubmit = (event) => event.preventDefault();
   controls.object.onchange = () => readAgain(key, { object: Number(controls.object.value) });
   for (const name of ["format", "frame"])
@@ -35,7 +44,7 @@ function build(key) {
   controls.dismiss.onclick = () => changeSide(key, { waiting: null });
   controls.save.onclick = () => savePoints(key);
   controls.box.onchange = () => typeBox(key, controls.box.value);
-  side.ondrop = (event) => loadDropped(key, [...event.dataTransfer.files]);
+  side.ondrop = (event) => loadDropped(key, event.dataTransfer);
   // Between the notes on a file and the messages that come and go.
   controls.reading.before(element("p", { className: "message standing", role: "alert" }));
   $("#stage").append(side);
@@ -49,6 +58,12 @@ function typeBox(key, text) {
   if (box.length && !(box.length === 4 && box.every(Number.isFinite) && box[0] < box[2] && box[1] < box[3])) {
     return complain(`${key}.box`, "A box is four numbers: its left, top, right and bottom edges, in pixels.");
   }
+  const { size } = work()[key].image,
+    within = box.map((edge, index) => Math.min(Math.max(edge, 0), size[index % 2]));
+  const [given, left] = [box, within].map((edges) => [0, 1].map((axis) => edges[axis + 2] - edges[axis]));
+  if (left.some((length, axis) => length < given[axis] * (1 - BOX_OVERHANG)))
+    return complain(`${key}.box`, `The box lies far outside the ${size.join(" × ")} image.`);
+  if (left.some((length) => length < 2)) return complain(`${key}.box`, "A box is at least two pixels wide and high.");
   say(`${key}.box`);
   changeSide(key, { box: box.length ? box : null });
 }
@@ -66,7 +81,17 @@ export function troubleOf({ image, waiting, misfit, points }) {
         : `${waiting.name} will be read once its image is loaded.`,
       isCalm: true,
     };
-  return misfit && { text: `${misfit.cause} Load other points, clear these, or undo.` };
+  return misfit ? { text: `${misfit.cause} Load other points, clear these, or undo.` } : null;
+}
+
+/** The missing points. The first is next, unless the user has chosen another. */
+function offerSlots(list, { points, labels }) {
+  const slots = [...points.keys()].filter((index) => !points[index]),
+    chosen = list.options.length > 1 ? list.value : null;
+  const named = (index) => new Option(`${index} ${labels?.[index] ?? ""}`.trim(), index);
+  list.replaceChildren(...slots.slice(0, MOST_SLOTS).map(named), new Option("a new one", ""));
+  if ([...list].some((option) => option.value === chosen)) list.value = chosen;
+  list.parentElement.hidden = !slots.length;
 }
 
 function render(key) {
@@ -77,15 +102,17 @@ function render(key) {
   $(".pane", section).classList.toggle("empty", !image);
   $("[name=choose]", section).hidden = Boolean(image);
   const count = points.filter(Boolean).length,
-    missing = points.length - count;
+    missing = points.length - count,
+    doubtful = points.filter((point, index) => point && needsReview(side, index)).length;
   controls.about.value = [
     image ? `${image.name}, ${image.size.join(" × ")}` : "no image",
-    counted(count, "point") + (missing ? `, ${missing} missing` : ""),
+    counted(count, "point") + (missing ? `, ${missing} missing` : "") + (doubtful ? `, ${doubtful} to check` : ""),
   ].join(" · ");
-  controls.clear.disabled = !points.length && !waiting;
+  controls.clear.disabled = !points.length && !waiting && !box;
   controls.save.disabled = !pointsToSave(key);
   controls.box.disabled = !image;
   if (side !== shown[key]) {
+    offerSlots(controls.slot, side);
     fill(controls.box, box?.map((edge) => +edge.toFixed(1)).join(", ") ?? "");
     for (const place of ["image", "points", "box"]) say(`${key}.${place}`);
     if ($("[data-for=run]").textContent.startsWith(NOT_RUN)) say("run");
@@ -106,7 +133,7 @@ function render(key) {
     controls.object.listed = objects;
   }
   for (const name of ["object", "format", "frame"]) controls[name].value = source?.[name] ?? "";
-  const trouble = troubleOf(side);
+  const trouble = troubleOf(side) ?? (side.notice && { text: side.notice, isCalm: true });
   Object.assign($(".standing", section), { textContent: trouble?.text ?? "" }).classList.toggle(
     "calm",
     Boolean(trouble?.isCalm),

@@ -61,8 +61,12 @@ export async function tidy() {
     files = await newestFirst("files");
   const steps = works.slice(0, KEPT.works).flatMap(({ past, now, future }) => [...past, now, ...future]);
   const isKept = (job, index) => index < KEPT.jobs || steps.some((step) => step.jobId === job.id);
-  const sides = [...steps, ...jobs.filter(isKept).map((job) => job.input)].flatMap((input) => [input?.a, input?.b]);
+  const entries = [...new Set(steps.flatMap((step) => step.folder ?? []))];
+  const sides = [...steps, ...jobs.filter(isKept).map((job) => job.input)]
+    .flatMap((input) => [input?.a, input?.b])
+    .concat(entries.map((entry) => entry.side));
   const named = new Set(sides.flatMap((side) => [side?.image?.id, side?.file?.id, side?.waiting?.id]));
+  for (const { id } of entries) named.add(id);
   const old = {
     works: works.slice(KEPT.works),
     jobs: jobs.filter((job, index) => !isKept(job, index)),

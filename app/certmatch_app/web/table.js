@@ -1,10 +1,23 @@
 // The table of pairs, a page at a time. Its selected row is the picture's selected pair.
 import { $, element } from "./dom.js";
 import { review, selected, selectPair } from "./pairs.js";
-import { floored } from "./report.js";
+import { ceiled, floored, whyNot } from "./report.js";
 import { onChange } from "./work.js";
 
 const PAGE = 100;
+const TERMS = {
+  confidence: "the probability that the pair is right, within the tolerance where there is one.",
+  trusted: "confident, and also certified and proved where those were asked for. Act on these.",
+  proved: "no move of the points within the stated error can change this pair.",
+  "exact radius, px": "while every point moves by less than this, the pair certainly stays.",
+  "error radius, px": "the true point lies within this nine times in ten.",
+  certified: "the pair survived random noise on the input. It is stable, and may still be wrong.",
+  "p lower": "it survives at least this share of all such noise.",
+  "joint radius": "how far all pixel values may change in all, while the pair survives most noise.",
+  "joint radius, px": "how far all points may move in all, while the pair survives most noise.",
+  "per point, px": "the same, shared evenly among the points.",
+  "drift, px": "the most that the point on b moves if its point on a moves by one pixel.",
+};
 const body = $("#matches tbody");
 let order = { title: "a", sign: 1 },
   rows = [],
@@ -18,6 +31,13 @@ const flag = (name) =>
     name,
     (pair) => pair[name],
     (pair) => (pair[name] ? "yes" : "no"),
+  );
+
+const upper = (title, name) =>
+  column(
+    title,
+    (pair) => pair[name],
+    (pair) => ceiled(pair[name]),
   );
 
 function boundsOf({ noise }) {
@@ -45,14 +65,16 @@ function columnsOf(result) {
         );
   const figures = [
     column("confidence", (pair) => pair.confidence),
-    flag("trusted"),
-    ...(result.certificate ? [flag("certified"), ...boundsOf(result)] : []),
-    column("exact radius, px", (pair) => pair.exact_radius),
     column(
-      "drift, px",
-      (pair) => pair.drift,
-      (pair) => (Math.ceil(pair.drift * 1000) / 1000).toFixed(3),
+      "trusted",
+      (pair) => pair.trusted,
+      (pair) => (pair.isCorrected ? "set by you" : pair.trusted ? "yes" : `no: ${whyNot(pair, result)}`),
     ),
+    flag("proved"),
+    column("exact radius, px", (pair) => pair.exact_radius),
+    upper("error radius, px", "error_radius"),
+    ...(result.certificate ? [flag("certified"), ...boundsOf(result)] : []),
+    upper("drift, px", "drift"),
   ];
   return [end("a"), end("b"), ...figures.filter(({ value }) => review.all.some((pair) => value(pair) != null))];
 }
@@ -66,7 +88,7 @@ function heading({ title }) {
     [...document.querySelectorAll("#matches th button")].find((button) => button.textContent === title).focus();
   };
   const ariaSort = order.title === title ? (order.sign > 0 ? "ascending" : "descending") : null;
-  return element("th", { ariaSort }, element("button", { onclick }, title));
+  return element("th", { ariaSort }, element("button", { onclick, title: TERMS[title] ?? "" }, title));
 }
 
 function drawSubspaces(result) {
@@ -94,6 +116,10 @@ function render() {
     rows = shown.toSorted((one, other) => order.sign * ((value(one) ?? -1) - (value(other) ?? -1)));
     first = 0;
     $("#matches thead").replaceChildren(element("tr", {}, ...columns.map(heading)));
+    const explained = columns.filter(({ title }) => title in TERMS);
+    $("#terms").replaceChildren(
+      ...explained.flatMap(({ title }) => [element("dt", {}, `${title.replace(", px", "")}:`), element("dd", {}, TERMS[title])]),
+    );
   }
   const at = rows.indexOf(selected.pair),
     hadFocus = body.contains(document.activeElement);

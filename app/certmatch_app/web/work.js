@@ -2,16 +2,28 @@
 import { newestFirst, newId, recall, store } from "./storage.js";
 
 export const KEYS = ["a", "b"];
-const NO_POINTS = { points: [], labels: null, file: null, waiting: null, misfit: null };
+export const NO_POINTS = {
+  points: [],
+  labels: null,
+  file: null,
+  waiting: null,
+  misfit: null,
+  notice: null,
+  estimates: null,
+  isChecked: null,
+};
 /**
  * image: {id, name, size}. file: the keypoint file that the points came from. waiting: one that is not read yet.
- * misfit: why the points do not belong on this image.
+ * misfit: why the points do not belong on this image. notice: what the latest load kept or dropped.
+ * estimates: for transferred points, each one's {confidence, radius, trusted, tolerance}, or null once the user has set it.
  */
 export const EMPTY_SIDE = { image: null, box: null, ...NO_POINTS };
+/** folder: [{id, name, side}], with no side until that image has been shown as b. adopted: the job that gave b its points. */
+const NOTHING = { a: EMPTY_SIDE, b: EMPTY_SIDE, options: {}, folder: [], jobId: null, sending: null, adopted: null };
 const MOST_STEPS = 300;
 
 const listeners = [];
-let history = { past: [], now: { a: EMPTY_SIDE, b: EMPTY_SIDE, options: {}, jobId: null, sending: null }, future: [] };
+let history = { past: [], now: NOTHING, future: [] };
 let latestGesture = null;
 
 export const work = () => history.now;
@@ -22,11 +34,24 @@ export const refresh = () => listeners.forEach((listener) => listener());
 
 export async function resume() {
   const saved = (await recall("works", (sessionStorage.tab ??= newId()))) ?? (await newestFirst("works"))[0];
-  if (saved) history = { past: saved.past, now: saved.now, future: saved.future };
+  // A duplicated tab inherits the session of one that is still open, and must not write over its work.
+  if (sessionStorage.isOpen) sessionStorage.tab = newId();
+  sessionStorage.isOpen = "1";
+  addEventListener("pagehide", () => delete sessionStorage.isOpen);
+  addEventListener("pageshow", () => (sessionStorage.isOpen = "1"));
+  if (!saved) return;
+  const whole = (step) => ({ ...NOTHING, ...step });
+  history = { past: saved.past.map(whole), now: whole(saved.now), future: saved.future.map(whole) };
+  store("works", { id: sessionStorage.tab, ...history });
 }
 
+export const placeInFolder = ({ folder, b }) => folder.findIndex((entry) => entry.id === b.image?.id);
+
 function set(next) {
-  history = next;
+  const { folder, b } = next.now,
+    place = placeInFolder(next.now);
+  const isBehind = place >= 0 && folder[place].side !== b;
+  history = isBehind ? { ...next, now: { ...next.now, folder: folder.with(place, { ...folder[place], side: b }) } } : next;
   store("works", { id: sessionStorage.tab, ...history });
   refresh();
 }
@@ -60,14 +85,19 @@ export function walk(isBack, isRunning) {
 /** A box goes with the file that it came in, and with points that were placed on another image. */
 export const ownBox = (side) => (side.misfit || String(side.box) === String(side.file?.box) ? null : side.box);
 
-export const clearPoints = (key) => changeSide(key, { ...NO_POINTS, box: ownBox(work()[key]) });
+export const clearPoints = (key) => changeSide(key, { ...NO_POINTS, box: null });
 
+/** A point that is moved, placed or deleted is no estimate any more. */
 export function editPoints(key, points, labels, gesture) {
-  const { file } = work()[key];
-  if (!points.some(Boolean)) return clearPoints(key);
+  const { file, estimates, points: before } = work()[key];
   labels = labels?.some(Boolean) ? points.map((_, index) => labels[index] ?? null) : null;
-  changeSide(key, { points, labels, file: file && { ...file, isEdited: true } }, gesture);
+  if (!points.some(Boolean) && !labels && !estimates) return changeSide(key, NO_POINTS);
+  const left = estimates && points.map((point, index) => (point === before[index] ? estimates[index] : null));
+  changeSide(key, { points, labels, estimates: left, file: file && { ...file, isEdited: true } }, gesture);
 }
+
+/** What a job gets. Transferred points are its answer, so a new run transfers again. */
+export const givenPoints = ({ points, estimates }) => (!estimates && points.some(Boolean) ? points : null);
 
 const isSameList = (one, other) =>
   one === other ||
@@ -75,7 +105,7 @@ const isSameList = (one, other) =>
     one.length === other.length &&
     one.every((item, i) => item === other[i] || (Array.isArray(item) && isSameList(item, other[i]))));
 const partsOf = ({ a, b, options }) => [
-  [a, b].map((side) => [side.image?.id, side.points, side.labels, side.box]),
+  [a, b].map((side) => [side.image?.id, givenPoints(side), givenPoints(side) && side.labels, side.box]),
   JSON.stringify(Object.entries(options).sort()),
 ];
 export const isSameInput = (one, other) => isSameList(partsOf(one), partsOf(other));

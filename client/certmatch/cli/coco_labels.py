@@ -70,7 +70,7 @@ def _annotation(one: Labelled, names: list[str]) -> Annotation:
     return annotation | {
         "attributes": {"needs_review": ", ".join(doubtful)},  # which CVAT can show
         "score": round(
-            fmean(point.confidence for point in one.landmarks if point.at or point.needs_review), 4
+            fmean([point.confidence for point in one.landmarks if point.at or point.needs_review] or [0]), 4
         ),
         "confidence": [point.confidence for point in one.landmarks],
         "trusted": [point.is_trusted for point in one.landmarks],

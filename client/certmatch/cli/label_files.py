@@ -77,4 +77,4 @@ def write_deeplabcut(file: TextIO, objects: list[Labelled], kind: Kind, scorer: 
 def _in_a_project(target: Target) -> str:
     """DeepLabCut names its frames from the project's folder."""
     parts = target.path.absolute().parts[-3:]
-    return "/".join(parts) if parts[0] == DEEPLABCUT_FOLDER else target.name
+    return "/".join(parts) if len(parts) == 3 and parts[0] == DEEPLABCUT_FOLDER else target.name

@@ -11,21 +11,18 @@ from certmatch.result import Result, Transferred
 @dataclass(frozen=True)
 class Landmark:
     at: Point | None = None
-    estimate: Transferred | None = None  # None for a person's label
+    estimated_confidence: float | None = None  # None for a person's label
+    error_radius: float | None = None
     needs_review: bool = False
     is_occluded: bool = False  # by a person's word
 
     @property
     def confidence(self) -> float:
-        return self.estimate.confidence if self.estimate else float(self.at is not None)
+        return float(self.at is not None) if self.estimated_confidence is None else self.estimated_confidence
 
     @property
     def is_trusted(self) -> bool:
         return self.at is not None and not self.needs_review
-
-    @property
-    def error_radius(self) -> float | None:
-        return self.estimate.error_radius if self.estimate else None
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,15 @@ class Kind:
 
     names: list[str]  # of the landmarks, all different
     category: dict[str, Any]  # COCO's, or empty
+
+    @classmethod
+    def named(cls, labels: list[str | None], category: dict[str, Any]) -> "Kind":
+        """A landmark with no name of its own is told by its number."""
+        names = [
+            one if one and labels.count(one) == 1 else f"{one or ''} {i}".strip()
+            for i, one in enumerate(labels)
+        ]
+        return cls(names, category)
 
 
 @dataclass(frozen=True)
@@ -66,4 +72,6 @@ def _landmark(estimate: Transferred | None, size: tuple[int, int], is_wanted: bo
     if estimate is None or not all(0 <= at <= side for at, side in zip(estimate.point_b, size, strict=True)):
         return Landmark(needs_review=is_wanted)
     x, y = estimate.point_b
-    return Landmark((round(x, 2), round(y, 2)), estimate, not estimate.trusted)
+    return Landmark(
+        (round(x, 2), round(y, 2)), estimate.confidence, estimate.error_radius, not estimate.trusted
+    )

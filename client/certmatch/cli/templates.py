@@ -63,12 +63,7 @@ def kind_of(given: list[Given]) -> Kind:
     if _are_named(first):
         names = [str(name) for one in given if _are_named(one.found) for name in one.found.labels or []]
         return Kind([*dict.fromkeys(names)], first.category or {})
-    labels = first.labels or [None] * len(first.points)
-    names = [
-        label if label and labels.count(label) == 1 else f"{label or ''} {i}".strip()
-        for i, label in enumerate(labels)
-    ]
-    return Kind(names, first.category or {})
+    return Kind.named(first.labels or [None] * len(first.points), first.category or {})
 
 
 def _are_named(found: Keypoints) -> bool:

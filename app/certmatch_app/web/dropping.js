@@ -1,0 +1,51 @@
+// Which side each dropped file is for.
+import { complain } from "./dom.js";
+import { isImage, loadFolder, loadImage, loadPoints } from "./loading.js";
+import { KEYS, work } from "./work.js";
+
+/** [path, file] of everything in a dropped folder. */
+async function filesIn(folder, prefix = "") {
+  const reader = folder.createReader(),
+    found = [];
+  for (let some; (some = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length; ) {
+    for (const entry of some) {
+      if (entry.isDirectory) found.push(...(await filesIn(entry, `${prefix}${entry.name}/`)));
+      else found.push([prefix + entry.name, await new Promise((resolve, reject) => entry.file(resolve, reject))]);
+    }
+  }
+  return found;
+}
+
+/** How much of a keypoint file's name is an image's, as with right.points.json and right.jpg. */
+function sharedName(file, imageName = "") {
+  const stem = imageName.replace(/\.\w+$/, "").toLowerCase(),
+    name = file.name.toLowerCase();
+  return stem && name.startsWith(stem) && /^[._ -]/.test(name.slice(stem.length)) ? stem.length : 0;
+}
+
+/** Two images fill both sides in the order of their names, and more make a folder. Points follow their image's name. */
+export async function loadDropped(key, { files, items }) {
+  const folders = [...items].map((item) => item.webkitGetAsEntry()).filter((entry) => entry?.isDirectory);
+  const sorted = [...files].toSorted((one, other) => one.name.localeCompare(other.name)),
+    images = sorted.filter(isImage),
+    others = sorted.filter((file) => !isImage(file));
+  if (folders.length) {
+    const found = folders.map((one) => filesIn(one, folders.length > 1 ? `${one.name}/` : ""));
+    return Promise.all(found).then(
+      (some) => loadFolder(some.flat()),
+      (error) => complain("folder", `The folder was not read. ${error.message}`),
+    );
+  }
+  if (images.length > 2) return loadFolder(images.map((file) => [file.name, file]));
+  if (others.length > 2) return complain(`${key}.points`, "Drop at most two keypoint files.");
+
+  const names = { a: work().a.image?.name, b: work().b.image?.name };
+  images.forEach((file, index) => {
+    const side = images.length > 1 ? KEYS[index] : key;
+    names[side] = file.name;
+    loadImage(side, file);
+  });
+  const forB = (file) => sharedName(file, names.b) - sharedName(file, names.a);
+  if (others.length > 1) others.sort((one, other) => forB(one) - forB(other)).forEach((file, index) => loadPoints(KEYS[index], file));
+  else if (others.length) loadPoints(images.length > 1 && forB(others[0]) ? KEYS[Number(forB(others[0]) > 0)] : key, others[0]);
+}

@@ -1,0 +1,74 @@
+// A transform's verdict, and a laid over b to check it by eye.
+import { $, counted, reported } from "./dom.js";
+import { review } from "./pairs.js";
+import { ceiled, floored } from "./report.js";
+import { download, resultName } from "./saving.js";
+import { call } from "./service.js";
+import { recall } from "./storage.js";
+import { onChange, work } from "./work.js";
+
+const SQUARES = 8,
+  LONGEST_SIDE = 2000;
+const canvas = $("#registration canvas"),
+  pen = canvas.getContext("2d");
+let shown = null,
+  pictures = null;
+
+function judgement({ transform, tolerance }) {
+  const { confidence, error_radius, inliers, bound } = transform;
+  return [
+    `Confidence ${floored(confidence)} that its median error over the overlap is within the tolerance of ${+tolerance.toFixed(2)} px.`,
+    `Error radius ${ceiled(error_radius)} px, under which that error lies nine times in ten.`,
+    `${counted(inliers.length, "inlier")}: the pairs that agree with it.`,
+    bound != null && `Bound ${ceiled(bound)} px: its greatest possible error, if the inliers are right.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function draw() {
+  const isBlend = $("[name=view]:checked").value === "blend";
+  $("#share").hidden = !isBlend;
+  canvas.hidden = !pictures;
+  if (!pictures) return;
+  const { a, b } = pictures,
+    scale = Math.min(LONGEST_SIDE / Math.max(a.width, a.height), 1);
+  const [width, height] = [a.width, a.height].map((length) => Math.round(length * scale)),
+    side = Math.max(width, height) / SQUARES;
+  Object.assign(canvas, { width, height });
+  pen.drawImage(b, 0, 0, width, height);
+  if (isBlend) pen.globalAlpha = $("#share input").valueAsNumber;
+  else {
+    for (let row = 0; row < SQUARES; row++)
+      for (let column = row % 2; column < SQUARES; column += 2) pen.rect(column * side, row * side, side, side);
+    pen.clip();
+  }
+  pen.drawImage(a, 0, 0, width, height);
+}
+
+const warped = () => call(`v1/jobs/${work().jobId}/warped.png`, { as: "blob" });
+
+const load = reported("warped", async ({ result, input }) => {
+  const b = Object.assign(new Image(), { src: (await recall("files", input.b.image.id)).url }),
+    a = await createImageBitmap(await warped());
+  await b.decode();
+  if (shown === result) pictures = { a, b };
+  draw();
+});
+
+$("#registration").oninput = draw;
+$("#save-warped").onclick = reported("warped", async () => download(resultName("warped.png"), await warped()));
+
+onChange(() => {
+  const { result } = review;
+  $("#registration").hidden = !result?.transform;
+  if (result === shown) return;
+  [shown, pictures] = [result, null];
+  if (!result?.transform) return;
+  $("#judgement").textContent = judgement(result);
+  $("#registration pre").textContent = result.transform.matrix
+    .map((row) => row.map((value) => value.toPrecision(6).padStart(13)).join(""))
+    .join("\n");
+  draw();
+  load(review);
+});

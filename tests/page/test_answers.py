@@ -1,0 +1,54 @@
+"""Proofs and transforms, as the page shows them."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.cluster import EXAMPLE, wait_until
+
+
+def test_a_proof_shows_its_radii_and_says_why_confident_pairs_are_not_trusted(user):
+    page = user.page
+    page.set_viewport_size({"width": 1366, "height": 768})
+    user.sets(max_error=1)
+    user.runs()
+    user.sees("#summary", "Every match is proved: no move within the stated error")
+    user.sees("#terms", "while every point moves by less than this")
+    assert user.column("proved") == ["yes"] * 10 and min(map(float, user.column("exact radius, px"))) >= 1
+    assert page.evaluate("(one => one.scrollWidth <= one.clientWidth)(document.querySelector('.scroll'))")
+    assert page.locator("#summary").bounding_box()["y"] < page.locator("#status").bounding_box()["y"]
+
+    user.sets(max_error=40)
+    user.starts()
+    user.sees("#trust", "confident, but could change partner within the stated error")
+    assert "no: not proved" in user.column("trusted")
+    user.sees("#filters .certified", "certified but not trusted")
+    page.evaluate("scrollTo(0, 0)")
+    page.click("#side-b [name=clear]")
+    page.click("#run")
+    user.sees("[data-for=max_error]", "give keypoints on both images")
+    page.click("#undo")
+    user.sees_no("[data-for=max_error]")
+
+
+def test_a_transform_is_checked_by_eye_and_its_warped_image_is_saved(visit):
+    user = visit()
+    page = user.page
+    user.drops("a", {name: (EXAMPLE / name).read_bytes() for name in ("left.jpg", "slanted.jpg")})
+    user.sees("#side-b [name=about]", "slanted.jpg")
+    user.sets(transform="homography")
+    user.starts()
+    user.sees("#summary", "The homography is trusted")
+    user.sees("#judgement", "within the tolerance of 3 px")
+    warped = np.asarray(Image.open(io.BytesIO(user.saves("#save-warped"))), float)
+    b = np.asarray(Image.open(EXAMPLE / "slanted.jpg"), float)
+    assert np.abs(255 - warped[..., :3] @ (0.299, 0.587, 0.114) - b)[warped[..., 3] > 0].mean() < 6
+
+    def red_at(x, y):
+        script = "(canvas, [x, y]) => canvas.getContext('2d').getImageData(x, y, 1, 1).data[0]"
+        return page.locator("#registration canvas").evaluate(script, [x, y])
+
+    wait_until(lambda: abs(red_at(160, 160) - (warped[160, 160, 0] + b[160, 160]) / 2) < 3, 20)
+    page.check("[value=checkerboard]")
+    assert (red_at(160, 160), red_at(200, 160)) == (warped[160, 160, 0], b[160, 200])

@@ -1,0 +1,194 @@
+"""Never the wrong points, and never lost work."""
+
+import json
+import subprocess
+
+import pytest
+from PIL import Image
+
+from benchmarks.cluster import EXAMPLE, Cluster, wait_until
+from tests.helpers import LEFT, PLUG_INS_ONLY, POINTS_A, POINTS_B, RIGHT, TRUTH, body, encoded, ended
+
+OBJECTS = {
+    "1.png": [[30, 40]],
+    "2.png": [[50, 60]],
+    "3.png": [[70, 80], [90, 100]],
+    "4.png": [[110, 120], [130, 140]],
+}
+COCO = {
+    "images": [{"id": name, "file_name": name} for name in OBJECTS],
+    "annotations": [
+        {"id": x, "image_id": name, "keypoints": [x, y, 2, x + 9, y + 20, 2], "bbox": [x - 9, y - 9, 50, 50]}
+        for name, points in OBJECTS.items()
+        for x, y in points
+    ],
+}
+
+
+def photo(width):
+    return encoded(Image.open(LEFT).resize((width, 250)))
+
+
+def test_the_next_photo_of_a_coco_file_gets_its_own_points_and_objects(user):
+    page = user.page
+    user.loads("a", "image", "1.png", photo(370))
+    user.loads("a", "points", "all.json", json.dumps(COCO))
+    user.sees("#side-a [name=about]", "2 points")
+    page.mouse.click(*user.place("a", (300, 200)))
+    user.loads("a", "image", "2.png", photo(360))
+    user.sees("#side-a [name=about]", "2.png")
+    page.reload()
+    user.sees("#side-a .standing", "dropped your edits")
+    assert user.points("a") == [[50, 60], [59, 80]]
+    for name, number in ("3.png", 90), ("4.png", 110):
+        user.loads("a", "image", name, photo(360))
+        user.sees("#side-a [name=about]", f"{name}, 360 × 250 · 0 points")
+        assert page.locator("#side-a [name=object] option").count() == 3
+        page.select_option("#side-a [name=object]", str(number))
+        user.sees("#side-a [name=about]", "2 points")
+        assert user.points("a")[0][0] == number
+
+    user.loads("a", "image", "unlisted.png", photo(360))
+    user.sees("#side-a .standing", "These are the points of 4.png")
+    page.mouse.click(*user.place("a", (300, 200), (360, 250)))
+    page.reload()
+    user.sees("#side-a .standing", "These are the points of 4.png")
+    with page.expect_download() as download:
+        page.click("#side-a [name=save]")
+    assert download.value.suggested_filename == "4.points.json"
+
+
+def test_dropped_points_follow_their_images_name(visit):
+    user = visit()
+    user.drops("a", {name: (EXAMPLE / name).read_bytes() for name in ("left.jpg", "right.jpg", "right.json")})
+    user.sees("#side-b [name=about]", "right.jpg, 370 × 250 · 10 points")
+    user.sees("#side-a [name=about]", "left.jpg, 370 × 250 · 0 points")
+
+
+def test_copied_requests_keep_images_of_one_name_apart_and_wait_for_a_long_job(user, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for key, path in ("a", LEFT), ("b", RIGHT):
+        user.loads(key, "image", "0.jpg", path.read_bytes())
+        (tmp_path / key).mkdir()
+        (tmp_path / key / "0.jpg").write_bytes(path.read_bytes())
+    user.sees("#side-b .standing", "These are the points of right.jpg")
+    script, names = user.copies("curl").replace("wait=60", "wait=0.01"), {}
+    assert "a/0.jpg and b/0.jpg" in user.page.text_content("#request p")
+    result = json.loads(subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout)[
+        "result"
+    ]
+    exec(user.copies("python"), names)
+    assert [one["b"] for one in result["matches"]] == [one.b for one in names["result"].matches] == TRUTH
+    assert result["provenance"]["a"]["image_sha256"] != result["provenance"]["b"]["image_sha256"]
+
+
+@pytest.mark.parametrize("is_sending", [False, True], ids=["while it runs", "while its submit is unanswered"])
+def test_a_cancel_during_a_network_cut_is_sent_afterwards(user, embedded, is_sending):
+    page = user.page
+    user.sets(model="slow", samples=100_000)
+    if not is_sending:
+        user.starts()
+    page.evaluate(
+        """() => {
+            const send = fetch;
+            window.isCut = true;
+            window.fetch = async (path, init) => {
+                const reply = (!isCut || path.endsWith("upload")) && (await send(path, init));
+                return isCut ? Promise.reject() : reply;
+            };
+        }"""
+    )
+    if is_sending:
+        page.click("#run")
+    user.sees("[data-for=run]", "Trying again")
+    page.click("#cancel")
+    user.sees("#way", "canceling")
+    page.evaluate("isCut = false")
+    user.sees("[data-for=run]", "The job was canceled.")
+    assert embedded.http.get("/v1/jobs?limit=1").json()["jobs"][0]["status"] == "canceled"
+
+
+def test_a_duplicated_tab_keeps_its_own_work(user):
+    with user.page.expect_popup() as opened:
+        user.page.evaluate("open(location.href)")  # which copies the session, as duplicating does
+    twin = type(user)(opened.value)
+    twin.sees("#side-a [name=about]", "10 points")
+    twin.page.mouse.click(*twin.place("a", (300, 200)))
+    twin.sees("#side-a [name=about]", "11 points")
+    user.page.click("#side-a [name=clear]")
+    for one, count in (twin, "11 points"), (user, "· 0 points"):
+        one.page.reload()
+        one.sees("#side-a [name=about]", count)
+
+
+def test_what_drops_edits_or_a_drawn_box_says_so_and_a_box_stays_with_its_photo(user):
+    page, box = user.page, "#side-a [name=box]"
+
+    def draws():
+        page.check("[value=box]")
+        user.drags(user.place("a", (350, 240)), user.place("a", (10, 20)))
+        assert page.input_value(box)
+
+    user.loads("a", "points", "plain.csv", "x,y\n20,30\n140,50\n")
+    user.sees("#side-a [name=about]", "2 points")
+    page.mouse.click(*user.place("a", (300, 200)))
+    page.select_option("#side-a [name=frame]", "y_up")
+    user.sees("#side-a .standing", "dropped your edits")
+    draws()
+    page.click("#side-a [name=clear]")
+    assert not page.input_value(box)
+    draws()
+    user.loads("a", "image", "3.png", photo(370))
+    user.sees("#side-a .standing", "dropped the box that you drew")
+    assert not page.input_value(box)
+    user.loads("a", "points", "all.json", json.dumps(COCO))
+    user.sees("#side-a .standing", "several objects")
+    draws()
+    page.select_option("#side-a [name=object]", "70")
+    user.sees("#side-a .standing", "dropped the box that you drew")
+
+
+def test_the_page_loads_what_it_saves(user):
+    page = user.page
+    for text, cause in (
+        ("300, 200, 900, 900", "far outside"),
+        ("5, 5, 6, 90", "two pixels"),
+        ("-9, 0, 380, 250", ""),
+    ):
+        page.fill("#side-a [name=box]", text)
+        page.press("#side-a [name=box]", "Tab")
+        user.sees("[data-for='a.box']", cause) if cause else user.sees_no("[data-for='a.box']")
+    page.mouse.click(*user.place("a", POINTS_A[0]))
+    page.focus("#name")
+    page.keyboard.insert_text("long " * 60)
+    saved = user.saves("#side-a [name=save]")
+    user.loads("b", "points", "saved.json", saved)
+    user.sees("#side-b [name=reading]", "saved.json was read")
+    assert user.saves("#side-b [name=save]") == saved and user.points("b") != POINTS_B
+
+
+def test_files_and_a_jobs_link_wait_for_the_right_key_and_refusals_are_plain(visit, tmp_path):
+    with Cluster(tmp_path, api_keys="mine,other", max_image_bytes=2**20, **PLUG_INS_ONLY) as keyed:
+        keyed.http.headers["Authorization"] = "Bearer mine"
+        wait_until(lambda: keyed.http.get("/v1/models").is_success)
+        job = ended(
+            keyed, keyed.http.post("/v1/jobs", json=body(model="slow", samples=0)).headers["Location"]
+        )
+        user = visit(f"#job={job['id']}", keyed)
+
+        def enters(key):
+            user.page.fill("#key", key)
+            user.page.press("#key", "Enter")
+
+        user.sees("[data-for=key]", "needs an API key")
+        user.loads("a", "image", "early.jpg", LEFT.read_bytes())
+        enters("other")
+        user.sees("#side-a [name=about]", "early.jpg")
+        user.sees("[data-for=page]", "another key's")
+        user.sees_no("[data-for=key]")
+        enters("mine")
+        user.sees("#status", "Matched")
+        user.sees_no("[data-for=page]")
+        assert user.job_id == job["id"]
+        user.loads("a", "image", "large.bmp", encoded(Image.new("RGB", (900, 900)), "BMP"))
+        user.sees("[data-for='a.image']", "limit of 1 MB")
