@@ -152,7 +152,7 @@ def test_a_refusal_stands_beside_its_cause(user):
     user.page.fill("#side-b [name=box]", "300, 200, 900, 900")
     user.page.click("#run")
     user.sees("[data-for='b.box']", "The box lies far outside")
-    user.page.click("#undo")
+    user.page.fill("#side-b [name=box]", "")
     user.page.click("#side-a [name=clear]")
     user.page.click("#run")
     user.sees("[data-for='a.points']", "swap the two sides")

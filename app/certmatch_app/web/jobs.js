@@ -52,7 +52,8 @@ async function checked(input) {
       return complain(`${key}.image`, "This is only a preview of the job's image. Load the image itself to run again.");
     if (trouble || $(`[data-for="${key}.box"]`).textContent) {
       say("run", `${NOT_RUN} ${key}.`);
-      return $(`#side-${key} .message:not(:empty)`).scrollIntoView({ block: "nearest" });
+      $(`#side-${key} .message:not(:empty)`).scrollIntoView({ block: "nearest" });
+      return false;
     }
   }
   return true;

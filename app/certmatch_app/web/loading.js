@@ -106,8 +106,9 @@ export const loadImage = (key, file) =>
     const image = await decoded(file);
     const before = work()[key],
       changes = await fitted(before, image);
-    const isKept = before.points.length && !changes.points && !changes.misfit && before.image.name !== image.name;
-    const kept = isKept && `These are the points of ${before.image.name}. Clear them if this is another picture.`;
+    const { name } = before.misfit ?? before.image ?? {},
+      isKept = before.points.length && !changes.points && !changes.misfit && name !== image.name;
+    const kept = isKept && `These are the points of ${name}. Clear them if this is another picture.`;
     const notice = [kept, before.image && lossIn(before, changes)].filter(Boolean).join(" ") || null;
     changeSide(key, { image, ...changes, notice });
   });

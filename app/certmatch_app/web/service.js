@@ -80,14 +80,15 @@ export async function call(path, { headers = {}, as = "json", seconds = SILENT_S
 
 /** Waits out an outage, or a missing key, and says so beside `place`. */
 export async function persistently(place, attempt, isWanted = () => true) {
-  for (let pause = 300, hasFailed = false; isWanted(); pause = Math.min(2 * pause, LONGEST_PAUSE), hasFailed = true) {
+  for (let pause = 300, hasSaidSo = false; isWanted(); pause = Math.min(2 * pause, LONGEST_PAUSE)) {
     const key = sessionStorage.apiKey;
     try {
       const answer = await attempt();
-      if (hasFailed) say(place);
+      if (hasSaidSo) say(place);
       return answer;
     } catch (error) {
       if (error.status !== 401 && !error.mayPass) throw error;
+      hasSaidSo ||= error.mayPass;
       if (error.mayPass && isWanted()) say(place, `${error.message} Trying again…`);
       if (error.mayPass) await new Promise((resolve) => setTimeout(resolve, pause));
       else if (key === sessionStorage.apiKey) await keyEntered();
