@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from benchmarks.data import dataset
 from certmatch import Client, InputError, Local
 from certmatch.verification import faults_of
 from certmatch_app.overlay import draw_overlay
@@ -173,3 +174,12 @@ def test_a_form_brings_templates_as_files(embedded):
 
     assert post(options)["field"] == "image_templates.0"
     assert post(options | {"templates": [{"keypoints": points}]})["result"]["provenance"]["templates"]
+
+
+@pytest.mark.parametrize("first, second", [(1, 11), (5, 15)])
+def test_two_shells_are_not_taken_for_one_scene(engine, data, first, second):
+    shells = sorted(dataset("snails").instances("test"), key=lambda one: one.path)
+    a, b = shells[first], shells[second]
+    result = engine.run(request(a.photo(), a.keypoints, b.photo(), model=None))
+    assert result.provenance.model == "otgm" and result.same_scene is not None
+    assert np.median(misses(result, b.keypoints)) < 0.02 * max(b.photo().size)

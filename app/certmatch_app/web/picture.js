@@ -11,7 +11,8 @@ const MOST_LINES = 60,
   MOST_NAMES = 80; // more would hide the picture
 const MOST_CIRCLES = 400;
 const DASHES = { neither: [2, 4], certified: [9, 5], trusted: [] };
-const PROVED = "#2ee6a8";
+const PROVED = "#2ee6a8",
+  UNPROVED = "#ff5ce1";
 const NAME_HEIGHT = 13;
 const canvas = $("#stage canvas"),
   pen = canvas.getContext("2d"),
@@ -132,7 +133,7 @@ function drawSide(key, pairs, lined, radius) {
   for (const pair of review.isOld ? [] : lined) {
     const around = (length) => () => circle(view.placeOf(pair[end]), length * view.scale);
     if (pair.proved != null)
-      stroke(around(error?.[pair[key]] ?? error ?? 0), pair.proved ? PROVED : colours.neither, 1.5, pair.proved ? [] : [4, 3]);
+      stroke(around(error?.[pair[key]] ?? error ?? 0), pair.proved ? PROVED : UNPROVED, 2, pair.proved ? [] : [4, 3]);
     else if (pair.radius && radius < Infinity) stroke(around(radius), "white", 0.8);
   }
   pen.globalAlpha = 1;
@@ -242,7 +243,7 @@ function draw() {
         review.isOld
           ? ""
           : review.result.proved != null
-            ? "A circle is the stated error, to scale: green if the pair is proved, and dashed if not."
+            ? "A circle is the stated error, to scale: green if the pair is proved, and dashed pink if not."
             : review.result.transferred.length
               ? 'A circle is the error radius, to scale. A dashed one and a "?" mark a point to check: drag it into place.'
               : radius < Infinity && "A white circle is the smallest per-point radius, to scale.",

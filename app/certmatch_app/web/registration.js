@@ -67,7 +67,7 @@ onChange(() => {
   if (!result?.transform) return;
   $("#judgement").textContent = judgement(result);
   $("#registration pre").textContent = result.transform.matrix
-    .map((row) => row.map((value) => value.toPrecision(6).padStart(13)).join(""))
+    .map((row) => row.map((value) => value.toPrecision(6).padStart(15)).join(""))
     .join("\n");
   draw();
   load(review);

@@ -29,7 +29,7 @@ from certmatch_models.matchers.protocol import MIRRORED, UNMATCHED, Doubt, Judge
 from certmatch_models.scene.canvas import LONGEST_SIDE
 from certmatch_models.scene.detection import detect_points
 from certmatch_models.scene.fitting import MOSTLY_FLAT_SHARE, Fit
-from certmatch_models.scene.foreground import follows_only_background
+from certmatch_models.scene.foreground import follows_only_background, shows_two_specimens
 from certmatch_models.scene.masking import has_aperture
 from certmatch_models.scene.pipeline import find_fit
 from certmatch_models.scene.rule import Rule
@@ -109,6 +109,9 @@ class SceneViews(Prepared, Transferring):
     def follows_only_background(self) -> bool:
         return False
 
+    def shows_two_specimens(self) -> bool:
+        return False
+
     def reworded(self, warnings: list[str]) -> list[str]:
         """`scene` looks at the full resolution, and SIFT's lists repeat a point for each angle."""
         advice = "are duplicates, which can have no radius. Send each position once."
@@ -182,6 +185,9 @@ class PreparedScene(SceneViews):
 
     def follows_only_background(self) -> bool:
         return follows_only_background(self.fit, self.matcher.backbone)
+
+    def shows_two_specimens(self) -> bool:
+        return shows_two_specimens(self.fit, self.matcher.backbone, self.matcher.scorers.transfer)
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         if self._tries_all_pairs(points_a.shape[1], points_b.shape[1], points_a.device):

@@ -133,6 +133,9 @@ def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) ->
     if not any(counts):
         # Through a microscope or a fundus camera, a caller who marks no parts wants the same place again.
         return scene.reach > 0 or bool(request.transform) or scene.has_aperture
+    is_transfer = not all(counts) and not request.transform
+    if is_transfer and max(counts) <= MOST_PARTS and scene.shows_two_specimens():
+        return False
     is_sampled = bool(request.samples and all(counts))
     asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
     # Noise or a radius of that size would move every pair out of reach.
