@@ -263,7 +263,7 @@ def test_a_file_with_no_points_is_refused_whatever_format_is_stated(format):
 def test_a_stated_format_is_the_only_one_tried():
     with pytest.raises(InputError, match="this is no tps file"):
         read(lines(POINTS), format="TPS")
-    with pytest.raises(InputError, match="no format is named 'voc'; there are bigwarp, coco"):
+    with pytest.raises(InputError, match="no format is named 'voc'; there are bigwarp, certmatch, coco"):
         read(lines(POINTS), format="voc")
 
 

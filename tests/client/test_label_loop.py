@@ -156,6 +156,12 @@ def test_each_format_reads_back_unchanged(tmp_path, name, stated, images):
     assert all(one.labels == (None if name == "a.TPS" else NAMES) for one in found)
 
 
+def test_our_csv_reads_the_same_after_a_spreadsheet_has_moved_its_columns_and_added_a_total():
+    header = b"Y,X,Needs Review,image,object,label,visibility,confidence,trusted\n"
+    (found,) = read_objects(header + b"2,1,true,a.png,1,nose,1,0.5,false\n2,1,,Total,1,,1,0.5,\n").values()
+    assert (found.image_name, found.points, found.labels) == ("a.png", [(1, 2)], ["nose"])
+
+
 def test_coco_has_what_cvat_requires(tmp_path):
     target = Target(
         Path("0.png"), "0.png", image_id="first", object_id="x", category=CocoCategory(id=0, name="cat")

@@ -144,6 +144,16 @@ def deeplabcut(objects):
     return lines([*header, *rows])
 
 
+def certmatch(objects):
+    header = ["image", "object", "label", "x", "y", "visibility", "confidence", "trusted", "needs_review"]
+    rows = (
+        [f"{n}.png", 1, name(i), *(one or ("", "")), 2 * bool(one), 0.5, "false", "true"]
+        for n, points in enumerate(objects)
+        for i, one in enumerate(points)
+    )
+    return lines([header, *rows])
+
+
 def tps(objects):
     return "".join(
         f"LM={len(points)}\n"
@@ -206,14 +216,14 @@ WRITERS = {
     one.__name__: one for one in (table, wide, coco, labelme, label_studio, via, cvat, openpose, mmpose)
 }
 WRITERS |= {one.__name__: one for one in (mediapipe, yolo, yolo_xy, deeplabcut, tps, pts, napari, fiji, qgis)}
-WRITERS |= {one.__name__: one for one in (bigwarp, hugin, npy, npz, mat)} | {
+WRITERS |= {one.__name__: one for one in (certmatch, bigwarp, hugin, npy, npz, mat)} | {
     "json": records,
     "yolo_xyv": yolo,
 }
 HOLD_ONE = {"pts", "qgis", "bigwarp", "hugin", "npz", "mat"}
 HOLD_NO_MISSING = {"labelme", "label_studio", "via", "pts", "napari", "fiji", "bigwarp", "hugin"}
-NAME_POINTS = {"table", "wide", "json", "labelme", "label_studio", "cvat", "deeplabcut"}
-NAME_IMAGES = {"wide", "label_studio", "via", "cvat", "deeplabcut", "tps", "fiji"}
+NAME_POINTS = {"table", "wide", "json", "labelme", "label_studio", "cvat", "deeplabcut", "certmatch"}
+NAME_IMAGES = {"wide", "label_studio", "via", "cvat", "deeplabcut", "tps", "fiji", "certmatch"}
 
 
 def written(format, objects):
