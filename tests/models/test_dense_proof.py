@@ -151,7 +151,7 @@ def test_no_proved_pair_breaks_under_random_moves():
     ("old", "new"),
     [
         ("np.maximum.reduceat(scores", "np.minimum.reduceat(scores"),
-        ("np.minimum.reduceat(swing", "np.maximum.reduceat(swing"),
+        ("np.minimum.reduceat(shared", "np.maximum.reduceat(shared"),
         ("if n == m:", "if True:"),
         ("proved(errors_b, errors_a)", "proved(0 * errors_b, errors_a)"),
         ("- ROUNDING)", "+ ROUNDING)"),

@@ -33,7 +33,8 @@ def test_a_checkpoint_matches_as_it_did_in_its_release(engine, name):
 
 def test_version_2_keeps_its_noise_its_confidence_and_its_header(engine, tmp_path):
     then, now = Result(**recorded_results()["own-otgm"]), engine.run(request_for(model="own-otgm"))
-    assert now.noise == then.noise
+    assert now.noise.sigma == pytest.approx(then.noise.sigma, rel=1e-12)  # NumPy's exp differs by processor
+    assert now.noise.correlation == then.noise.correlation
     # Another processor runs the backbone at another precision.
     assert [one.confidence for one in now.matches] == pytest.approx(
         [one.confidence for one in then.matches], abs=0.02

@@ -16,7 +16,7 @@ from certmatch_worker.settings import Settings
 
 EXAMPLE = Path(__file__).parents[1] / "web/example"
 # Wider than the default, so that some samples fail and the counts can differ. Both runs draw the same noise.
-SIGMA, MOST_DIFFERENCE = 20, 0.02
+SIGMA, MOST_DIFFERENCE, MOST_BY_KERNELS = 20, 0.02, 0.005
 
 
 def check_models(settings: Settings) -> Findings:
@@ -51,18 +51,23 @@ def _check_example(registry: ModelRegistry) -> Findings:
     outcome = f"The example: {certified} of {len(usual.matches)} matches certified, in {seconds:.2f} s."
     yield Finding(outcome) if certified else fault(f"{outcome} With the shipped otgm, all of them are.")
 
+    ours = _example(registry, sigma=SIGMA)
     plain = ModelRegistry(registry.settings.model_copy(update={"device": "cpu", "precision": "float32"}))
-    if isinstance(matcher := plain.load(OBJECT_MODEL).matcher, NetworkMatcher):
-        matcher.may_fuse = False
-    ours, theirs = _example(registry, sigma=SIGMA), _example(plain, sigma=SIGMA)
-    difference = disagreement(ours, theirs)
-    if difference <= MOST_DIFFERENCE:
+    difference = disagreement(ours, _without_kernels(plain))
+    # On the same features only rounding may differ, so that comparison is the finer one.
+    if difference <= MOST_DIFFERENCE and disagreement(ours, _without_kernels(registry)) <= MOST_BY_KERNELS:
         yield Finding(f"Against the CPU in float32: the same matches, and counts within {difference:.1%}.")
     else:
         yield fault(
-            f"The example's result on {ours.provenance.device} differs from the CPU's in float32, so do "
-            "not rely on its certificates. Try CERTMATCH_PRECISION=float32, and then CERTMATCH_DEVICE=cpu."
+            f"The example's result on {ours.provenance.device} differs from plain torch's, so do not rely "
+            "on its certificates. Try CERTMATCH_PRECISION=float32, and then CERTMATCH_DEVICE=cpu."
         )
+
+
+def _without_kernels(registry: ModelRegistry) -> Result:
+    if isinstance(matcher := registry.load(OBJECT_MODEL).matcher, NetworkMatcher):
+        matcher.may_fuse = False
+    return _example(registry, sigma=SIGMA)
 
 
 def disagreement(ours: Result, theirs: Result) -> float:
