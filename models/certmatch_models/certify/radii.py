@@ -9,6 +9,7 @@ from certmatch_models.certify.noise import NoisePair, PointNoise, Stage
 
 SAMPLED_SHIFTS, SHIFTS_AT_ONCE = 1000, 100
 SAMPLED_HALF_WIDTHS = (0.25, 0.5, 1.0)
+NEGLIGIBLE = 1e-15
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def shift_norm(shifts: tuple[np.ndarray, np.ndarray], noises: NoisePair) -> np.n
 
 def sampled_size(radius: float, noises: NoisePair, seed: int) -> dict[float, float]:
     """For each half width w, in sigmas: the certified share of shifts uniform on [-w, w] (Sec. 4.4)."""
+    if _chance_of_a_certified_shift(radius / min(SAMPLED_HALF_WIDTHS), noises) < NEGLIGIBLE:
+        return dict.fromkeys(SAMPLED_HALF_WIDTHS, 0.0)
     generators = [
         np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(Stage.SAMPLED_SIZE, side, 0)))
         for side in (0, 1)
@@ -56,3 +59,10 @@ def sampled_size(radius: float, noises: NoisePair, seed: int) -> dict[float, flo
 
     norms = np.concatenate([some_norms() for _ in range(SAMPLED_SHIFTS // SHIFTS_AT_ONCE)])
     return {width: float(np.mean(norms * width < radius)) for width in SAMPLED_HALF_WIDTHS}
+
+
+def _chance_of_a_certified_shift(radius: float, noises: NoisePair) -> float:
+    """At most, for a half width of one sigma: Hoeffding's bound on its squares, whose mean is 1 / 3."""
+    count = 2 * sum(noise.points for noise in noises)
+    longest = radius * max(float(noise.scales.max()) / noise.sigma for noise in noises)
+    return exp(-2 * max(count / 3 - longest**2, 0) ** 2 / count)

@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
+from certmatch_models.fused.bilinear import interpolated
 from certmatch_models.fused.nearest import mutual_nearest
 from certmatch_models.matchers.prepared import MaxErrors
 from certmatch_models.matchers.protocol import UNMATCHED
@@ -42,7 +43,7 @@ class Rule:
 
     def match(self, points_a: np.ndarray, points_b: np.ndarray, threads: int = 1) -> np.ndarray:
         """Each with a batch axis in front."""
-        landed = self.warp(points_a)
+        landed = interpolated(self.warp.targets, self.warp.origin, self.warp.step, points_a)
         partners, left = np.empty(landed.shape[:2], int), np.ones(len(landed), bool)
         if not self.is_whole and landed.size and points_b.size:
             partners, left = mutual_nearest(landed, points_b, self.limit)

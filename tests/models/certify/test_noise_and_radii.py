@@ -66,3 +66,13 @@ def test_joint_and_per_point_shifts_lie_in_the_certified_space():
 def test_sampled_size_is_the_volume_of_the_ball_in_the_cube():
     shares = sampled_size(1, (PointNoise(5, 0, 1),) * 2, seed=0)
     assert shares == pytest.approx({0.25: 1, 0.5: 1, 1: np.pi**2 / 2 / 16}, abs=0.04)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.3])
+def test_sampled_size_is_the_same_where_it_draws_nothing(monkeypatch, correlation):
+    cases = [
+        (radius, (PointNoise(2, correlation, count),) * 2, 0) for radius in (1, 4) for count in (10, 150, 400)
+    ]
+    shares = [sampled_size(*case) for case in cases]
+    monkeypatch.setattr("certmatch_models.certify.radii.NEGLIGIBLE", 0)
+    assert shares == [sampled_size(*case) for case in cases]

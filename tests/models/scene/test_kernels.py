@@ -6,7 +6,9 @@ import torch
 from scipy.spatial.distance import cdist
 
 from certmatch_models.certify import noise
+from certmatch_models.fused.bilinear import interpolated
 from certmatch_models.fused.nearest import mutual_nearest
+from certmatch_models.scene.warp import Warp
 
 
 def by_all_pairs(a, b, limit):
@@ -42,3 +44,12 @@ def test_the_compiled_generator_draws_the_very_same_noise(monkeypatch, dtype, se
     compiled = stream.take(999_990, 1_000_001)
     monkeypatch.setattr(noise, "MANY_NUMBERS", 10**9)
     assert torch.equal(compiled, stream.take(999_990, 1_000_001))
+
+
+@pytest.mark.parametrize("nodes", [(2, 2), (9, 14)])
+def test_the_compiled_warp_is_the_one_that_the_radii_are_proved_for(nodes):
+    rng = np.random.default_rng(0)
+    warp = Warp(np.array([-3.0, 5]), np.array([4.0, 7]), rng.uniform(0, 900, (*nodes, 2)))
+    on_nodes = warp.origin + warp.step * rng.integers(-1, 16, (200, 2))
+    points = np.stack([rng.uniform(-30, 90, (200, 2)), on_nodes, rng.normal(0, 1e18, (200, 2))])
+    assert interpolated(warp.targets, warp.origin, warp.step, points) == pytest.approx(warp(points), abs=1e-9)
