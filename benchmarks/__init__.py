@@ -1,1 +1,1 @@
-"""Speed and accuracy, side by side with peers. docs/benchmarks.md has the commands and the figures."""
+"""Accuracy and speed, side by side with peers. docs/benchmarks.md and docs/speed.md have the figures."""

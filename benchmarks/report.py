@@ -1,4 +1,4 @@
-"""How benchmarks time things and print them: Markdown, ready for docs/benchmarks.md."""
+"""How benchmarks time things and print them: Markdown, ready for the manual."""
 
 import platform
 import time
