@@ -4,7 +4,6 @@ import numpy as np
 
 from certmatch_models.fused.compiling import kernel
 from certmatch_models.fused.simd import Array
-from certmatch_models.fused.threads import on_threads
 
 
 def interpolated(targets: np.ndarray, origin: np.ndarray, step: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -14,7 +13,7 @@ def interpolated(targets: np.ndarray, origin: np.ndarray, step: np.ndarray, poin
         np.ascontiguousarray(one, np.float64) for one in (points.reshape(-1, 2), targets, origin, step)
     )
     found = np.empty_like(flat)
-    on_threads(lambda some: _fill(flat[some], *grid, found[some]), len(flat))
+    _fill(flat, *grid, found)
     return found.reshape(points.shape)
 
 

@@ -1,4 +1,9 @@
-"""Mutual nearest points within a limit, by a grid: `scene/rule.py`'s search, for many samples."""
+"""Mutual nearest points within a limit: `scene/rule.py`'s search, for many samples.
+
+The samples of a batch lie close together. So a grid lists once the pairs that any of them could bring
+within the limit, and each sample then tries only those. It takes one thread: each call is too short to gain
+from a second, while torch's threads still spin.
+"""
 
 import math
 
@@ -6,96 +11,95 @@ import numpy as np
 
 from certmatch_models.fused.compiling import kernel
 from certmatch_models.fused.simd import Array
-from certmatch_models.fused.threads import on_threads
 
-MOST_RIVALS = 64  # for each point, on average; a tree copes better with more
-CROWDED = -2
+MOST_RIVALS = 32  # for each point, on average; a tree copes better with more
+ROUNDING = 1e-9  # of the coordinates, so that no pair at the limit is left off the list
 
 
 def mutual_nearest(a: np.ndarray, b: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
     """Points (batch, n, 2) and (batch, m, 2) to partners (batch, n), or -1, and the samples (batch,) on which
-    it gave up. Of two that are equally near, it takes the first that it meets."""
-    a, b = (np.ascontiguousarray(one, np.float64) for one in (a, b))
+    it gave up. Of two in the same place, it takes the first."""
+    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     (batch, n, _), m = a.shape, b.shape[1]
-    assert n and m and len(b) == batch and 0 < limit < np.inf, "the kernel checks no bounds"
-    partners, side = np.full((batch, n), CROWDED), math.isqrt(4 * m) + 1
+    assert batch and n and m and len(b) == batch and 0 < limit < np.inf, "the kernels check no bounds"
+    partners = np.empty((batch, n), int)
+    if (pairs := _pairs_in_reach(a, b, limit)) is not None:
+        by_point = [np.moveaxis(one, 0, 2).copy() for one in (a, b)]
+        _nearest(
+            *by_point, pairs, float(limit), *(np.empty((n + m, batch), t) for t in (float, int)), partners
+        )
+        return partners, np.zeros(batch, bool)
+    if batch == 1:
+        return partners, np.ones(1, bool)
+    # The noise is wide, so each sample needs its own list.
+    each, gave_up = zip(
+        *(mutual_nearest(x[None], y[None], limit) for x, y in zip(a, b, strict=True)), strict=True
+    )
+    return np.concatenate(each), np.concatenate(gave_up)
 
-    def search(some: slice) -> None:
-        whole = (np.empty(count, np.int64) for count in ((side + 1) ** 2 + 2, m, m, m))
-        _search(a[some], b[some], float(limit), side, *whole, np.empty((m, 3)), partners[some])
 
-    on_threads(search, batch)
-    return partners, partners[:, 0] == CROWDED
+def _pairs_in_reach(a: np.ndarray, b: np.ndarray, limit: float) -> np.ndarray | None:
+    """(k, 2) indices on a and b. None if they are too many, or if a point is not finite."""
+    low_a, high_a, low_b, high_b = a.min(axis=0), a.max(axis=0), b.min(axis=0), b.max(axis=0)
+    if not (largest := np.abs([low_a.min(), high_a.max(), low_b.min(), high_b.max()]).max()) < 1e150:
+        return None
+    reach = limit + ROUNDING * (largest + limit)
+    boxes_a, boxes_b = np.hstack([low_a - reach, high_a + reach]), np.hstack([low_b, high_b])
+    # Each of b's boxes is filed under its low corner, so a's look that much further back.
+    corner, side = low_b.min(axis=0), math.isqrt(4 * len(low_b)) + 1
+    cell = max(limit, (low_b - corner).max() / side)
+    own, first, last = (
+        ((one - corner) / cell).clip(0, side - 1).astype(int)
+        for one in (low_b, boxes_a[:, :2] - (high_b - low_b).max(), boxes_a[:, 2:])
+    )
+    cells = own[:, 1] * side + own[:, 0]
+    starts = np.concatenate([[0], np.bincount(cells, minlength=side**2).cumsum()])
+    pairs, order = np.empty((MOST_RIVALS * (len(low_a) + len(low_b)), 2), int), cells.argsort(kind="stable")
+    count = _list_pairs(boxes_a, boxes_b, np.hstack([first, last]), side, starts, order, pairs)
+    return None if count < 0 else pairs[:count]
 
 
 @kernel
-def _search(
-    all_a: Array,
-    all_b: Array,
-    limit: float,
-    side: int,
-    starts: Array,
-    cells: Array,
-    owners: Array,
-    wanted: Array,
-    placed: Array,
-    all_partners: Array,
-) -> None:
-    """b's points are sorted by cell into `placed`, as x, y and the squared distance to the `wanted` of a."""
-    n, m = all_a.shape[1], all_b.shape[1]
-    for sample in range(len(all_a)):
-        a, b, partners = all_a[sample], all_b[sample], all_partners[sample]
-        left, right, top, bottom, total = math.inf, -math.inf, math.inf, -math.inf, 0.0
-        for j in range(m):
-            left, right, top, bottom = (
-                min(left, b[j, 0]),
-                max(right, b[j, 0]),
-                min(top, b[j, 1]),
-                max(bottom, b[j, 1]),
-            )
-            total += abs(b[j, 0]) + abs(b[j, 1])
-        if not total < 1e300:  # so no cell could be trusted
-            continue
-        scale = 1 / max(2 * limit, (right - left) / side, (bottom - top) / side)
-        columns, rows = min(int((right - left) * scale), side) + 1, min(int((bottom - top) * scale), side) + 1
-        for cell in range(columns * rows + 2):
-            starts[cell] = 0
-        for j in range(m):
-            cells[j] = min(int((b[j, 1] - top) * scale), rows - 1) * columns + min(
-                int((b[j, 0] - left) * scale), columns - 1
-            )
-            starts[cells[j] + 2] += 1
-        for cell in range(columns * rows):
-            starts[cell + 2] += starts[cell + 1]
-        for j in range(m):
-            slot = starts[cells[j] + 1]
-            starts[cells[j] + 1] += 1
-            owners[slot], wanted[slot] = j, -1
-            placed[slot, 0], placed[slot, 1], placed[slot, 2] = b[j, 0], b[j, 1], limit * limit
+def _list_pairs(
+    boxes_a: Array, boxes_b: Array, spans: Array, side: int, starts: Array, order: Array, pairs: Array
+) -> int:
+    """Those whose boxes meet, among the cells that each of a's `spans`. Gives their number, or -1."""
+    count, tried = 0, 0
+    for i in range(len(boxes_a)):
+        for row in range(spans[i, 1], spans[i, 3] + 1):
+            begin, end = starts[row * side + spans[i, 0]], starts[row * side + spans[i, 2] + 1]
+            tried += end - begin
+            if tried > len(pairs):
+                return -1
+            for j in order[begin:end]:
+                pairs[count, 0], pairs[count, 1] = i, j
+                count += (
+                    (boxes_b[j, 0] <= boxes_a[i, 2])
+                    & (boxes_b[j, 1] <= boxes_a[i, 3])
+                    & (boxes_b[j, 2] >= boxes_a[i, 0])
+                    & (boxes_b[j, 3] >= boxes_a[i, 1])
+                )
+    return count
 
-        work = 0
-        for i in range(n):
-            x, y, least, nearest = a[i, 0], a[i, 1], limit * limit, -1
-            if left - limit <= x <= right + limit and top - limit <= y <= bottom + limit:
-                first = min(int(max(x - limit - left, 0.0) * scale), columns - 1)
-                last = min(int(max(x + limit - left, 0.0) * scale), columns - 1)
-                lowest = min(int(max(y + limit - top, 0.0) * scale), rows - 1)
-                for row in range(min(int(max(y - limit - top, 0.0) * scale), rows - 1), lowest + 1):
-                    begin, end = starts[row * columns + first], starts[row * columns + last + 1]
-                    work += end - begin
-                    for slot in range(begin, end):
-                        dx, dy = placed[slot, 0] - x, placed[slot, 1] - y
-                        squared = dx * dx + dy * dy
-                        is_nearest, is_wanted = squared < least, squared < placed[slot, 2]
-                        least, nearest = squared if is_nearest else least, slot if is_nearest else nearest
-                        placed[slot, 2] = squared if is_wanted else placed[slot, 2]
-                        wanted[slot] = i if is_wanted else wanted[slot]
-            partners[i] = nearest
-            if work > MOST_RIVALS * (n + m):
-                break
-        if work > MOST_RIVALS * (n + m):
-            partners[0] = CROWDED
-            continue
-        for i in range(n):
-            slot = partners[i]
-            partners[i] = owners[slot] if slot >= 0 and wanted[slot] == i else -1
+
+@kernel
+def _nearest(
+    a: Array, b: Array, pairs: Array, limit: float, least: Array, nearest: Array, partners: Array
+) -> None:
+    """Points are (n, 2, batch) and (m, 2, batch), so that one instruction serves several samples. The
+    buffers (n + m, batch) hold each point's least squared distance and its nearest point, a's first."""
+    n, _, batch = a.shape
+    least[:], nearest[:] = limit * limit, -1
+    for pair in range(len(pairs)):
+        i, j = pairs[pair, 0], pairs[pair, 1]
+        for own, other in ((i, j), (n + j, i)):
+            best, chosen = least[own], nearest[own]
+            for sample in range(batch):
+                dx, dy = b[j, 0, sample] - a[i, 0, sample], b[j, 1, sample] - a[i, 1, sample]
+                squared, so_far, before = dx * dx + dy * dy, best[sample], chosen[sample]
+                best[sample] = squared if squared < so_far else so_far
+                chosen[sample] = other if squared < so_far else before
+    for i in range(n):
+        for sample in range(batch):
+            j = nearest[i, sample]
+            partners[sample, i] = (nearest[n + j, sample] == i) * (j + 1) - 1

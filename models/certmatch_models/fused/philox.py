@@ -4,7 +4,6 @@ import numpy as np
 
 from certmatch_models.fused.compiling import kernel
 from certmatch_models.fused.simd import Array
-from certmatch_models.fused.threads import on_threads
 
 
 def words_of(
@@ -13,19 +12,14 @@ def words_of(
     """(4, samples, fours) as float64, for the counters (0 to fours - 1, stage, sample, side). `keys` (10, 2)
     are those of the rounds."""
     words = np.empty((4, len(samples), fours))
-    on_threads(
-        lambda some: _fill(words, some.start, some.stop, samples.start, stage, side, keys, multipliers),
-        len(samples),
-    )
+    _fill(words, samples.start, stage, side, keys, multipliers)
     return words
 
 
 @kernel
-def _fill(
-    words: Array, start: int, stop: int, offset: int, stage: int, side: int, keys: Array, multipliers: Array
-) -> None:
+def _fill(words: Array, offset: int, stage: int, side: int, keys: Array, multipliers: Array) -> None:
     word, half = np.uint64(2**32 - 1), np.uint64(32)
-    for row in range(start, stop):
+    for row in range(words.shape[1]):
         for four in range(words.shape[2]):
             first, second, third, fourth = (
                 np.uint64(four),

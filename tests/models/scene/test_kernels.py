@@ -30,11 +30,24 @@ def test_the_grid_finds_what_all_pairs_do(n, m, extent):
     assert partners.tolist() == [by_all_pairs(*both, 6).tolist() for both in zip(a, b, strict=True)]
 
 
+@pytest.mark.parametrize("sigmas", [(0, 0), (0.7, 0.7), (4, 0), (0, 4), (40, 40)])
+def test_samples_that_share_a_list_of_pairs_each_get_their_own_answer(sigmas):
+    rng = np.random.default_rng(0)
+    clean = rng.uniform(0, 400, (2, 1, 300, 2))
+    clean[:, :, -5:] = clean[0, :, :5]  # duplicates, which tie without noise
+    a, b = (one + rng.normal(0, sigma, (37, 300, 2)) for one, sigma in zip(clean, sigmas, strict=True))
+    a[9, 3] = b[9, 4] + 1  # as across a jump in the warp
+    partners, gave_up = mutual_nearest(a, b, 6)
+    assert not gave_up.any()
+    assert partners.tolist() == [by_all_pairs(*both, 6).tolist() for both in zip(a, b, strict=True)]
+
+
 def test_it_gives_up_on_a_crowd_and_on_what_is_not_finite():
     a, b = np.random.default_rng(0).uniform(0, 900, (2, 5, 400, 2))
     a[0], b[0], b[1, 3, 0], b[2, 5, 1], a[3, 0] = a[0] / 900, b[0] / 900, np.nan, np.inf, np.nan
     partners, gave_up = mutual_nearest(a, b, 6)
-    assert gave_up.tolist() == [True, True, True, False, False] and partners[3, 0] == -1
+    assert gave_up.tolist() == [True, True, True, True, False]
+    assert partners[4].tolist() == by_all_pairs(a[4], b[4], 6).tolist()
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
