@@ -10,6 +10,7 @@ from certmatch.images import decode_image, decode_with_mask
 from certmatch.result import Result
 from certmatch.sides import ImageSource, image_file
 
+GDAL_NODATA = 42113  # a TIFF tag
 SQUARES = 8  # along the longer side of a checkerboard
 
 
@@ -31,28 +32,38 @@ def deep_pixels(data: bytes) -> np.ndarray | None:
 
 
 def warped_deep(data: bytes, result: Result) -> np.ndarray:
-    """Those values in b's frame, in their own type. Where a has no data they are 0, or NaN for floats."""
+    """Those values in b's frame, in their own type. Where a has no data they are the value that its file
+    names for that; failing that 0, or NaN for floats."""
     values = deep_pixels(data)
     assert values is not None
-    deep, channels = DeepTiff.of(data), []
+    deep, no_data, channels = DeepTiff.of(data), no_data_in(data), []
     exif = Image.Exif() if deep else Image.open(io.BytesIO(data)).getexif()
+    orientation = deep.orientation if deep else exif.get(ExifTags.Base.Orientation, 1)
     for channel in np.moveaxis(values, 2, 0):
-        plane = Image.fromarray(channel.astype(np.float32))
-        plane.getexif()[ExifTags.Base.Orientation] = (
-            deep.orientation if deep else exif.get(ExifTags.Base.Orientation, 1)
+        known = channel[np.isfinite(channel) & (channel != no_data)]
+        # Pillow has only float32, whose digits would be spent on a large offset.
+        offset = float(np.median(known)) if len(known) else 0
+        plane = Image.fromarray(
+            np.where(channel == no_data, np.nan, channel - np.float64(offset)).astype("f4")
         )
+        plane.getexif()[ExifTags.Base.Orientation] = orientation
         # Bilinear, since a measurement should not overshoot.
-        channels.append(
-            np.asarray(_resampled(ImageOps.exif_transpose(plane), result, Image.Resampling.BILINEAR))
-        )
-    is_covered = np.asarray(_covered(Image.new("L", result.provenance.a.size, 255), result))[..., None] > 0
+        resampled = _resampled(ImageOps.exif_transpose(plane), result, Image.Resampling.BILINEAR)
+        channels.append(np.asarray(resampled, float) + offset)
     laid = np.dstack(channels)
-    if values.dtype.kind == "f":
-        return np.where(is_covered, laid, np.nan).astype(values.dtype)
-    whole = np.rint(laid.astype(float) * is_covered).clip(
-        np.iinfo(values.dtype).min, np.iinfo(values.dtype).max
-    )
-    return whole.astype(values.dtype.newbyteorder("="))
+    laid[np.asarray(_covered(Image.new("L", result.provenance.a.size, 255), result)) == 0] = np.nan
+    if no_data is not None:
+        laid[np.isnan(laid)] = no_data
+    if values.dtype.kind != "f":
+        laid = np.rint(np.nan_to_num(laid)).clip(np.iinfo(values.dtype).min, np.iinfo(values.dtype).max)
+    return laid.astype(values.dtype.newbyteorder("="))
+
+
+def no_data_in(data: bytes) -> float | None:
+    """The value that a TIFF names for pixels with no data, as GDAL writes it."""
+    deep = DeepTiff.of(data)
+    text = deep and deep.page.tags.valueof(GDAL_NODATA)  # tifffile's own `nodata` makes the lowest float 0
+    return float(text) if text else None
 
 
 def blend(laid: Image.Image, image_b: bytes) -> Image.Image:

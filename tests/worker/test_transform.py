@@ -107,6 +107,18 @@ def test_the_callers_own_points_are_refined_on_the_images(engine, model):
     assert result.transform.trusted and errors(result, MAPS["affine"]).max() < 0.3
 
 
+@pytest.mark.parametrize("kind", MAPS)
+@pytest.mark.parametrize("shift", [1, 3.3, 4.2])
+def test_an_error_that_all_of_the_callers_points_share_is_seen_or_mended(engine, kind, shift):
+    a, b = own_points(kind)
+    inputs = engine, MOVED[kind], kind, PHOTO, (a, b + np.array([shift, 0]))
+    kept, refined = run(*inputs, b={"max_error": 4.5}), run(*inputs)
+    assert np.median(errors(kept, MAPS[kind])) == pytest.approx(shift, abs=0.01)
+    assert kept.transform.error_radius == pytest.approx(shift + 0.2, abs=0.3)
+    assert kept.transform.trusted == (shift < 3) == ("from where the images do" not in kept.summary)
+    assert refined.transform.trusted and errors(refined, MAPS[kind]).max() < 0.4
+
+
 def test_inliers_in_one_corner_or_on_a_line_are_not_trusted(engine):
     line = np.outer(np.linspace(80, 320, 9), (1, 1))
     for points in own_points("similarity", (60, 170)), (line, warp_points(line, MAPS["similarity"])):
@@ -229,3 +241,23 @@ def test_a_deep_image_keeps_its_depth(command, tmp_path, dtype, channels, out):
     laid = laid[..., ::-1] if (out, channels) == ("o.png", 3) else laid
     assert laid.dtype == dtype and not np.nan_to_num(laid[:, :28]).any()
     assert np.abs(laid[2:-2, 32:] - rgb[22:-2, 2:330].astype(float)).mean() < 60
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset", "step", "no_data"),
+    [("float32", 0, 1, -3.4028234663852886e38), ("int16", 0, 9, -9999), ("float64", 1e6, 1e-3, 0)],
+)
+def test_no_data_stays_apart_from_the_values_and_those_keep_their_digits(
+    command, dtype, offset, step, no_data
+):
+    values = (np.asarray(PHOTO.convert("L"), float) * step + offset).astype(dtype)
+    values[100:110, 100:110] = no_data
+    tifffile.imwrite("deep.tif", values, extratags=[(42113, "s", 0, str(no_data), True)])
+    PHOTO.crop((-30, 20, 330, 400)).save("b.png")
+    assert command("register", "deep.tif", "b.png", "--out", "o.tif", "--transform", "similarity") == 0
+    with tifffile.TiffFile("o.tif") as file:
+        laid, is_known = file.asarray(), file.asarray() != no_data
+        assert float(file.pages.first.tags.valueof(42113)) == no_data and laid.dtype == dtype
+    assert not is_known[80:90, 130:140].any() and not is_known[:, :28].any()
+    assert laid[is_known].min() >= offset - step / 10
+    assert np.abs(laid[150:-2, 32:] - values[170:-2, 2:330].astype(float)).mean() < step

@@ -13,7 +13,7 @@ from certmatch.cli.verdicts import exit_code
 from certmatch.images import displayed_size
 from certmatch.result import Result
 from certmatch.sides import build_request
-from certmatch.warping import blend, checkerboard, deep_pixels, warped, warped_deep
+from certmatch.warping import GDAL_NODATA, blend, checkerboard, deep_pixels, no_data_in, warped, warped_deep
 
 TIFF = (".tif", ".tiff")
 
@@ -38,7 +38,8 @@ def run(arguments: Namespace) -> int:
     if result.transform and outputs:
         laid = warped(request.a.image, result)
         if deep is not None:
-            arguments.out.write_bytes(_deep_file(warped_deep(request.a.image, result), arguments.out))
+            values, no_data = warped_deep(request.a.image, result), no_data_in(request.a.image)
+            arguments.out.write_bytes(_deep_file(values, arguments.out, no_data))
         elif arguments.out:
             (laid.convert("RGB") if arguments.out.suffix.lower() in (".jpg", ".jpeg") else laid).save(
                 arguments.out
@@ -60,13 +61,15 @@ def _check_keeps_the_depth(out: Path, values: np.ndarray) -> None:
         raise ValueError(f"a's pixels are {values.dtype.name}, which {out} would lose; let it end in .tif")
 
 
-def _deep_file(values: np.ndarray, out: Path) -> bytes:
+def _deep_file(values: np.ndarray, out: Path, no_data: float | None) -> bytes:
     buffer, channels = io.BytesIO(), values.shape[2]
     values = values[..., 0] if channels == 1 else values
     if out.suffix.lower() in TIFF:
         from tifffile import imwrite
 
-        imwrite(buffer, values, photometric="rgb" if channels >= 3 else "minisblack", planarconfig="contig")
+        tags = [] if no_data is None else [(GDAL_NODATA, "s", 0, f"{no_data:.17g}", True)]
+        photometric = "rgb" if channels >= 3 else "minisblack"
+        imwrite(buffer, values, photometric=photometric, planarconfig="contig", extratags=tags)
     elif channels == 1:
         Image.fromarray(values).save(buffer, "PNG")
     else:

@@ -52,6 +52,10 @@ class Evidence:
         """The places on a (k, 2) of the patches that confirm it."""
         return self.patches.starts[self.patches.misses(self.matrix) < NEAR / 2]
 
+    def gap_to(self, other: np.ndarray) -> float:
+        """How far another transform (3, 3) lies from it: the median over the overlap, in b's pixels."""
+        return float(np.median(misses(other, self.overlap, warp_points(self.overlap, self.matrix))))
+
     def share_missed(self, tolerance: float) -> float:
         """Of the overlap where the warp is sure: how much lies further from the transform than that."""
         sure = self.warp_confidence**2

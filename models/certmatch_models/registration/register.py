@@ -16,6 +16,7 @@ from certmatch_models.scene.signals import warp_signals
 LIKELY = 0.5  # the confidence of a pair that a bound may suppose to be right
 WARP_NODES = 30  # along each side, of those that start the fit
 MOST_MISSED, LEAST_SPANNED, FEWEST_PLACES = 0.25, 0.15, 9  # the shares are of the overlap
+ROUGHLY = 3  # of the scene's usual tolerances
 MOST_IF_DOUBTED, LEAST_ERROR = 0.5, 0.01
 UNCONFIRMED = "the images do not confirm that they show one scene"
 
@@ -45,55 +46,56 @@ def register(kind: str, pairs: Pairs, scene: SceneViews, tolerance: float) -> Re
     estimator = Estimator(
         kind, scene.fit.is_mirrored if isinstance(scene, PreparedScene) else _is_mirrored(pairs)
     )
-    fitted = fit_transform(estimator, pairs, scene)
-    if fitted is None:
+    evidence = fit_to_the_images(estimator, scene) if isinstance(scene, PreparedScene) else None
+    if (fitted := _fitted(estimator, pairs, evidence, scene)) is None:
         return None
-    worst = float(np.hypot(*scene.views[1].image.size))
-    if (evidence := fitted.evidence) is None:
-        return Registration(fitted.matrix, fitted.inliers, fitted.bound, 0, worst, UNCONFIRMED)
-    errors = _errors(evidence)
-    confidence, radius = float(errors.within(tolerance)) * scene.related, min(float(errors.radius), worst)
-    support = pairs.starts[fitted.inliers]
-    support = np.vstack([support, evidence.agreeing]) if pairs.were_found else support
-    if doubt := _doubt(evidence, kind, support, tolerance):
+    (matrix, inliers, bound), worst = fitted, float(np.hypot(*scene.views[1].image.size))
+    if evidence is None:
+        return Registration(matrix, inliers, bound, 0, worst, UNCONFIRMED)
+    # The error model knows only the images' own fit. Any other is off by that and by its gap from it.
+    errors, gap = _errors(evidence), evidence.gap_to(matrix)
+    confidence = float(errors.within(tolerance - gap)) * scene.related if gap < tolerance else 0
+    # Without a sure warp, by which it was judged, it may be anything.
+    radius = min(float(errors.radius) + gap, worst) if scene.related >= 0.9 else worst
+    support = np.vstack([pairs.starts[inliers], *[evidence.agreeing] * pairs.were_found])
+    if doubt := _doubt(evidence, kind, support, tolerance, gap):
         confidence = min(confidence, MOST_IF_DOUBTED)
-    if scene.related < 0.9:  # then the warp, by which it was judged, may be anything
-        radius = worst
-    return Registration(fitted.matrix, fitted.inliers, fitted.bound, confidence, radius, doubt)
+    return Registration(matrix, inliers, bound, confidence, radius, doubt)
 
 
-@dataclass(frozen=True)
-class Fitted:
-    matrix: np.ndarray
-    inliers: np.ndarray
-    bound: float | None = None
-    evidence: Evidence | None = None  # None without a warp, or without an overlap
+def fit_to_the_images(estimator: Estimator, scene: PreparedScene) -> Evidence | None:
+    """To the warp, and then to patches. None if there is no such fit, or if it leaves no overlap."""
+    if (matrix := _on_the_warp(estimator, scene)) is None:
+        return None
+    patches = Patches.near(matrix, *scene.fit.canvases)
+    matrix = matrix if scene.fit.is_rough else patches.refitted(matrix, estimator)
+    overlap = overlap_of(matrix, scene)
+    return Evidence(matrix, scene, patches, overlap) if len(overlap) >= FEWEST_PLACES else None
 
 
-def fit_transform(estimator: Estimator, pairs: Pairs, scene: SceneViews) -> Fitted | None:
-    """With stated errors it is a fit to the caller's points alone. Otherwise the images refine it."""
-    threshold = scene.tolerance + (2 * float(np.max(np.add(*pairs.errors), initial=0)) if pairs.errors else 0)
-    bound, used = None, np.flatnonzero(pairs.is_proved & (pairs.confidence >= LIKELY))
-    errors, box = pairs.errors and (pairs.errors[0][used], pairs.errors[1][used]), scene.views[0].box
-    matrix: np.ndarray | None
-    # No pair is dropped to make the rest fit, since that would hide what refutes the bound.
-    if errors and (bounded := bounded_fit(estimator, pairs.starts[used], pairs.ends[used], errors, box)):
-        matrix, bound = bounded
-    elif pairs.were_found:
-        matrix = _on_the_warp(estimator, scene) if isinstance(scene, PreparedScene) else None
-    else:
-        matrix = _on_the_pairs(estimator, pairs, threshold)
+def _fitted(
+    estimator: Estimator, pairs: Pairs, evidence: Evidence | None, scene: SceneViews
+) -> tuple[np.ndarray, np.ndarray, float | None] | None:
+    """The matrix, its inliers and any bound. With stated errors it is a fit to the caller's points alone.
+    Otherwise the images' own fit, which is finer, takes its place where the two roughly agree."""
+    threshold = scene.tolerance
+    if pairs.errors:
+        used = np.flatnonzero(pairs.is_proved & (pairs.confidence >= LIKELY))
+        errors, box = (pairs.errors[0][used], pairs.errors[1][used]), scene.views[0].box
+        # No pair is dropped to make the rest fit, since that would hide what refutes the bound.
+        if bounded := bounded_fit(estimator, pairs.starts[used], pairs.ends[used], errors, box):
+            return bounded[0], used, bounded[1]
+        threshold += 2 * float(np.max(np.add(*pairs.errors), initial=0))
+    matrix = None if pairs.were_found else _on_the_pairs(estimator, pairs, threshold)
+    if pairs.were_found and evidence:
+        matrix = evidence.matrix
     if matrix is None:
         return None
-    evidence = None
-    if isinstance(scene, PreparedScene):
-        patches = Patches.near(matrix, *scene.fit.canvases)
-        if not (pairs.errors or scene.fit.is_rough):
-            matrix = patches.refitted(matrix, estimator)
-        overlap = overlap_of(matrix, scene)
-        evidence = Evidence(matrix, scene, patches, overlap) if len(overlap) >= FEWEST_PLACES else None
-    inliers = used if bound else np.flatnonzero(misses(matrix, pairs.starts, pairs.ends) < threshold)
-    return Fitted(matrix, inliers, bound, evidence)
+    inliers = np.flatnonzero(misses(matrix, pairs.starts, pairs.ends) < threshold)
+    is_refined = evidence and not (pairs.errors or evidence.scene.fit.is_rough)
+    if evidence and is_refined and evidence.gap_to(matrix) < ROUGHLY * threshold:
+        matrix = evidence.matrix
+    return matrix, inliers, None
 
 
 def _on_the_pairs(estimator: Estimator, pairs: Pairs, threshold: float) -> np.ndarray | None:
@@ -132,7 +134,7 @@ def _errors(evidence: Evidence) -> Errors:
     return errors.at_least(LEAST_ERROR).times(evidence.scene.fit.unit)
 
 
-def _doubt(evidence: Evidence, kind: str, support: np.ndarray, tolerance: float) -> str | None:
+def _doubt(evidence: Evidence, kind: str, support: np.ndarray, tolerance: float, gap: float) -> str | None:
     fit, name = evidence.scene.fit, "affine map" if kind == "affine" else kind
     if fit.is_rough:
         return "the images share only their outlines"
@@ -147,4 +149,6 @@ def _doubt(evidence: Evidence, kind: str, support: np.ndarray, tolerance: float)
         return f"no {name} describes the scene, which {cause}: {missed:.0%} of the overlap is missed"
     if evidence.share_spanned(support) < LEAST_SPANNED:
         return "its inliers lie in one corner of the overlap, or along a line"
+    if gap >= tolerance:
+        return f"the points put it {gap:.1f} px from where the images do"
     return None

@@ -20,14 +20,13 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.registration.estimators import FEWEST, Estimator, misses
 from certmatch_models.registration.evidence import Evidence
-from certmatch_models.registration.register import Pairs, fit_transform
+from certmatch_models.registration.register import fit_to_the_images
 from certmatch_models.scene.matcher import PreparedScene, SceneMatcher, SceneScorers
 from certmatch_models.training.scorer_fit import Case, fit_error_model
 
 SYNTHETIC, SIDES = 200, (300, 700)
 REAL_WEIGHT, OTHER_KINDS_WEIGHT = 3, 0.3
 TOLERANCES = np.geomspace(0.02, 30, 14)  # pixels
-NOTHING = Pairs(np.empty((0, 2)), np.empty((0, 2)), np.empty(0), np.empty(0, bool), were_found=True)
 
 
 def fits_of(
@@ -37,9 +36,8 @@ def fits_of(
     scene = matcher.prepare(View.whole(images[0]), View.whole(images[1]))
     if isinstance(scene, PreparedScene) and scene.related > 0.5:
         for kind in FEWEST:
-            fitted = fit_transform(Estimator(kind, scene.fit.is_mirrored), NOTHING, scene)
-            if fitted and fitted.evidence:
-                yield fitted.evidence, 1 if kind == "homography" else OTHER_KINDS_WEIGHT
+            if evidence := fit_to_the_images(Estimator(kind, scene.fit.is_mirrored), scene):
+                yield evidence, 1 if kind == "homography" else OTHER_KINDS_WEIGHT
 
 
 def real_cases(matcher: SceneMatcher, pair: ScenePair) -> Iterator[Case]:
