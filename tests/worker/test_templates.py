@@ -183,3 +183,12 @@ def test_two_shells_are_not_taken_for_one_scene(engine, data, first, second):
     result = engine.run(request(a.photo(), a.keypoints, b.photo(), model=None))
     assert result.provenance.model == "otgm" and result.same_scene is not None
     assert np.median(misses(result, b.keypoints)) < 0.02 * max(b.photo().size)
+
+
+def test_auto_proves_a_match_between_two_shells_with_dense(engine, data):
+    a, b = sorted(dataset("snails").instances("test"), key=lambda one: one.path)[:2]
+    sides = {"a": {"max_error": 2}, "b": {"max_error": 2}}
+    result = engine.run(request_for(a.path, a.keypoints, b.path, b.keypoints, model=None, samples=0, **sides))
+    assert result.provenance.model == "dense" and all(
+        one.trusted and one.a == one.b for one in result.matches
+    )

@@ -95,7 +95,7 @@ def _model_for(
     is_open = isinstance(registry.entries[name], AutoEntry) and _may_be_a_scene(request)
     scenes = registry.loader.load(shipped(SCENE_MODEL)) if is_open else named
     if is_open and request.max_error_field:
-        return _one_that_proves(registry, scenes, views, request.allow_unmatched, counts)
+        return _one_that_proves(registry, scenes, views, request, counts)
     if scenes.model.description.architecture != SCENE_MODEL:
         return Choice(named)
     scene = cast("SceneViews", scenes.matcher.prepare(*views))
@@ -108,11 +108,13 @@ def _one_that_proves(
     registry: "ModelRegistry",
     scenes: "LoadedModel",
     views: "tuple[View, View]",
-    allow_unmatched: bool,
+    request: JobRequest,
     counts: tuple[int, int],
 ) -> Choice:
     scene = cast("SceneViews", scenes.matcher.prepare(*views))
-    if allow_unmatched or _has_a_warp_for(scene, counts):
+    if request.allow_unmatched or (
+        _has_a_warp_for(scene, counts) and not _are_specimens(scene, request, counts)
+    ):
         return Choice(scenes, scene, scene.related, scene=scene)
     return Choice(registry.loader.load(shipped(DENSE_MODEL)), None, scene.related, scene=scene)
 
@@ -133,13 +135,16 @@ def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) ->
     if not any(counts):
         # Through a microscope or a fundus camera, a caller who marks no parts wants the same place again.
         return scene.reach > 0 or bool(request.transform) or scene.has_aperture
-    is_transfer = not all(counts) and not request.transform
-    if is_transfer and max(counts) <= MOST_PARTS and scene.shows_two_specimens():
+    if not all(counts) and _are_specimens(scene, request, counts):
         return False
     is_sampled = bool(request.samples and all(counts))
     asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
     # Noise or a radius of that size would move every pair out of reach.
     return (max(counts) > MOST_PARTS or asked <= scene.reach / 3) and _has_a_warp_for(scene, counts)
+
+
+def _are_specimens(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) -> bool:
+    return not request.transform and max(counts) <= MOST_PARTS and scene.shows_two_specimens()
 
 
 def _has_a_warp_for(scene: "SceneViews", counts: tuple[int, int]) -> bool:
