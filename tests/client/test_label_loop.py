@@ -1,6 +1,7 @@
 """`certmatch transfer --templates`: label a few, transfer, correct, and run again."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,117 @@ def test_estimates_are_known_again_after_a_tool_has_dropped_their_mark(transfer)
     assert "Each of the 2 templates" in transfer("--templates", "export.json", "photos", "--out", "out.json")
 
 
+def moved(*indices):
+    def change(notes):
+        for index in indices:
+            notes[index]["keypoints"][0] = 33 + index
+
+    return change
+
+
+def first_xs(name="out.json"):
+    return [None if "estimate" in one else one["keypoints"][0] for one in annotations(name)]
+
+
+@pytest.fixture
+def again(transfer):
+    """The command that has labelled three photos from the first."""
+    for index in (3, 4, 5):
+        Path(f"photos/{index}.png").unlink()
+    write("one.json", [labelled(0)])
+
+    def run(templates="one.json", images="photos", out="out.json", code=0):
+        return transfer("--templates", templates, images, "--out", out, code=code)
+
+    run()
+    return run
+
+
+def test_labels_stay_on_their_own_photo_and_not_on_another_of_its_name(again):
+    Path("later").mkdir()
+    SPECIMENS[4][0].save("later/0.png")
+    again("out.json", "later")
+    images = json.loads(Path("out.json").read_text())["images"]
+    assert [(one["file_name"], one["relative_path"]) for one in images] == [
+        ("0.png", "later/0.png"),
+        ("photos/0.png", "photos/0.png"),
+    ]
+    assert first_xs() == [None, SPECIMENS[0][1][0][0]]
+    assert np.abs(np.reshape(annotations()[0]["keypoints"], (-1, 3))[:, :2] - SPECIMENS[4][1]).max() < 2
+    Path("photos/0.png").unlink()
+    assert "later/0.png is not the image that was labelled" in again("out.json", "later", code=1)
+
+
+def test_two_names_never_mean_one_photo(again):
+    objects = [labelled(0), replace(labelled(1), target=Target(Path("x"), "more/0.png"))]
+    write("two.tps", objects)
+    assert "'0.png' and 'more/0.png' both fit" in again("two.tps", out="new.json", code=1)
+
+
+def test_corrections_outlive_a_deleted_photo(again):
+    edit("out.json", moved(1, 2))
+    Path("photos/1.png").unlink()
+    again()
+    assert first_xs()[1:] == [35, 34]
+
+
+def test_a_stale_export_turns_no_estimate_into_a_label(again):
+    def exported(notes):
+        notes[:] = [
+            {name: one[name] for name in ("id", "image_id", "category_id", "keypoints")} for one in notes
+        ]
+        notes[1]["keypoints"][0] += 1
+
+    edit("out.json", exported, "export.json")
+    for _ in range(2):
+        again("export.json")
+        assert [one is None for one in first_xs()] == [False, False, True]
+
+
+def test_a_changed_template_replaces_its_copy_but_never_a_correction(again):
+    write("one.json", [labelled(0, [[44, 90], *SPECIMENS[0][1][:-1]])])  # every point is elsewhere
+    again()
+    assert first_xs() == [44, None, None]
+    edit("out.json", moved(0))
+    for _ in range(2):
+        assert "one.json and out.json label an object of 0.png differently" in again(code=1)
+        again("out.json")
+        assert first_xs()[0] == 33
+
+
+def test_an_output_with_corrections_of_other_landmarks_is_not_overwritten(again):
+    edit("out.json", moved(1))
+    Path("out.json").write_text(text := Path("out.json").read_text().replace(f'"{NAMES[0]}"', '"apex"'))
+    printed = again(code=1)
+    assert "would be lost" in printed and "'apex'" in printed and Path("out.json").read_text() == text
+
+
+@pytest.mark.parametrize("name", ["all.tps", "all.csv", "all.json"])
+def test_a_file_that_is_both_templates_and_output_grows(again, transfer, name):
+    write(name, [labelled(0), labelled(1)])
+    transfer("--templates", name, "--image-folder", "photos", "photos/2.png", "--out", name)
+    found = read_objects(Path(name).read_bytes()).values()
+    assert [one.image_name for one in found] == ["2.png", "0.png", "1.png"]
+
+
+def test_an_object_in_two_files_is_written_once(again, transfer):
+    write("same.tps", [labelled(0)])
+    transfer("--templates", "one.json", "--templates", "same.tps", "photos", "--out", "new.json")
+    assert len(annotations("new.json")) == 3
+
+
+def test_names_align_the_points_in_any_letter_case_and_after_a_file_without_names(transfer):
+    write("photos/bare.tps", [labelled(0)])
+    write("named.json", [labelled(1)])
+    write("upper.json", [labelled(2, SPECIMENS[2][1][::-1])], [one.upper() for one in NAMES[::-1]])
+    write("other.json", [labelled(3)], [f"other {one}" for one in NAMES])
+    files = [word for one in ("photos/bare.tps", "named.json", "upper.json") for word in ("--templates", one)]
+    transfer(*files, "photos/2.png", "--out", "out.json")
+    assert np.reshape(annotations()[0]["keypoints"], (-1, 3))[:, :2].tolist() == SPECIMENS[2][1]
+    files += ["--templates", "other.json"]
+    assert "shares no point's name" in transfer(*files, "photos/2.png", "--out", "new.json", code=1)
+
+
 def test_a_slip_is_named_by_its_image_and_landmark(transfer):
     points = np.array(SPECIMENS[3][1]) - np.outer(np.arange(5) == 2, (45, 0))
     write("photos/few.tps", [*map(labelled, (0, 1, 2, 4)), labelled(3, points.tolist())])
@@ -125,7 +237,7 @@ def test_what_cannot_serve_as_templates_is_refused_with_its_cause(transfer):
     for flags, cause in (
         (["lost.json"], "'9.png', which was not found"),
         (["bare.json"], "names no image"),
-        (["photos/four.tps", "--templates", "five.json", "--image-folder", "photos"], "its 5 points are not"),
+        (["photos/four.tps", "--templates", "five.json", "--image-folder", "photos"], "its 4 points are not"),
     ):
         assert cause in transfer("--templates", *flags, "photos/5.png", "--out", "out.json", code=1)
     with pytest.raises(SystemExit, match="2"):
@@ -146,6 +258,9 @@ def test_what_cannot_serve_as_templates_is_refused_with_its_cause(transfer):
 def test_each_format_reads_back_unchanged(tmp_path, name, stated, images):
     rng = np.random.default_rng(0)
     objects = [labelled(index, [*rng.uniform(0, 300, (4, 2)).round(2).tolist(), None]) for index in images]
+    objects[-1] = replace(
+        objects[-1], target=Target(Path("-1.png"), "-1.png")
+    )  # which a spreadsheet would compute
     write(tmp_path / name, objects, stated=stated)
     found = [
         placed(one, (300, 300), None, "") for one in read_objects((tmp_path / name).read_bytes()).values()

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,14 @@ def test_a_folder_becomes_a_file_that_pycocotools_opens(transfer, capsys):
     )
     coco = COCO("labels.json")
     ((image,), (one,)) = coco.imgs.values(), coco.anns.values()
-    assert image == {"id": one["image_id"], "file_name": "right.JPG", "width": 370, "height": 250}
+    assert image == {
+        "id": one["image_id"],
+        "file_name": "right.JPG",
+        "width": 370,
+        "height": 250,
+        "relative_path": "photos/right.JPG",
+        "sha256": sha256(RIGHT.read_bytes()).hexdigest(),
+    }
     assert coco.cats[one["category_id"]]["keypoints"] == NAMES
     points = np.reshape(one["keypoints"], (-1, 3))
     trusted = np.array(one["trusted"][:10])

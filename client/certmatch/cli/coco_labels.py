@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,9 +14,11 @@ from certmatch.request import Point
 
 ABSENT, OCCLUDED, VISIBLE = 0, 1, 2
 Annotation = dict[str, Any]
+CocoImage = dict[str, Any]
 
 
-def write_coco(file: TextIO, objects: list[Labelled], kind: Kind) -> None:
+def write_coco(file: TextIO, objects: list[Labelled], kind: Kind, folder: Path) -> None:
+    """`folder` is the file's own."""
     first = {one.target.name: one for one in objects}
     image_ids = dict(zip(first, usable_ids([one.target.image_id for one in first.values()]), strict=True))
     theirs = objects[0].target.category
@@ -31,10 +34,7 @@ def write_coco(file: TextIO, objects: list[Labelled], kind: Kind) -> None:
             "description": "Annotations with `estimate` are model-labelled by certmatch; see `needs_review`."
         },
         "licenses": [],
-        "images": [
-            {"id": image_ids[name], "file_name": name, "width": one.size[0], "height": one.size[1]}
-            for name, one in first.items()
-        ],
+        "images": [{"id": image_ids[name]} | _image(one, folder) for name, one in first.items()],
         "annotations": [
             {"id": number, "image_id": image_ids[one.target.name], "category_id": category["id"]}
             | _annotation(one, kind.names)
@@ -53,6 +53,19 @@ def usable_ids(given: list[int | str | None]) -> list[Any]:
     return given if is_usable else [*range(1, len(given) + 1)]
 
 
+def _image(one: Labelled, folder: Path) -> CocoImage:
+    """With what a later run needs to tell it from another photo of its name."""
+    path, top = one.target.path.absolute(), folder.absolute()
+    relative = Path(os.path.relpath(path, top)) if path.anchor == top.anchor else path
+    sha256 = sha256_of(path) if path.is_file() else one.target.sha256
+    image = {"file_name": one.target.name, "width": one.size[0], "height": one.size[1]}
+    return image | {"relative_path": relative.as_posix()} | ({"sha256": sha256} if sha256 else {})
+
+
+def sha256_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def _annotation(one: Labelled, names: list[str]) -> Annotation:
     x0, y0, x1, y1 = one.target.box or (0, 0, *one.size)
     doubtful = [name for name, point in zip(names, one.landmarks, strict=True) if point.needs_review]
@@ -66,7 +79,7 @@ def _annotation(one: Labelled, names: list[str]) -> Annotation:
         "needs_review": doubtful,
     }
     if not one.is_estimated:
-        return annotation
+        return annotation | ({"copy": _digest(annotation)} if one.is_copy else {})
     return annotation | {
         "attributes": {"needs_review": ", ".join(doubtful)},  # which CVAT can show
         "score": round(
@@ -85,9 +98,9 @@ def _triple(point: Landmark) -> tuple[float, ...]:
     return (*point.at, OCCLUDED if point.is_occluded else VISIBLE) if point.at else (0, 0, ABSENT)
 
 
-def is_untouched(annotation: Annotation) -> bool:
-    """Whether it is an estimate as we wrote it."""
-    return "estimate" in annotation and annotation["estimate"] == _digest(annotation)
+def is_untouched(annotation: Annotation, mark: str = "estimate") -> bool:
+    """Whether it is an estimate, or with that mark a copy, as we wrote it."""
+    return mark in annotation and annotation[mark] == _digest(annotation)
 
 
 def _digest(annotation: Annotation) -> str:
@@ -110,3 +123,11 @@ def annotations_in(path: Path) -> dict[tuple, Annotation]:
                 key_of([(x, y) for x, y, seen in zip(*(flat[i::3] for i in range(3)), strict=True) if seen])
             ] = one
     return found
+
+
+def images_in(path: Path) -> dict[str, CocoImage]:
+    """By name, those that we described. Empty if there is no such COCO file."""
+    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+        images = json.loads(path.read_bytes())["images"]
+        return {one["file_name"]: one for one in images if isinstance(one.get("relative_path"), str)}
+    return {}

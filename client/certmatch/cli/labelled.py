@@ -48,6 +48,7 @@ class Labelled:
     size: tuple[int, int]
     landmarks: list[Landmark]
     tolerance: float | None = None  # of the estimates; None for a person's labels
+    is_copy: bool = False  # of a person's labels that another file holds
 
     @classmethod
     def estimated(cls, target: Target, result: Result, wanted: list[bool]) -> "Labelled":

@@ -1,6 +1,7 @@
 """Files that the commands write."""
 
 import csv
+import glob
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,11 @@ def replacing(path: Path, keeps_the_old: bool = False) -> Iterator[TextIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def backups_of(path: Path) -> list[Path]:
+    """The oldest first."""
+    return sorted(path.parent.glob(f"{glob.escape(path.name)}.~*~"), key=lambda one: one.stat().st_mtime)
 
 
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:

@@ -47,6 +47,7 @@ class Target:
     image_id: int | str | None = None
     object_id: int | str | None = None
     category: CocoCategory | None = None
+    sha256: str | None = None  # of an image that is no longer there
 
 
 def find_targets(

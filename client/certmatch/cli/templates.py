@@ -1,16 +1,17 @@
 """The labelled objects from which `transfer` works, and those that it must leave as a person made them."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from certmatch.checks import check_side
-from certmatch.cli.coco_labels import OCCLUDED, Annotation, annotations_in, is_untouched, key_of
+from certmatch.cli.coco_labels import OCCLUDED, Annotation, annotations_in, images_in, is_untouched, key_of
 from certmatch.cli.jobs import printable
 from certmatch.cli.labelled import Kind, Labelled, Landmark
+from certmatch.cli.outputs import backups_of
 from certmatch.cli.targets import Target
+from certmatch.cli.template_images import ImageNotFound, ImageSearch
 from certmatch.errors import InputError
 from certmatch.images import displayed_size
 from certmatch.keypoints import read_objects
@@ -27,6 +28,7 @@ class Given:
     size: tuple[int, int]
     found: Keypoints
     occluded: frozenset[int] = frozenset()
+    is_copy: bool = False  # as we wrote it into an earlier output
 
     @classmethod
     def on(cls, target: Target, found: Keypoints, options: SideOptions) -> "Given":
@@ -42,28 +44,33 @@ class Given:
     def kind(self) -> str | None:
         return _kind(self.found) or None
 
-    def as_labelled(self, kind: Kind, reference: "Given") -> Labelled:
-        """In the order of the kind's landmarks, which are `reference`'s."""
+    def as_labelled(self, kind: Kind, are_named: bool) -> Labelled:
+        """In the order of the kind's landmarks: by name, if those `are_named` and its own are too."""
         own, order = self.found, list[int | None](range(len(kind.names)))
-        if _are_named(own) and _are_named(reference.found) and {*(own.labels or [])} <= {*kind.names}:
+        if are_named and _are_named(own):
+            if unknown := [name for name in own.labels or [] if name not in kind.names]:
+                raise ValueError(f"{self.target.name}: no template has its point {unknown[0]!r}")
             order = [*map({name: index for index, name in enumerate(own.labels or [])}.get, kind.names)]
-        elif len(own.points) != len(order) or (_are_named(own) and _are_named(reference.found)):
-            cause = f"its {len(own.points)} points are not the first template's {len(order)}"
+        elif len(own.points) != len(order):
+            cause = f"its {len(own.points)} points are not the other templates' {len(order)}"
             raise ValueError(f"{self.target.name}: {cause}; name them, or mark those that are missing")
         landmarks = [
             Landmark() if i is None else Landmark(own.points[i], is_occluded=i in self.occluded)
             for i in order
         ]
-        return Labelled(self.target, self.size, landmarks)
+        return Labelled(self.target, self.size, landmarks, is_copy=self.is_copy)
 
 
 def kind_of(given: list[Given]) -> Kind:
-    """Names are gathered from all the objects, since some tools write only the points that were placed."""
     first = given[0].found
-    if _are_named(first):
-        names = [str(name) for one in given if _are_named(one.found) for name in one.found.labels or []]
-        return Kind([*dict.fromkeys(names)], first.category or {})
+    if names := names_in(one.found for one in given):
+        return Kind(names, first.category or {})
     return Kind.named(first.labels or [None] * len(first.points), first.category or {})
+
+
+def names_in(objects: Iterable[Keypoints]) -> list[str]:
+    """They are gathered from all the objects, since some tools write only the points that were placed."""
+    return [*dict.fromkeys(str(name) for one in objects if _are_named(one) for name in one.labels or [])]
 
 
 def _are_named(found: Keypoints) -> bool:
@@ -108,58 +115,68 @@ class LabelFile:
 
     def by_people(self, out: Path) -> "LabelFile":
         """Without our own estimates that no one has touched. A labelling tool drops their mark, so they are
-        also looked for in the earlier output."""
-        known = annotations_in(out) | {
-            key: one for key, one in annotations_in(self.path).items() if "needs_review" in one
-        }
+        also looked for in the earlier outputs."""
+        known = {key: one for path in [*backups_of(out), out] for key, one in annotations_in(path).items()}
+        known |= {key: one for key, one in annotations_in(self.path).items() if "needs_review" in one}
         return replace(
             self, objects=[one for one in self.objects if not is_untouched(known.get(key_of(one.points), {}))]
         )
 
-    def placed(self, options: SideOptions, folder: Path | None, targets: list[Target]) -> Iterator[Given]:
-        annotations = annotations_in(self.path)
+    def spelled_as(self, names: list[str]) -> "LabelFile":
+        """Letter case is ignored, unless it tells two of the names apart."""
+        own = names_in(self.objects)
+        spelling, folded = ({one.casefold(): one for one in some} for some in (names, own))
+        if names and own and not spelling.keys() & folded.keys():
+            cause = f"it has {own[0]!r}, and they have {names[0]!r}"
+            raise ValueError(f"{self.path} shares no point's name with the first templates: {cause}")
+        if len(spelling) < len(names) or len(folded) < len(own):
+            return self
+        objects = [
+            replace(one, labels=[name and spelling.get(name.casefold(), name) for name in one.labels])
+            if one.labels
+            else one
+            for one in self.objects
+        ]
+        return replace(self, objects=objects)
+
+    def placed(
+        self, options: SideOptions, search: ImageSearch, keeps_the_lost: bool = False
+    ) -> Iterator[Given]:
+        """With `keeps_the_lost`, an object of ours whose image is gone stays as the file has it."""
+        annotations, images, named = annotations_in(self.path), images_in(self.path), dict[Path, str]()
         for one in self.objects:
-            path = self._image_of(one, folder, targets)
+            name, annotation = one.image_name or "", annotations.get(key_of(one.points), {})
+            stated = images.get(name, {})
             try:
-                given = Given.on(Target(path, str(one.image_name)), one, options)
+                given = Given.on(Target(search.path_of(name, self.path, stated), name), one, options)
+            except ImageNotFound:
+                if not (keeps_the_lost and one.image_size):
+                    raise
+                path = self.path.parent / stated.get("relative_path", name)
+                given = Given(Target(path, name, one.box, sha256=stated.get("sha256")), one.image_size, one)
             except InputError as error:
                 raise ValueError(f"{self.path}, {one.name}: {error.cause}") from None
-            yield replace(given, occluded=_occluded(annotations.get(key_of(one.points), {})))
-
-    def _image_of(self, found: Keypoints, folder: Path | None, targets: list[Target]) -> Path:
-        if not (name := (found.image_name or "").replace("\\", "/")):
-            raise ValueError(f"{self.path} names no image; give it after its image, as the first two files")
-        short = PureWindowsPath(name).name
-        for paths in (
-            {top / name for top in (folder,) if top},
-            {self.path.parent / name},
-            {one.path for one in targets if one.name == name},
-            {self.path.parent / short},
-            {one.path for one in targets if one.path.name == short},
-            {path for top in {one.path.parent for one in targets} if (path := top / short).is_file()},
-        ):
-            if len(paths) > 1:
-                raise ValueError(
-                    f"{self.path} names {name!r}, which fits several images; give --image-folder"
-                )
-            if paths and (path := paths.pop()).is_file():
-                return path
-        raise ValueError(f"{self.path} names the image {name!r}, which was not found; give --image-folder")
+            if (other := named.setdefault(given.target.path.resolve(), name)) != name and not stated:
+                cause = f"{other!r} and {name!r} both fit {given.target.path}"
+                raise ValueError(f"{self.path}: {cause}; give --image-folder")
+            yield replace(given, occluded=_occluded(annotation), is_copy=is_untouched(annotation, "copy"))
 
 
-def corrections_in(out: Path, folder: Path | None, targets: list[Target]) -> list[Given]:
+def corrections_in(out: Path, search: ImageSearch, kind: Kind, are_named: bool) -> list[Labelled]:
     """A person's labels in an earlier COCO output. Any other file is only kept as a backup."""
     theirs = {
         key
         for key, one in annotations_in(out).items()
-        if not (is_untouched(one) if "estimate" in one else "confidence" in one)
+        if key and not (is_untouched(one) if "estimate" in one else "confidence" in one)
     }
-    found: list[Given] = []
-    with suppress(ValueError, OSError):
-        earlier = LabelFile.read(out, None, None)
-        corrected = [one for one in earlier.objects if key_of(one.points) in theirs]
-        found += replace(earlier, objects=corrected).placed(SideOptions(), folder, targets)
-    return found
+    if not theirs:
+        return []
+    try:
+        earlier = LabelFile.read(out, None, None).spelled_as(kind.names if are_named else [])
+        corrected = replace(earlier, objects=[one for one in earlier.objects if key_of(one.points) in theirs])
+        return [one.as_labelled(kind, are_named) for one in corrected.placed(SideOptions(), search, True)]
+    except ValueError as error:
+        raise ValueError(f"{out} holds labels that would be lost; choose another --out. {error}") from None
 
 
 def _kind(found: Keypoints) -> str:

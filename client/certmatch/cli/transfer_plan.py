@@ -2,17 +2,19 @@
 
 import sys
 from argparse import Namespace
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from certmatch.cli.jobs import SIDE_FLAGS, printable
 from certmatch.cli.labelled import Kind, Labelled
 from certmatch.cli.outputs import check_writable
+from certmatch.cli.own_labels import each_once
 from certmatch.cli.targets import Target, find_targets, target_of
-from certmatch.cli.templates import LabelFile, corrections_in, kind_of, one_template
+from certmatch.cli.template_images import ImageSearch
+from certmatch.cli.templates import Given, LabelFile, corrections_in, kind_of, names_in, one_template
 from certmatch.images import PICTURE_NAME
-from certmatch.request import MOST_TEMPLATES
+from certmatch.request import MOST_TEMPLATES, SideOptions
 from certmatch.sides import checked_options
 
 
@@ -39,25 +41,22 @@ class Plan:
         if name and not arguments.category:
             _warn_of_another_kind(name, targets[0])
 
-        shared, theirs = options.model_copy(update={"box": None}), [one.by_people(out) for one in files]
-        listed = [one for file in theirs for one in file.placed(shared, folder, targets)]
-        if passed_over := sum(len(one.objects) for one in files) - len(listed):
-            _say(f"{passed_over} of the objects in --templates are estimates that no one has corrected.")
-        every = given + listed or [one for file in files for one in file.placed(shared, folder, targets)]
+        search, shared = ImageSearch(folder, targets), options.model_copy(update={"box": None})
+        files, are_named = _spelled_alike(given, files)
+        theirs = ({own[0]: given} if own else {}) | _by_people(files, out, shared, search)
+        every = [*chain(*theirs.values())] or [one for file in files for one in file.placed(shared, search)]
         kind = kind_of(every)
-        templates = [one.as_labelled(kind, every[0]) for one in every]
 
-        kept: dict[int, list[Labelled]] = {}
-        for one in templates[: len(given) + len(listed)]:
-            if (index := _index_of(one, targets)) is not None:
-                kept.setdefault(index, []).append(one)
-        newer = {*kept}
-        for corrected in corrections_in(out, folder, targets):
-            with suppress(ValueError):  # of other landmarks
-                index = _index_of(one := corrected.as_labelled(kind, every[0]), targets)
-                if index not in newer:
-                    kept.setdefault(len(targets) if index is None else index, []).append(one)
+        labels = {path: [one.as_labelled(kind, are_named) for one in some] for path, some in theirs.items()}
+        out = next((path for path in labels if path.resolve() == out.resolve()), out)
+        if out not in labels:
+            labels[out] = corrections_in(out, search, kind, are_named)
+        in_output, labels = {one.target.path.resolve() for one in labels[out]}, each_once(labels, out)
+
+        templates = [one for path in theirs for one in labels[path]]
+        templates = templates or [one.as_labelled(kind, are_named) for one in every]
         boxed = [*templates[: len(given)], *_boxed_like(templates[len(given) :], targets)]
+        kept = _by_target([*chain(*labels.values())], in_output, targets)
         return cls(kind, _within_the_limit(boxed), targets, kept)
 
     @property
@@ -87,6 +86,37 @@ def _split(arguments: Namespace) -> tuple[list[Path], list[Path]]:
             "give a template, its keypoint file and the images; or --templates and the images"
         )
     return arguments.inputs[:2], arguments.inputs[2:]
+
+
+def _spelled_alike(given: list[Given], files: list[LabelFile]) -> tuple[list[LabelFile], bool]:
+    """As the first that names its points does, and whether any does."""
+    groups = [one.found for one in given], *(one.objects for one in files)
+    names = next(filter(None, map(names_in, groups)), [])
+    return [one.spelled_as(names) for one in files], bool(names)
+
+
+def _by_people(
+    files: list[LabelFile], out: Path, options: SideOptions, search: ImageSearch
+) -> dict[Path, list[Given]]:
+    listed = {one.path: [*one.by_people(out).placed(options, search)] for one in files}
+    if passed_over := sum(len(one.objects) - len(listed[one.path]) for one in files):
+        _say(f"{passed_over} of the objects in --templates are estimates that no one has corrected.")
+    return listed
+
+
+def _by_target(
+    labels: list[Labelled], in_output: set[Path], targets: list[Target]
+) -> dict[int, list[Labelled]]:
+    """One that is on no target is kept if the output had its image, under a name that no other image has."""
+    kept, paths = dict[int, list[Labelled]](), {one.name: one.path.resolve() for one in targets}
+    for one in labels:
+        if (index := _index_of(one, targets)) is not None:
+            kept.setdefault(index, []).append(one)
+        elif (path := one.target.path.resolve()) in in_output:
+            names = [one.target.name, *("/".join(path.parts[-k:]) for k in range(2, len(path.parts) + 1))]
+            name = next(name for name in names if paths.setdefault(name, path) == path)
+            kept.setdefault(len(targets), []).append(replace(one, target=replace(one.target, name=name)))
+    return kept
 
 
 def _index_of(one: Labelled, targets: list[Target]) -> int | None:

@@ -53,6 +53,11 @@ def as_number(cell: str) -> float | None:
     return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else None
 
 
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that kept it from being a formula."""
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
 def is_index(values: list[float | None]) -> bool:
     return values in (list(range(len(values))), list(range(1, len(values) + 1)))
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from certmatch.images import PICTURE_NAME
-from certmatch.keypoints.cells import Row, check_cells, check_decimal_marks, check_widths
+from certmatch.keypoints.cells import Row, as_typed, check_cells, check_decimal_marks, check_widths
 from certmatch.keypoints.objects import Keypoints, Objects, marked, numbered, shortened
 from certmatch.keypoints.source import Source
 
@@ -38,7 +38,7 @@ def read_deeplabcut(source: Source) -> Objects | None:
 
 def _animals(row: Row, first: int, animals: dict[str, Parts]) -> Iterator[Keypoints]:
     # The image's path fills one column or three. Predictions have a frame's number instead.
-    where = "/".join(filter(None, row.cells[:first]))
+    where = "/".join(map(as_typed, filter(None, row.cells[:first])))
     image = where if PICTURE_NAME.search(where) else None
     for animal, parts in animals.items():
         marks = [
@@ -47,7 +47,7 @@ def _animals(row: Row, first: int, animals: dict[str, Parts]) -> Iterator[Keypoi
         ]
         yield marked(
             marks,
-            labels=list(parts),
+            labels=[*map(as_typed, parts)],
             image_name=image,
             name=" in ".join(map(shortened, filter(None, (animal, image or f"frame {where}")))),
             frame="pixels",

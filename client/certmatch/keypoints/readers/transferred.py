@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from certmatch.keypoints.cells import Row
+from certmatch.keypoints.cells import Row, as_typed
 from certmatch.keypoints.objects import Objects, marked, numbered, shortened
 from certmatch.keypoints.source import Source
 
@@ -24,15 +24,10 @@ def read_transferred(source: Source) -> Objects | None:
     return numbered(
         marked(
             [row.pair(x_at, y_at) for row in rows],
-            labels=[_text(row.cell(label_at)) for row in rows],
-            image_name=_text(image),
+            labels=[as_typed(row.cell(label_at)) for row in rows],
+            image_name=as_typed(image),
             name=f"object {shortened(number)} in {shortened(image)}",
             frame="pixels",
         )
         for (image, number), rows in objects.items()
     )
-
-
-def _text(cell: str) -> str:
-    """Without the apostrophe that kept it from being a formula."""
-    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
