@@ -1,6 +1,7 @@
 """`certmatch transfer --templates`: label a few, transfer, correct, and run again."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -210,6 +211,14 @@ def test_names_align_the_points_in_any_letter_case_and_after_a_file_without_name
     assert np.reshape(annotations()[0]["keypoints"], (-1, 3))[:, :2].tolist() == SPECIMENS[2][1]
     files += ["--templates", "other.json"]
     assert "shares no point's name" in transfer(*files, "photos/2.png", "--out", "new.json", code=1)
+
+
+def test_a_point_that_the_page_left_doubtful_stays_so_and_is_no_template(transfer):
+    wrong = Landmark((20, 20), needs_review=True)
+    write("page.json", [labelled(0), replace(labelled(1), landmarks=[wrong, *labelled(1).landmarks[1:]])])
+    printed = transfer("--templates", "page.json", "photos/1.png", "photos/2.png", "--out", "out.json")
+    assert annotations()[0]["needs_review"] == NAMES[:1] and first_xs() == [20, None]
+    assert re.search(f"{NAMES[0]} +too few labels", printed)
 
 
 def test_a_slip_is_named_by_its_image_and_landmark(transfer):

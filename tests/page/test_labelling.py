@@ -1,6 +1,7 @@
 """Transferred points are corrected, and a folder becomes one file of labels."""
 
 import json
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -95,6 +96,75 @@ def test_a_folder_is_stepped_through_and_corrected_images_become_templates(label
     assert ["estimate" in one for one in json.loads(content)["annotations"]] == [False, False, True]
     page.select_option("#label-file", "labels.tps")
     assert user.saves("#save-labels").count(b"LM=5") == 3
+
+
+def opens(user, folder, specimens):
+    for name, index in specimens.items():
+        (folder / name).write_bytes(encoded(SPECIMENS[index][0]))
+    user.page.set_input_files("#side-b [name=folder]", folder)
+    user.sees("#folder output", f"1 of {len(specimens)}")
+
+
+def saved_points(user):
+    return {one.image_name: one.points for one in read_objects(user.saves("#save-labels")).values()}
+
+
+def test_labels_are_saved_and_used_by_name_whatever_their_order(labeller, tmp_path):
+    user, truth = labeller, SPECIMENS[1][1]
+    opens(user, tmp_path, {"1.png": 1, "2.png": 2})
+    named = {name.upper(): point for name, point in zip(NAMES[:0:-1], truth[:0:-1], strict=True)}
+    user.loads("b", "points", "1.json", json.dumps(named))
+    user.sees("#side-b [name=about]", "4 points")
+    user.page.click("#next")
+    user.sees("#side-b [name=about]", "2.png, 300 × 300 · 5 points")
+    saved = saved_points(user)
+    assert saved["1.png"] == [None, *map(tuple, truth[1:])]
+    assert np.abs(np.subtract(saved["2.png"], SPECIMENS[2][1])).max() < 1.5
+
+
+def test_a_photo_is_known_by_its_content_and_not_by_its_name(labeller, tmp_path):
+    user = labeller
+    opens(user, tmp_path, {"copy.png": 0, "template.png": 1})
+    user.runs("Transferred 5 points")
+    assert user.points("b") == SPECIMENS[0][1]
+    user.page.click("#next")
+    user.sees("#side-b [name=about]", "template.png, 300 × 300 · 5 points")
+    user.page.check("#checked")
+    saved, images = saved_points(user), json.loads(user.saves("#save-labels"))["images"]
+    assert [*saved] == ["template/template.png", "template.png"]
+    assert saved["template/template.png"] == [*map(tuple, SPECIMENS[0][1])]
+    assert [one["sha256"] for one in images] == [sha256(encoded(one)).hexdigest() for one, _ in SPECIMENS[:2]]
+
+
+def test_estimates_stay_estimates_through_a_swap_and_a_saved_file(labeller, tmp_path):
+    user, page = labeller, labeller.page
+    opens(user, tmp_path, {"1.png": 1})
+    user.sets(tolerance=0.02)
+    user.runs("Transferred 5 points")
+
+    def annotations():
+        notes = json.loads(user.saves("#save-labels"))["annotations"]
+        return sorted(("estimate" in one, len(one["needs_review"])) for one in notes)
+
+    for _ in range(2):
+        page.click("#swap")
+        assert annotations() == [(False, 0), (True, 5)]
+    user.loads("b", "points", "labels.json", user.saves("#save-labels"))
+    user.sees("#side-b [name=reading]", "labels.json was read")
+    assert annotations() == [(False, 0), (True, 5)]
+
+    page.evaluate("scrollTo(0, 0)")
+    user.drags(user.place("b", SPECIMENS[1][1][0], SIZE), user.place("b", (30, 30), SIZE))
+    page.uncheck("#checked")
+    assert annotations() == [(False, 0), (False, 4)]
+
+
+def test_the_service_looks_at_no_file_that_a_label_names(embedded):
+    images = [{"name": __file__, "size": SIZE, "landmarks": [{"at": [1, 2]}]}]
+    reply = embedded.http.post(
+        "/v1/page/labels", json={"file_name": "a.json", "names": ["x"], "images": images}
+    )
+    assert reply.json()["images"] == [{"id": 1, "file_name": __file__, "width": 300, "height": 300}]
 
 
 def test_names_do_not_cover_each_other(labeller):

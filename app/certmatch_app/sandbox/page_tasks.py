@@ -1,14 +1,16 @@
 """What the page asks of a user's files before there is a job. It decodes and reads nothing itself."""
 
 import base64
+import hashlib
 import io
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from certmatch.checks import check_side
+from certmatch.cli.coco_labels import Annotation, annotations_in, is_untouched, key_of, still_doubtful
 from certmatch.cli.label_files import writer_for
 from certmatch.cli.labelled import Kind, Labelled, Landmark
 from certmatch.cli.targets import Target
@@ -43,6 +45,7 @@ class PointsOptions(SideOptions):
 class LabelledImage(Strict):
     name: Label
     size: tuple[Length, Length]
+    sha256: Label | None = None
     box: Box | None = None
     landmarks: list[Landmark]
     tolerance: float | None = None
@@ -66,7 +69,12 @@ def write_labels(body: Body, settings: Settings) -> bytes:
     except ValueError:
         raise InputError("file_name", "it must end in .json, .csv or .tps") from None
     objects = [
-        Labelled(Target(Path(one.name), one.name, one.box), one.size, one.landmarks, one.tolerance)
+        Labelled(
+            Target(Path(one.name), one.name, one.box, sha256=one.sha256),
+            one.size,
+            one.landmarks,
+            one.tolerance,
+        )
         for one in asked.images
     ]
     writer(file := io.StringIO(newline=""), objects, Kind.named(asked.names, {}))
@@ -74,9 +82,9 @@ def write_labels(body: Body, settings: Settings) -> bytes:
 
 
 def show_image(body: Body, settings: Settings) -> dict[str, Any]:
-    """The picture as a job would see it, and its full size."""
+    """The picture as a job would see it, its full size and its hash."""
     check_image_bytes(body.content, "image", settings)
-    return _shown(body.content, settings)
+    return _shown(body.content, settings) | {"sha256": hashlib.sha256(body.content).hexdigest()}
 
 
 def show_sides(request: JobRequest, result: Result | None, settings: Settings) -> dict[str, Any]:
@@ -103,7 +111,8 @@ def read_points(body: Body, settings: Settings) -> dict[str, Any]:
     """The file's `objects` on this image and, where one is meant, its points in pixels."""
     form = Form(body, ("file", "options"))
     options = parse_json(PointsOptions, form.text("options"), "options", settings)
-    objects = read_objects(form.file("file", settings.max_keypoint_file_bytes), "points", options.format)
+    content = form.file("file", settings.max_keypoint_file_bytes)
+    objects = read_objects(content, "points", options.format)
     names = options.image_name or picture_name(options.sent_as), form.file_names["file"]
     offered = on_offer(objects, *names)
     listed = [
@@ -117,4 +126,24 @@ def read_points(body: Body, settings: Settings) -> dict[str, Any]:
     side, reading = side_from_file(b"", found, options, "points")
     check_labels(side, "points", settings)
     check_side(side, options.size, "points", fewest=1)
-    return {"objects": listed, "reading": reading, **side.model_dump(include=POINTS)}
+    annotation = annotations_in(content).get(key_of(found.points), {}) if found.format == "coco" else {}
+    estimates = _estimates(annotation, found.labels or [])
+    return {"objects": listed, "reading": reading, "estimates": estimates, **side.model_dump(include=POINTS)}
+
+
+def _estimates(annotation: Annotation, names: list[str | None]) -> list[dict[str, Any] | None] | None:
+    """In our own COCO file, the points that no person has set or checked."""
+    doubtful = still_doubtful(annotation)
+    if not is_untouched(annotation):
+        return [{"trusted": False} if one in doubtful else None for one in names] if doubtful else None
+    figures = (annotation.get(name) for name in ("confidence", "error_radius"))
+    padded = (chain(one if isinstance(one, list) else [], repeat(None)) for one in figures)
+    return [
+        {
+            "confidence": confidence,
+            "radius": radius,
+            "trusted": name not in doubtful,
+            "tolerance": annotation.get("tolerance"),
+        }
+        for name, confidence, radius in zip(names, *padded, strict=False)
+    ]

@@ -1,7 +1,8 @@
 // A folder of images, each of which is b in turn, and the one file of all their labels.
 import { $, counted, reported } from "./dom.js";
-import { isChecked, needsReview } from "./estimates.js";
+import { asB, isChecked, isSamePhoto, needsReview } from "./estimates.js";
 import { isRunning, run } from "./jobs.js";
+import { otherSlots, slotsOn } from "./landmarks.js";
 import { loaded, showFromFolder } from "./loading.js";
 import { selectPoint } from "./pairs.js";
 import { download } from "./saving.js";
@@ -23,32 +24,56 @@ async function step(direction) {
   if (b.image?.id === entry.id && !b.points.length && givenPoints(a)) run();
 }
 
-function labelled(side, count) {
+const isByHand = (side) => isChecked(side) || Boolean(side.estimates?.includes(null));
+
+/** In the order of `kind`'s points. Another photo of its name keeps that, so this one gets a folder. */
+function labelled(side, kind, later) {
   const estimate = side.estimates?.find((one) => one?.tolerance);
-  const landmarks = Array.from({ length: count }, (_, index) => ({
-    at: side.points[index] ?? null,
-    estimated_confidence: side.estimates?.[index]?.confidence ?? null,
-    error_radius: side.estimates?.[index]?.radius ?? null,
-    needs_review: needsReview(side, index),
+  const landmarks = slotsOn(side, kind).map((slot) => ({
+    at: side.points[slot] ?? null,
+    estimated_confidence: side.estimates?.[slot]?.confidence ?? null,
+    error_radius: side.estimates?.[slot]?.radius ?? null,
+    needs_review: needsReview(side, slot),
   }));
-  const { name, size } = side.image;
-  return { name, size, box: side.box, landmarks, tolerance: isChecked(side) ? null : (estimate?.tolerance ?? null) };
+  const { name, size, sha256 } = side.image,
+    namesakes = later.filter((other) => other.image.name === name && !isSamePhoto(side, other)).length;
+  const tolerance = isByHand(side) ? null : (estimate?.tolerance ?? null);
+  return { name: "template/".repeat(namesakes) + name, size, sha256, box: side.box, landmarks, tolerance };
 }
 
-/** The template's own labels stand for its copy in the folder. */
+/** A template's own labels stand for its copy in the folder, unless that copy has been corrected. */
+function sidesToSave({ a, b, folder }) {
+  const has = (side) => side?.image && !side.misfit && side.points.some(Boolean),
+    isCopy = (one, other) => isSamePhoto(one, other) && String(one.box) === String(other.box);
+  const inFolder = folder.map((entry) => entry.side).filter(has);
+  const outside = [asB(a), ...(placeInFolder({ folder, b }) < 0 ? [b] : [])].filter(has);
+  const yields = (side, copy) => isCopy(side, copy) && side.image.id !== copy.image.id && isByHand(copy);
+  const own = outside.filter((side) => !inFolder.some((copy) => yields(side, copy)));
+  return [...own, ...inFolder.filter((copy) => !own.some((side) => isCopy(side, copy)))];
+}
+
+/** The landmarks of all the sides, as one side. */
+function kindOf(sides) {
+  const kind = { points: [], labels: [] };
+  for (const side of sides) {
+    const slots = slotsOn(side, kind);
+    slots.forEach((slot, index) => (kind.labels[index] ??= side.labels?.[slot] ?? null));
+    for (const slot of otherSlots(side, slots)) {
+      kind.points.push(null);
+      kind.labels.push(side.labels?.[slot] ?? null);
+    }
+  }
+  return kind;
+}
+
 async function saveLabels() {
   await loaded();
-  const { a, folder } = work(),
-    has = (side) => side?.image && !side.misfit && side.points.some(Boolean);
-  const sides = folder.map((entry) => entry.side).filter(has);
-  const isA = (side) => has(a) && side.image.name === a.image.name && String(side.image.size) === String(a.image.size);
-  const others = sides.filter((side) => !isA(side) || isChecked(side)),
-    all = has(a) && !others.some(isA) ? [a, ...others] : others;
-  if (!all.length) throw new Error("No image has points yet.");
-  const count = Math.max(...all.map((side) => side.points.length)),
+  const sides = sidesToSave(work()),
+    kind = kindOf(sides),
     file_name = $("#label-file").value;
-  const names = Array.from({ length: count }, (_, index) => all.find((side) => side.labels?.[index])?.labels[index] ?? null);
-  const body = JSON.stringify({ file_name, names, images: all.map((side) => labelled(side, count)) });
+  if (!sides.length) throw new Error("No image has points yet.");
+  const images = sides.map((side, index) => labelled(side, kind, sides.slice(index + 1)));
+  const body = JSON.stringify({ file_name, names: kind.labels, images });
   download(file_name, await call("v1/page/labels", { method: "POST", body, as: "blob" }));
 }
 

@@ -1,5 +1,6 @@
 // Images and keypoint files. The service decodes and reads them, so the page shows what a job would get.
 import { complain, say } from "./dom.js";
+import { asA } from "./estimates.js";
 import { call, form, persistently } from "./service.js";
 import { newId, recall, store } from "./storage.js";
 import { change, changeSide, EMPTY_SIDE, NO_POINTS, ownBox, work } from "./work.js";
@@ -28,8 +29,8 @@ function inTurn(place, action) {
 const copied = async (file) => new File([await file.arrayBuffer()], file.name);
 
 /** Without `file`, the picture can be shown and not sent. */
-export function keptImage(name, { url, size }, file = null, id = newId()) {
-  const image = { id, name, size };
+export function keptImage(name, { url, size, sha256 }, file = null, id = newId()) {
+  const image = { id, name, size, sha256 };
   store("files", { id: image.id, file, url });
   return image;
 }
@@ -57,10 +58,10 @@ async function reading(file, image) {
   };
   try {
     const body = form({ file: (await recall("files", file.id)).file, options });
-    const { objects, reading, keypoints, labels, box } = await post("v1/page/points", body);
+    const { objects, reading, keypoints, labels, box, estimates } = await post("v1/page/points", body);
     if (!keypoints) return { waiting: { ...file, objects, refusal: null } };
     const read = { ...file, objects, reading, box, refusal: null, isEdited: false };
-    return { ...NO_POINTS, points: keypoints, labels, ...(box && { box }), file: read };
+    return { ...NO_POINTS, points: keypoints, labels, estimates, ...(box && { box }), file: read };
   } catch (error) {
     return { waiting: { ...file, refusal: error.message } };
   }
@@ -77,6 +78,8 @@ function lossIn(side, changes) {
   return lost.length ? `This dropped ${lost.join(" and ")}. ${UNDO}` : null;
 }
 
+const onSide = (key, changes) => (key === "a" && changes.estimates ? asA(changes) : changes);
+
 async function read(key, file) {
   const { image } = work()[key],
     found = image ? await reading(file, image) : { waiting: file },
@@ -84,7 +87,7 @@ async function read(key, file) {
   const changes = found.points ? { box: ownBox(side), ...found } : found;
   // From choosing a file until it is read is one step.
   const gesture = side.file?.id === file.id && !side.waiting ? null : `read ${file.id}`;
-  changeSide(key, { ...changes, notice: lossIn(side, changes) }, gesture);
+  changeSide(key, { ...onSide(key, changes), notice: lossIn(side, changes) }, gesture);
 }
 
 export const loadPoints = (key, file) =>
@@ -110,7 +113,7 @@ export const loadImage = (key, file) =>
       isKept = before.points.length && !changes.points && !changes.misfit && name !== image.name;
     const kept = isKept && `These are the points of ${name}. Clear them if this is another picture.`;
     const notice = [kept, before.image && lossIn(before, changes)].filter(Boolean).join(" ") || null;
-    changeSide(key, { image, ...changes, notice });
+    changeSide(key, { image, ...onSide(key, changes), notice });
   });
 
 /**

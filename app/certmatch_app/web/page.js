@@ -1,5 +1,5 @@
 // Starts the page. Each module draws its own part whenever the work changes, in the order of these imports.
-import "./estimates.js";
+import { asA, asB } from "./estimates.js";
 import "./pairs.js";
 import { offerFormats } from "./sides.js";
 import "./editing.js";
@@ -83,7 +83,7 @@ $("#undo").onclick = () => walk(true, isRunning());
 $("#redo").onclick = () => walk(false, isRunning());
 $("#swap").onclick = () => {
   selectPoint(null);
-  change({ a: { ...work().b, estimates: null }, b: work().a });
+  change({ a: asA(work().b), b: asB(work().a) });
 };
 $("#restore").onclick = () => {
   const { a, b, options } = review.input,

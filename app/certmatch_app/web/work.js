@@ -10,10 +10,11 @@ export const NO_POINTS = {
   misfit: null,
   notice: null,
   estimates: null,
+  setAside: null,
   isChecked: null,
 };
 /**
- * image: {id, name, size}. file: the keypoint file that the points came from. waiting: one that is not read yet.
+ * image: {id, name, size, sha256}. file: the keypoint file of the points. waiting: one that is not read yet.
  * misfit: why the points do not belong on this image. notice: what the latest load kept or dropped.
  * estimates: for transferred points, each one's {confidence, radius, trusted, tolerance}, or null once the user has set it.
  */

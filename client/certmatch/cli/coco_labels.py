@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +12,12 @@ from certmatch.cli.labelled import Kind, Labelled, Landmark
 from certmatch.request import Point
 
 ABSENT, OCCLUDED, VISIBLE = 0, 1, 2
+IMAGE_MARKS = "relative_path", "sha256"
 Annotation = dict[str, Any]
 CocoImage = dict[str, Any]
 
 
-def write_coco(file: TextIO, objects: list[Labelled], kind: Kind, folder: Path) -> None:
-    """`folder` is the file's own."""
+def write_coco(file: TextIO, objects: list[Labelled], kind: Kind) -> None:
     first = {one.target.name: one for one in objects}
     image_ids = dict(zip(first, usable_ids([one.target.image_id for one in first.values()]), strict=True))
     theirs = objects[0].target.category
@@ -34,7 +33,7 @@ def write_coco(file: TextIO, objects: list[Labelled], kind: Kind, folder: Path) 
             "description": "Annotations with `estimate` are model-labelled by certmatch; see `needs_review`."
         },
         "licenses": [],
-        "images": [{"id": image_ids[name]} | _image(one, folder) for name, one in first.items()],
+        "images": [{"id": image_ids[name]} | _image(one) for name, one in first.items()],
         "annotations": [
             {"id": number, "image_id": image_ids[one.target.name], "category_id": category["id"]}
             | _annotation(one, kind.names)
@@ -53,17 +52,10 @@ def usable_ids(given: list[int | str | None]) -> list[Any]:
     return given if is_usable else [*range(1, len(given) + 1)]
 
 
-def _image(one: Labelled, folder: Path) -> CocoImage:
-    """With what a later run needs to tell it from another photo of its name."""
-    path, top = one.target.path.absolute(), folder.absolute()
-    relative = Path(os.path.relpath(path, top)) if path.anchor == top.anchor else path
-    sha256 = sha256_of(path) if path.is_file() else one.target.sha256
+def _image(one: Labelled) -> CocoImage:
+    marks = {name: getattr(one.target, name) for name in IMAGE_MARKS}
     image = {"file_name": one.target.name, "width": one.size[0], "height": one.size[1]}
-    return image | {"relative_path": relative.as_posix()} | ({"sha256": sha256} if sha256 else {})
-
-
-def sha256_of(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return image | {name: mark for name, mark in marks.items() if mark}
 
 
 def _annotation(one: Labelled, names: list[str]) -> Annotation:
@@ -113,11 +105,11 @@ def key_of(points: Sequence[Point | None]) -> tuple:
     return tuple((round(one[0], 2), round(one[1], 2)) for one in points if one)
 
 
-def annotations_in(path: Path) -> dict[tuple, Annotation]:
+def annotations_in(file: Path | bytes) -> dict[tuple, Annotation]:
     """By `key_of`. Empty if there is no such COCO file."""
     found = {}
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
-        for one in json.loads(path.read_bytes())["annotations"]:
+        for one in json.loads(file.read_bytes() if isinstance(file, Path) else file)["annotations"]:
             flat = one.get("keypoints") or []
             found[
                 key_of([(x, y) for x, y, seen in zip(*(flat[i::3] for i in range(3)), strict=True) if seen])
@@ -125,9 +117,19 @@ def annotations_in(path: Path) -> dict[tuple, Annotation]:
     return found
 
 
+def still_doubtful(annotation: Annotation) -> list[str]:
+    """The names in `needs_review`. A labelling tool leaves that list as it was, so once an estimate has
+    been edited, the person is taken to have seen to them."""
+    names, is_estimate = annotation.get("needs_review"), "confidence" in annotation
+    is_current = isinstance(names, list) and (not is_estimate or is_untouched(annotation))
+    return [*map(str, names or [])] if is_current else []
+
+
 def images_in(path: Path) -> dict[str, CocoImage]:
-    """By name, those that we described. Empty if there is no such COCO file."""
+    """By name, what tells each from other photos. Empty if there is no such COCO file."""
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
-        images = json.loads(path.read_bytes())["images"]
-        return {one["file_name"]: one for one in images if isinstance(one.get("relative_path"), str)}
+        return {
+            one["file_name"]: {name: one[name] for name in IMAGE_MARKS if isinstance(one.get(name), str)}
+            for one in json.loads(path.read_bytes())["images"]
+        }
     return {}

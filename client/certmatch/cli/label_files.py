@@ -21,8 +21,7 @@ DEEPLABCUT_NAME, DEEPLABCUT_FOLDER = "CollectedData_", "labeled-data"
 def writer_for(out: Path, stated: str | None) -> Writer:
     is_deeplabcuts = out.name.startswith(DEEPLABCUT_NAME) and out.suffix.lower() == ".csv"
     scorer = out.stem.removeprefix(DEEPLABCUT_NAME) if is_deeplabcuts else "certmatch"
-    writers: dict[str, Writer] = {"csv": write_csv, "tps": write_tps}
-    writers["coco"] = partial(write_coco, folder=out.parent)
+    writers: dict[str, Writer] = {"coco": write_coco, "csv": write_csv, "tps": write_tps}
     writers["deeplabcut"] = partial(write_deeplabcut, scorer=scorer)
     if not (name := stated or ("deeplabcut" if is_deeplabcuts else SUFFIXES.get(out.suffix.lower()))):
         raise ValueError(

@@ -47,7 +47,8 @@ class Target:
     image_id: int | str | None = None
     object_id: int | str | None = None
     category: CocoCategory | None = None
-    sha256: str | None = None  # of an image that is no longer there
+    sha256: str | None = None
+    relative_path: str | None = None  # from the output's folder
 
 
 def find_targets(

@@ -1,9 +1,11 @@
 """Which image a keypoint file means by a name. Two folders often hold different photos of one name."""
 
-from dataclasses import dataclass
+import hashlib
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
-from certmatch.cli.coco_labels import CocoImage, sha256_of
+from certmatch.cli.coco_labels import CocoImage
 from certmatch.cli.targets import Target
 
 
@@ -33,7 +35,7 @@ class ImageSearch:
             paths = sorted(filter(Path.is_file, places))
             if "sha256" in stated:
                 others += paths
-                paths = [one for one in paths if sha256_of(one) == stated["sha256"]][:1]
+                paths = [one for one in paths if _sha256(one) == stated["sha256"]][:1]
             if len(paths) > 1:
                 raise ValueError(f"{file} names {name!r}, which fits several images; give --image-folder")
             if paths:
@@ -42,3 +44,15 @@ class ImageSearch:
             cause = f"{others[0]} is not the image that was labelled"
             raise ValueError(f"{file} names {name!r}, but {cause}; give that one's --image-folder")
         raise ImageNotFound(f"{file} names the image {name!r}, which was not found; give --image-folder")
+
+
+def identified(target: Target, out: Path) -> Target:
+    """With what a later run needs to tell it from another photo of its name."""
+    path, folder = target.path.absolute(), out.parent.absolute()
+    relative = Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
+    sha256 = _sha256(path) if path.is_file() else target.sha256
+    return replace(target, relative_path=relative.as_posix(), sha256=sha256)
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from certmatch.checks import check_side
-from certmatch.cli.coco_labels import OCCLUDED, Annotation, annotations_in, images_in, is_untouched, key_of
+from certmatch.cli.coco_labels import (
+    OCCLUDED,
+    Annotation,
+    annotations_in,
+    images_in,
+    is_untouched,
+    key_of,
+    still_doubtful,
+)
 from certmatch.cli.jobs import printable
 from certmatch.cli.labelled import Kind, Labelled, Landmark
 from certmatch.cli.outputs import backups_of
@@ -28,6 +36,7 @@ class Given:
     size: tuple[int, int]
     found: Keypoints
     occluded: frozenset[int] = frozenset()
+    doubtful: frozenset[int] = frozenset()  # estimates that a person's corrections on the page left unchecked
     is_copy: bool = False  # as we wrote it into an earlier output
 
     @classmethod
@@ -55,7 +64,9 @@ class Given:
             cause = f"its {len(own.points)} points are not the other templates' {len(order)}"
             raise ValueError(f"{self.target.name}: {cause}; name them, or mark those that are missing")
         landmarks = [
-            Landmark() if i is None else Landmark(own.points[i], is_occluded=i in self.occluded)
+            Landmark()
+            if i is None
+            else Landmark(own.points[i], needs_review=i in self.doubtful, is_occluded=i in self.occluded)
             for i in order
         ]
         return Labelled(self.target, self.size, landmarks, is_copy=self.is_copy)
@@ -159,7 +170,16 @@ class LabelFile:
             if (other := named.setdefault(given.target.path.resolve(), name)) != name and not stated:
                 cause = f"{other!r} and {name!r} both fit {given.target.path}"
                 raise ValueError(f"{self.path}: {cause}; give --image-folder")
-            yield replace(given, occluded=_occluded(annotation), is_copy=is_untouched(annotation, "copy"))
+            names = [] if "confidence" in annotation else still_doubtful(annotation)
+            doubtful = frozenset(
+                i for i, label in enumerate((one.category or {}).get("keypoints") or []) if label in names
+            )
+            yield replace(
+                given,
+                occluded=_occluded(annotation),
+                doubtful=doubtful,
+                is_copy=is_untouched(annotation, "copy"),
+            )
 
 
 def corrections_in(out: Path, search: ImageSearch, kind: Kind, are_named: bool) -> list[Labelled]:

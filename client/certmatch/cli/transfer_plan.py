@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from certmatch.cli.jobs import SIDE_FLAGS, printable
-from certmatch.cli.labelled import Kind, Labelled
+from certmatch.cli.labelled import Kind, Labelled, Landmark
 from certmatch.cli.outputs import check_writable
 from certmatch.cli.own_labels import each_once
 from certmatch.cli.targets import Target, find_targets, target_of
@@ -53,7 +53,8 @@ class Plan:
             labels[out] = corrections_in(out, search, kind, are_named)
         in_output, labels = {one.target.path.resolve() for one in labels[out]}, each_once(labels, out)
 
-        templates = [one for path in theirs for one in labels[path]]
+        templates = [_sure(one) for path in theirs for one in labels[path]]
+        templates = [one for one in templates if any(one.points)]
         templates = templates or [one.as_labelled(kind, are_named) for one in every]
         boxed = [*templates[: len(given)], *_boxed_like(templates[len(given) :], targets)]
         kept = _by_target([*chain(*labels.values())], in_output, targets)
@@ -117,6 +118,10 @@ def _by_target(
             name = next(name for name in names if paths.setdefault(name, path) == path)
             kept.setdefault(len(targets), []).append(replace(one, target=replace(one.target, name=name)))
     return kept
+
+
+def _sure(one: Labelled) -> Labelled:
+    return replace(one, landmarks=[Landmark() if point.needs_review else point for point in one.landmarks])
 
 
 def _index_of(one: Labelled, targets: list[Target]) -> int | None:
