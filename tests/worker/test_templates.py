@@ -192,3 +192,17 @@ def test_auto_proves_a_match_between_two_shells_with_dense(engine, data):
     assert result.provenance.model == "dense" and all(
         one.trusted and one.a == one.b for one in result.matches
     )
+
+
+def test_a_copy_or_an_unrelated_picture_among_the_templates_shrinks_no_radius(engine):
+    def run(*images):
+        return engine.run(
+            request(templates=[{"image": encoded(one), "keypoints": POINTS_A} for one in images])
+        )
+
+    def radii(result):
+        return np.array([one.error_radius for one in result.transferred])
+
+    alone, copied, blank = run(), run(A, A, A), run(Image.new("RGB", A.size, "white"))
+    assert np.median(radii(copied) / radii(alone)) > 0.9 < np.median(radii(blank) / radii(alone))
+    assert any("unrelated to every other template" in one for one in blank.warnings) and not copied.warnings

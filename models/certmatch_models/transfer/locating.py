@@ -18,6 +18,7 @@ from certmatch_models.transfer.refinement import local_affine_maps, refined
 NEAREST = 10  # templates that vote and lend their patches, beside those that a rare landmark needs
 FEWEST_VOTES = 3
 LIKENESS_SCALE = 0.05  # a template whose summary's cosine is this much lower has 1 / e of the weight
+SAME_PICTURE = 0.99  # such a cosine; two shells of one kind reach 0.96
 RESPONSE_WEIGHT = 8  # in log odds
 NEAR = 0.1  # of the box
 AT_ONCE = 256  # landmarks
@@ -43,7 +44,8 @@ def locate(image: Encoded, templates: Sequence[Template], detector: Detector) ->
         some = slice(first, first + AT_ONCE)
         misses = local_affine_maps(points, voters, some)[1] - [one.points[some] for one in voters]
         off_shape.append(np.nan_to_num(np.linalg.norm(misses, axis=2), nan=1).min(axis=0))
-    labelled = np.sum([one.has for one in templates], axis=0)
+    shares = 1 / repeats_among(templates)
+    labelled = shares @ [one.has for one in templates]
     signals: Signals = {
         **coarse,
         **fine,
@@ -51,12 +53,18 @@ def locate(image: Encoded, templates: Sequence[Template], detector: Detector) ->
         "refined_by": _log_length((points - start) * image.pose.shape),
         "off_shape": np.log(np.concatenate(off_shape) + 0.005),
         "templates": np.log(labelled.clip(min=1)),
-        "often_missing": 1 - labelled / len(templates),
+        "often_missing": 1 - labelled / shares.sum(),
         "likeness": float(voters[0].image.summary @ image.summary),
     }
     for name in ("correlation_0", "off_vote", "raw_cosine"):
         signals[f"mean_{name}"] = float(np.average(signals[name], weights=labelled))
     return Located(points, signals)
+
+
+def repeats_among(templates: Sequence[Template]) -> np.ndarray:
+    """For each, how many show the very same picture, itself included."""
+    summaries = torch.stack([one.image.summary for one in templates])
+    return (summaries @ summaries.T > SAME_PICTURE).sum(dim=1).clamp(min=1).cpu().numpy()
 
 
 def most_similar_first(image: Encoded, templates: Sequence[Template]) -> list[Template]:

@@ -114,9 +114,9 @@ class PreparedTransfer(Transferring):
         return max(candidates, key=likeness)
 
     def _related(self, a: Encoded, b: Encoded) -> float:
-        cleaned = self.vetoes.cleaned
-        plan = self.model.plan(*cleaned) if cleaned else CellPlan(a.descriptors, b.descriptors, a.raw_width)
-        return float(self.model.related({**plan.overall}))
+        if cleaned := self.vetoes.cleaned:
+            return float(self.model.related({**self.model.plan(*cleaned).overall}))
+        return self.model.relatedness(a, b)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,10 @@ class TransferModel:
         members = [
             Template(one, one.pose.to_unit(points)) for one, points in zip(images, labels, strict=True)
         ]
-        return Templates.fitted(members, self.errors)
+        return Templates.fitted(members, self.errors, self.relatedness)
+
+    def relatedness(self, a: Encoded, b: Encoded) -> float:
+        return float(self.related({**CellPlan(a.descriptors, b.descriptors, a.raw_width).overall}))
 
     def encoded(self, view: View, quarters: int) -> Encoded:
         return Encoded.of(view, quarters, self.backbone, self.network)

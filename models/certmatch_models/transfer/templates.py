@@ -1,6 +1,6 @@
 """Labelled images of one kind, fitted once for any number of new images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import mode
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from certmatch_models.confidence.errors import COVERAGE, ErrorModel
 from certmatch_models.transfer.detector import Detector
-from certmatch_models.transfer.encoded import Template
-from certmatch_models.transfer.locating import locate
+from certmatch_models.transfer.encoded import Encoded, Template
+from certmatch_models.transfer.locating import NEAREST, locate, most_similar_first, repeats_among
 
 PLAIN_ROTATION = 0.85  # the correlation of two sets of labels under the best rotation
 LEAST_ANGLE = np.radians(60)
@@ -53,7 +53,9 @@ class LeftOut:
     factors: np.ndarray  # (k,): by which this kind's errors exceed the error model's
 
     @classmethod
-    def of(cls, templates: Sequence[Template], detector: Detector, model: ErrorModel) -> "LeftOut":
+    def of(
+        cls, templates: Sequence[Template], detector: Detector, model: ErrorModel, is_alone: np.ndarray
+    ) -> "LeftOut":
         predicted, shares, radii = [], [], []
         for one in templates:
             others = [other for other in templates if other is not one]
@@ -63,12 +65,15 @@ class LeftOut:
             shares.append(np.linalg.norm((points - one.points) * pose.shape, axis=1))
             radii.append(model(found.signals).radius)
         errors = np.array(shares)
-        excess = np.ma.masked_invalid(np.log(errors.clip(min=1e-4) / radii))
+        every = np.ma.masked_invalid(np.log(errors.clip(min=1e-4) / radii))
+        # How well a copy or an unrelated picture is predicted says nothing of a new image.
+        excess = every.copy()
+        excess[is_alone | (repeats_among(templates) > 1)] = np.ma.masked
         # No label may excuse itself, so each is judged by what the rest say of its landmark.
         rest = np.array([_offsets(np.ma.vstack([excess[:t], excess[t + 1 :]])) for t in range(len(errors))])
         known = (excess - rest).compressed()
         overall = np.quantile(known, COVERAGE) * len(known) / (len(known) + FEW_OF_ALL) if len(known) else 0
-        is_far = (excess - rest - min(overall, 0) > np.log(DISAGREES)).filled(False)
+        is_far = (every - rest - min(overall, 0) > np.log(DISAGREES)).filled(False)
         return cls(
             np.array(predicted),
             errors * [[one.image.pose.size] for one in templates],
@@ -90,11 +95,25 @@ class Templates:
     members: list[Template]
     detector: Detector
     left_out: LeftOut | None  # None for a single template
+    is_alone: np.ndarray  # (templates,): it looks unrelated to all the others
 
     @classmethod
-    def fitted(cls, members: list[Template], model: ErrorModel) -> "Templates":
+    def fitted(
+        cls, members: list[Template], model: ErrorModel, related: Callable[[Encoded, Encoded], float]
+    ) -> "Templates":
         detector = Detector.of(members)
-        return cls(members, detector, LeftOut.of(members, detector, model) if len(members) > 1 else None)
+        if len(members) == 1:
+            return cls(members, detector, None, np.zeros(1, bool))
+        others = (
+            [two for two in most_similar_first(one.image, members) if two is not one] for one in members
+        )
+        is_alone = np.array(
+            [
+                all(related(one.image, two.image) < 0.5 for two in some[:NEAREST])
+                for one, some in zip(members, others, strict=True)
+            ]
+        )
+        return cls(members, detector, LeftOut.of(members, detector, model, is_alone), is_alone)
 
     @property
     def has(self) -> np.ndarray:

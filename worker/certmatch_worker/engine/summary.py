@@ -42,7 +42,7 @@ def _transform(found: Findings, registered: Registered) -> str:
     if transform.bound is None:
         return verdict
     bound = ceil(transform.bound * 100) / 100
-    return f"{verdict} If its inliers are right, it is nowhere off by over {bound:g} px."
+    return f"{verdict} If its inliers are right and obey one {name}, it is nowhere off by over {bound:g} px."
 
 
 def _why_untrusted(found: Findings, threshold: float, things: str) -> str:
@@ -66,7 +66,11 @@ def _why_untrusted(found: Findings, threshold: float, things: str) -> str:
 
 
 def _within(found: Findings) -> str:
-    return f" to within {round(found.tolerance, 1):g} px" if found.transferred and found.tolerance else ""
+    return (
+        f" to within {round(found.tolerance, 1) or found.tolerance:g} px"
+        if found.transferred and found.tolerance
+        else ""
+    )
 
 
 def _proof(found: Findings) -> str:

@@ -4,6 +4,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -81,10 +82,12 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
             yield View(image, checked[key].box, mask)
 
     labels = [_with_gaps(one, count) for one in (decoded.sides[0], *checked.values())]
+    templates = model.fit(views(), labels)
+    warnings = [warning for one in checked.values() for warning in one.warnings]
+    if alone := [*compress(["a", *named], templates.is_alone)]:
+        warnings.append(f"These look unrelated to every other template, so check them: {', '.join(alone)}.")
     return Fitted(
-        model.fit(views(), labels),
-        [record_of(one, sizes[key], checked[key]) for key, one in named.items()],
-        [warning for one in checked.values() for warning in one.warnings],
+        templates, [record_of(one, sizes[key], checked[key]) for key, one in named.items()], warnings
     )
 
 
