@@ -41,8 +41,8 @@ def warped_deep(data: bytes, result: Result) -> np.ndarray:
     orientation = deep.orientation if deep else exif.get(ExifTags.Base.Orientation, 1)
     for channel in np.moveaxis(values, 2, 0):
         known = channel[np.isfinite(channel) & (channel != no_data)]
-        # Pillow has only float32, whose digits would be spent on a large offset.
-        offset = float(np.median(known)) if len(known) else 0
+        # Pillow has only float32, whose digits would be spent on a large offset. No value grows by this.
+        offset = float(np.clip(0.0, float(known.min()), float(known.max()))) if len(known) else 0
         plane = Image.fromarray(
             np.where(channel == no_data, np.nan, channel - np.float64(offset)).astype("f4")
         )

@@ -13,6 +13,7 @@ from skimage import data
 from certmatch import Client, InputError, Result, ServiceError, warped
 from certmatch.cli import main
 from certmatch.verification import faults_of
+from certmatch.warping import warped_deep
 from certmatch_models.datasets.warps import corners_by_strength, inside, warp_image, warp_points
 from certmatch_worker.engine.registry import ModelRegistry
 from tests.helpers import LEFT, RIGHT, encoded, request_for
@@ -261,3 +262,10 @@ def test_no_data_stays_apart_from_the_values_and_those_keep_their_digits(
     assert not is_known[80:90, 130:140].any() and not is_known[:, :28].any()
     assert laid[is_known].min() >= offset - step / 10
     assert np.abs(laid[150:-2, 32:] - values[170:-2, 2:330].astype(float)).mean() < step
+
+
+def test_faint_values_keep_their_digits_beside_bright_ones(engine):
+    values, result = np.full((400, 400), 1e4, "float32"), run(engine, PHOTO, "similarity")
+    values[:100] = 1e-6
+    tifffile.imwrite(file := io.BytesIO(), values)
+    assert warped_deep(file.getvalue(), result)[10:90, 10:390] == pytest.approx(1e-6, rel=1e-5)
