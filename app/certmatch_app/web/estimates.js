@@ -17,6 +17,8 @@ export const needsReview = (side, index) => isDoubtful(side, index) && !side.isC
 export const isSamePhoto = ({ image: one }, { image: other }) =>
   Boolean(one && other) && (one.id === other.id || (Boolean(one.sha256) && one.sha256 === other.sha256));
 
+export const isSameObject = (one, other) => isSamePhoto(one, other) && String(one.box) === String(other.box);
+
 /** a's points are sent as they are. Which of them were only estimates is set aside, until they are b's again. */
 export const asA = (side) => ({
   ...side,
@@ -47,7 +49,7 @@ export function templatesOf({ a, b, folder = [] }) {
 function withEstimates({ a, b }, { transferred, tolerance }) {
   const found = new Map(transferred.map((one) => [one.a, one])),
     isOnB = (point) => point.every((value, axis) => value >= 0 && value <= b.image.size[axis]);
-  const isA = isSamePhoto(a, b) && String(a.box) === String(b.box),
+  const isA = isSameObject(a, b),
     before = slotsOn(b, a);
   const slots = a.points.map((start, index) => {
     const slot = before[index],

@@ -1,6 +1,6 @@
 // A folder of images, each of which is b in turn, and the one file of all their labels.
 import { $, counted, reported } from "./dom.js";
-import { asB, isChecked, isSamePhoto, needsReview } from "./estimates.js";
+import { asB, isChecked, isSameObject, isSamePhoto, needsReview } from "./estimates.js";
 import { isRunning, run } from "./jobs.js";
 import { otherSlots, slotsOn } from "./landmarks.js";
 import { loaded, showFromFolder } from "./loading.js";
@@ -26,7 +26,7 @@ async function step(direction) {
 
 const isByHand = (side) => isChecked(side) || Boolean(side.estimates?.includes(null));
 
-/** In the order of `kind`'s points. Another photo of its name keeps that, so this one gets a folder. */
+/** In the order of `kind`'s points. If a `later` photo has the same name, this one's gets a folder in front. */
 function labelled(side, kind, later) {
   const estimate = side.estimates?.find((one) => one?.tolerance);
   const landmarks = slotsOn(side, kind).map((slot) => ({
@@ -43,13 +43,12 @@ function labelled(side, kind, later) {
 
 /** A template's own labels stand for its copy in the folder, unless that copy has been corrected. */
 function sidesToSave({ a, b, folder }) {
-  const has = (side) => side?.image && !side.misfit && side.points.some(Boolean),
-    isCopy = (one, other) => isSamePhoto(one, other) && String(one.box) === String(other.box);
+  const has = (side) => side?.image && !side.misfit && side.points.some(Boolean);
   const inFolder = folder.map((entry) => entry.side).filter(has);
   const outside = [asB(a), ...(placeInFolder({ folder, b }) < 0 ? [b] : [])].filter(has);
-  const yields = (side, copy) => isCopy(side, copy) && side.image.id !== copy.image.id && isByHand(copy);
+  const yields = (side, copy) => isSameObject(side, copy) && side.image.id !== copy.image.id && isByHand(copy);
   const own = outside.filter((side) => !inFolder.some((copy) => yields(side, copy)));
-  return [...own, ...inFolder.filter((copy) => !own.some((side) => isCopy(side, copy)))];
+  return [...own, ...inFolder.filter((copy) => !own.some((side) => isSameObject(side, copy)))];
 }
 
 /** The landmarks of all the sides, as one side. */

@@ -12,9 +12,9 @@ from certmatch.cli.labelled import Kind, Labelled, Landmark
 from certmatch.request import Point
 
 ABSENT, OCCLUDED, VISIBLE = 0, 1, 2
-IMAGE_MARKS = "relative_path", "sha256"
+IMAGE_MARKS = "relative_path", "sha256"  # which tell an image from another of its name
 Annotation = dict[str, Any]
-CocoImage = dict[str, Any]
+ImageMarks = dict[str, str]
 
 
 def write_coco(file: TextIO, objects: list[Labelled], kind: Kind) -> None:
@@ -52,7 +52,7 @@ def usable_ids(given: list[int | str | None]) -> list[Any]:
     return given if is_usable else [*range(1, len(given) + 1)]
 
 
-def _image(one: Labelled) -> CocoImage:
+def _image(one: Labelled) -> dict[str, Any]:
     marks = {name: getattr(one.target, name) for name in IMAGE_MARKS}
     image = {"file_name": one.target.name, "width": one.size[0], "height": one.size[1]}
     return image | {name: mark for name, mark in marks.items() if mark}
@@ -125,7 +125,7 @@ def still_doubtful(annotation: Annotation) -> list[str]:
     return [*map(str, names or [])] if is_current else []
 
 
-def images_in(path: Path) -> dict[str, CocoImage]:
+def images_in(path: Path) -> dict[str, ImageMarks]:
     """By name, what tells each from other photos. Empty if there is no such COCO file."""
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
         return {

@@ -3,9 +3,11 @@
 import hashlib
 import os
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
-from certmatch.cli.coco_labels import CocoImage
+from certmatch.cli.coco_labels import ImageMarks
+from certmatch.cli.labelled import Labelled
 from certmatch.cli.targets import Target
 
 
@@ -18,7 +20,7 @@ class ImageSearch:
     folder: Path | None  # that the user named
     targets: list[Target]
 
-    def path_of(self, name: str, file: Path, stated: CocoImage) -> Path:
+    def path_of(self, name: str, file: Path, stated: ImageMarks) -> Path:
         """`stated` is what our own COCO output says of the image, and empty for any other file."""
         if not (name := name.replace("\\", "/")):
             raise ValueError(f"{file} names no image; give it after its image, as the first two files")
@@ -46,12 +48,17 @@ class ImageSearch:
         raise ImageNotFound(f"{file} names the image {name!r}, which was not found; give --image-folder")
 
 
-def identified(target: Target, out: Path) -> Target:
-    """With what a later run needs to tell it from another photo of its name."""
-    path, folder = target.path.absolute(), out.parent.absolute()
-    relative = Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
-    sha256 = _sha256(path) if path.is_file() else target.sha256
-    return replace(target, relative_path=relative.as_posix(), sha256=sha256)
+def with_image_marks(objects: list[Labelled], out: Path) -> list[Labelled]:
+    """With what a later run needs to tell each one's image from another photo of its name."""
+    folder, hash_of = out.parent.absolute(), cache(_sha256)  # an image may show many objects
+
+    def marked(target: Target) -> Target:
+        path = target.path.absolute()
+        relative = Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
+        sha256 = hash_of(path) if path.is_file() else target.sha256
+        return replace(target, relative_path=relative.as_posix(), sha256=sha256)
+
+    return [replace(one, target=marked(one.target)) for one in objects]
 
 
 def _sha256(path: Path) -> str:

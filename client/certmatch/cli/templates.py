@@ -17,7 +17,6 @@ from certmatch.cli.coco_labels import (
 )
 from certmatch.cli.jobs import printable
 from certmatch.cli.labelled import Kind, Labelled, Landmark
-from certmatch.cli.outputs import backups_of
 from certmatch.cli.targets import Target
 from certmatch.cli.template_images import ImageNotFound, ImageSearch
 from certmatch.errors import InputError
@@ -124,11 +123,12 @@ class LabelFile:
     def kind(self) -> str | None:
         return _kind(self.objects[0]) or None
 
-    def by_people(self, out: Path) -> "LabelFile":
+    def by_people(self, written: dict[tuple, Annotation]) -> "LabelFile":
         """Without our own estimates that no one has touched. A labelling tool drops their mark, so they are
-        also looked for in the earlier outputs."""
-        known = {key: one for path in [*backups_of(out), out] for key, one in annotations_in(path).items()}
-        known |= {key: one for key, one in annotations_in(self.path).items() if "needs_review" in one}
+        also looked for among those that earlier runs have `written`."""
+        known = written | {
+            key: one for key, one in annotations_in(self.path).items() if "needs_review" in one
+        }
         return replace(
             self, objects=[one for one in self.objects if not is_untouched(known.get(key_of(one.points), {}))]
         )
@@ -151,9 +151,9 @@ class LabelFile:
         return replace(self, objects=objects)
 
     def placed(
-        self, options: SideOptions, search: ImageSearch, keeps_the_lost: bool = False
+        self, options: SideOptions, search: ImageSearch, allow_missing_images: bool = False
     ) -> Iterator[Given]:
-        """With `keeps_the_lost`, an object of ours whose image is gone stays as the file has it."""
+        """With `allow_missing_images`, an object of ours whose image is gone stays as the file has it."""
         annotations, images, named = annotations_in(self.path), images_in(self.path), dict[Path, str]()
         for one in self.objects:
             name, annotation = one.image_name or "", annotations.get(key_of(one.points), {})
@@ -161,7 +161,7 @@ class LabelFile:
             try:
                 given = Given.on(Target(search.path_of(name, self.path, stated), name), one, options)
             except ImageNotFound:
-                if not (keeps_the_lost and one.image_size):
+                if not (allow_missing_images and one.image_size):
                     raise
                 path = self.path.parent / stated.get("relative_path", name)
                 given = Given(Target(path, name, one.box, sha256=stated.get("sha256")), one.image_size, one)
@@ -194,7 +194,8 @@ def corrections_in(out: Path, search: ImageSearch, kind: Kind, are_named: bool) 
     try:
         earlier = LabelFile.read(out, None, None).spelled_as(kind.names if are_named else [])
         corrected = replace(earlier, objects=[one for one in earlier.objects if key_of(one.points) in theirs])
-        return [one.as_labelled(kind, are_named) for one in corrected.placed(SideOptions(), search, True)]
+        placed = corrected.placed(SideOptions(), search, allow_missing_images=True)
+        return [one.as_labelled(kind, are_named) for one in placed]
     except ValueError as error:
         raise ValueError(f"{out} holds labels that would be lost; choose another --out. {error}") from None
 

@@ -2,7 +2,7 @@ import re
 import sys
 from argparse import Namespace
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from certmatch.cli import ABSTAINED, CERTIFIED, ERROR
@@ -11,7 +11,7 @@ from certmatch.cli.label_files import Writer, writer_for
 from certmatch.cli.labelled import Labelled
 from certmatch.cli.outputs import replacing
 from certmatch.cli.same_model import SameModel
-from certmatch.cli.template_images import identified
+from certmatch.cli.template_images import with_image_marks
 from certmatch.cli.transfer_plan import Plan
 from certmatch.cli.transfer_report import about_the_estimates, about_the_templates, totals
 from certmatch.errors import InputError
@@ -91,10 +91,7 @@ def _write(arguments: Namespace, writer: Writer, progress: Progress) -> None:
     if plan.to_label and not progress.estimated:
         print(f"Nothing was labelled, so {arguments.out} was not written.", file=sys.stderr)
         return
-    objects = [
-        replace(one, target=identified(one.target, arguments.out))
-        for one in plan.with_kept(progress.estimated)
-    ]
+    objects = with_image_marks(plan.with_kept(progress.estimated), arguments.out)
     with replacing(arguments.out, keeps_the_old=True) as file:  # which may have been reviewed since
         writer(file, objects, plan.kind)
     lines = [

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from certmatch.cli.coco_labels import annotations_in
 from certmatch.cli.jobs import SIDE_FLAGS, printable
 from certmatch.cli.labelled import Kind, Labelled, Landmark
-from certmatch.cli.outputs import check_writable
+from certmatch.cli.outputs import backups_of, check_writable
 from certmatch.cli.own_labels import each_once
 from certmatch.cli.targets import Target, find_targets, target_of
 from certmatch.cli.template_images import ImageSearch
@@ -53,7 +54,7 @@ class Plan:
             labels[out] = corrections_in(out, search, kind, are_named)
         in_output, labels = {one.target.path.resolve() for one in labels[out]}, each_once(labels, out)
 
-        templates = [_sure(one) for path in theirs for one in labels[path]]
+        templates = [_without_doubtful_points(one) for path in theirs for one in labels[path]]
         templates = [one for one in templates if any(one.points)]
         templates = templates or [one.as_labelled(kind, are_named) for one in every]
         boxed = [*templates[: len(given)], *_boxed_like(templates[len(given) :], targets)]
@@ -99,7 +100,9 @@ def _spelled_alike(given: list[Given], files: list[LabelFile]) -> tuple[list[Lab
 def _by_people(
     files: list[LabelFile], out: Path, options: SideOptions, search: ImageSearch
 ) -> dict[Path, list[Given]]:
-    listed = {one.path: [*one.by_people(out).placed(options, search)] for one in files}
+    outputs = [*backups_of(out), out] if files else []
+    written = {key: one for path in outputs for key, one in annotations_in(path).items()}
+    listed = {one.path: [*one.by_people(written).placed(options, search)] for one in files}
     if passed_over := sum(len(one.objects) - len(listed[one.path]) for one in files):
         _say(f"{passed_over} of the objects in --templates are estimates that no one has corrected.")
     return listed
@@ -120,7 +123,7 @@ def _by_target(
     return kept
 
 
-def _sure(one: Labelled) -> Labelled:
+def _without_doubtful_points(one: Labelled) -> Labelled:
     return replace(one, landmarks=[Landmark() if point.needs_review else point for point in one.landmarks])
 
 

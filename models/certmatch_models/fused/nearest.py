@@ -63,7 +63,7 @@ def _pairs_in_reach(a: np.ndarray, b: np.ndarray, limit: float) -> np.ndarray | 
 def _list_pairs(
     boxes_a: Array, boxes_b: Array, spans: Array, side: int, starts: Array, order: Array, pairs: Array
 ) -> int:
-    """Those whose boxes meet, among the cells that each of a's `spans`. Gives their number, or -1."""
+    """Those whose boxes meet, within each of a's `spans` of cells. Gives their number, or -1 if too many."""
     count, tried = 0, 0
     for i in range(len(boxes_a)):
         for row in range(spans[i, 1], spans[i, 3] + 1):

@@ -16,7 +16,7 @@ from certmatch_models.scene.signals import warp_signals
 LIKELY = 0.5  # the confidence of a pair that a bound may suppose to be right
 WARP_NODES = 30  # along each side, of those that start the fit
 MOST_MISSED, LEAST_SPANNED, FEWEST_PLACES = 0.25, 0.15, 9  # the shares are of the overlap
-ROUGHLY = 3  # of the scene's usual tolerances
+MOST_REFINED = 3  # of the scene's usual tolerances, by which the images may move a caller's fit
 MOST_IF_DOUBTED, LEAST_ERROR = 0.5, 0.01
 UNCONFIRMED = "the images do not confirm that they show one scene"
 
@@ -86,16 +86,16 @@ def _fitted(
         if bounded := bounded_fit(estimator, pairs.starts[used], pairs.ends[used], errors, box):
             return bounded[0], used, bounded[1]
         threshold += 2 * float(np.max(np.add(*pairs.errors), initial=0))
-    matrix = None if pairs.were_found else _on_the_pairs(estimator, pairs, threshold)
-    if pairs.were_found and evidence:
-        matrix = evidence.matrix
+    if pairs.were_found:
+        matrix = evidence.matrix if evidence else None
+    else:
+        matrix = _on_the_pairs(estimator, pairs, threshold)
     if matrix is None:
         return None
     inliers = np.flatnonzero(misses(matrix, pairs.starts, pairs.ends) < threshold)
-    is_refined = evidence and not (pairs.errors or evidence.scene.fit.is_rough)
-    if evidence and is_refined and evidence.gap_to(matrix) < ROUGHLY * threshold:
-        matrix = evidence.matrix
-    return matrix, inliers, None
+    if evidence is None or pairs.errors or evidence.scene.fit.is_rough:
+        return matrix, inliers, None
+    return evidence.matrix if evidence.gap_to(matrix) < MOST_REFINED * threshold else matrix, inliers, None
 
 
 def _on_the_pairs(estimator: Estimator, pairs: Pairs, threshold: float) -> np.ndarray | None:

@@ -54,7 +54,7 @@ class LeftOut:
 
     @classmethod
     def of(
-        cls, templates: Sequence[Template], detector: Detector, model: ErrorModel, is_alone: np.ndarray
+        cls, templates: Sequence[Template], detector: Detector, model: ErrorModel, is_unrelated: np.ndarray
     ) -> "LeftOut":
         predicted, shares, radii = [], [], []
         for one in templates:
@@ -68,7 +68,7 @@ class LeftOut:
         every = np.ma.masked_invalid(np.log(errors.clip(min=1e-4) / radii))
         # How well a copy or an unrelated picture is predicted says nothing of a new image.
         excess = every.copy()
-        excess[is_alone | (repeats_among(templates) > 1)] = np.ma.masked
+        excess[is_unrelated | (repeats_among(templates) > 1)] = np.ma.masked
         # No label may excuse itself, so each is judged by what the rest say of its landmark.
         rest = np.array([_offsets(np.ma.vstack([excess[:t], excess[t + 1 :]])) for t in range(len(errors))])
         known = (excess - rest).compressed()
@@ -95,7 +95,7 @@ class Templates:
     members: list[Template]
     detector: Detector
     left_out: LeftOut | None  # None for a single template
-    is_alone: np.ndarray  # (templates,): it looks unrelated to all the others
+    is_unrelated: np.ndarray  # (templates,): to all the others, by its look
 
     @classmethod
     def fitted(
@@ -104,16 +104,13 @@ class Templates:
         detector = Detector.of(members)
         if len(members) == 1:
             return cls(members, detector, None, np.zeros(1, bool))
-        others = (
-            [two for two in most_similar_first(one.image, members) if two is not one] for one in members
-        )
-        is_alone = np.array(
-            [
-                all(related(one.image, two.image) < 0.5 for two in some[:NEAREST])
-                for one, some in zip(members, others, strict=True)
-            ]
-        )
-        return cls(members, detector, LeftOut.of(members, detector, model, is_alone), is_alone)
+
+        def looks_unrelated(one: Template) -> bool:
+            others = [other for other in most_similar_first(one.image, members) if other is not one]
+            return all(related(one.image, other.image) < 0.5 for other in others[:NEAREST])
+
+        is_unrelated = np.array([looks_unrelated(one) for one in members])
+        return cls(members, detector, LeftOut.of(members, detector, model, is_unrelated), is_unrelated)
 
     @property
     def has(self) -> np.ndarray:

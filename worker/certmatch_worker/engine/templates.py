@@ -84,8 +84,10 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
     labels = [_with_gaps(one, count) for one in (decoded.sides[0], *checked.values())]
     templates = model.fit(views(), labels)
     warnings = [warning for one in checked.values() for warning in one.warnings]
-    if alone := [*compress(["a", *named], templates.is_alone)]:
-        warnings.append(f"These look unrelated to every other template, so check them: {', '.join(alone)}.")
+    if unrelated := [*compress(["a", *named], templates.is_unrelated)]:
+        warnings.append(
+            f"These look unrelated to every other template, so check them: {', '.join(unrelated)}."
+        )
     return Fitted(
         templates, [record_of(one, sizes[key], checked[key]) for key, one in named.items()], warnings
     )
