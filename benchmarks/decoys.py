@@ -6,16 +6,14 @@ With --tuning it draws from the photos and seeds that may choose settings, in pl
 import zlib
 from argparse import ArgumentParser
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import permutations
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 
-from benchmarks import scene_matches, scene_speed, transfer, trust
 from benchmarks.data import dataset, scene_pairs
 from benchmarks.report import header, print_hardware, row
 from certmatch import Local, Result
@@ -23,7 +21,6 @@ from certmatch_models.datasets.decoys import NOTHING_IN_COMMON, TRUE_MOTION, Dec
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.protocols import by_kind
 from certmatch_models.datasets.warps import inside
-from certmatch_models.scene import matcher
 
 WRONG = 10  # pixels
 POINTS, FOUND_WITH = 12, 10  # that a caller gives; and right and trusted matches that count as the motion
@@ -51,7 +48,7 @@ def photo_kinds(tuning: bool) -> list[list[Path]]:
 def decoys(name: str, generate: Generate, count: int, tuning: bool) -> Iterator[Decoy]:
     kinds = photo_kinds(tuning)
     for index in range(count):
-        rng = np.random.default_rng([zlib.crc32(name.encode()), index, 1 if tuning else 2])
+        rng = np.random.default_rng([zlib.crc32(name.encode()), index, 1 if tuning else 3])
         first, second = (kinds[i] for i in rng.choice(len(kinds), 2, replace=False))
         a, b = (Image.open(paths[rng.integers(len(paths))]).convert("RGB") for paths in (first, second))
         yield generate((a, b), rng)
@@ -61,23 +58,12 @@ def _results(local: Local, decoy: Decoy) -> Iterator[Result | None]:
     """One for each of the WAYS. On b, given points are the true places of a's, or else b's own corners."""
     (a, b), rng = decoy.images, np.random.default_rng(0)
     starts, ends = (_some_corners(one, decoy, rng) for one in decoy.images)
-    # The search depends on the images alone and takes most of the time, so the two jobs share one.
-    with patch.object(matcher, "find_fit", _once(matcher.find_fit)):
-        yield from [local.certify(a, b, samples=SAMPLES, seed=0), local.certify(a, starts, b)]
+    yield local.certify(a, b, samples=SAMPLES, seed=0)
+    yield local.certify(a, starts, b)
     if decoy.homography is not None:
         starts = starts[inside(decoy.truth(starts), b.size) & decoy.shows(starts)]
         ends = rng.permutation(decoy.truth(starts))
     yield local.certify(a, starts, b, ends, samples=SAMPLES, seed=0) if len(starts) > 1 else None
-
-
-def _once(function: Callable[..., object]) -> Callable[..., object]:
-    answers: list[object] = []
-
-    def remembering(*arguments: object) -> object:
-        answers.append(answers[0] if answers else function(*arguments))
-        return answers[0]
-
-    return remembering
 
 
 def _some_corners(image: Image.Image, decoy: Decoy, rng: np.random.Generator) -> np.ndarray:
@@ -91,11 +77,11 @@ def _some_corners(image: Image.Image, decoy: Decoy, rng: np.random.Generator) ->
     return np.vstack([strongest, others[: POINTS // 2]])
 
 
-def _counts(result: Result | None, decoy: Decoy, has_own_motion: bool = False) -> tuple[int, int]:
-    """Trusted, and right among those. What moves before a fixed camera has no known truth."""
+def _counts(result: Result | None, decoy: Decoy) -> tuple[int, int]:
+    """Trusted, and right among those."""
     starts, ends = result.trusted_points() if result else np.zeros((2, 0, 2))
-    judged = decoy.shows(starts) | (not has_own_motion)
-    return int(judged.sum()), int((np.linalg.norm(decoy.truth(starts) - ends, axis=1) < WRONG)[judged].sum())
+    is_right = (np.linalg.norm(decoy.truth(starts) - ends, axis=1) < WRONG)[decoy.is_known(starts)]
+    return len(is_right), int(is_right.sum())
 
 
 def nothing_in_common(local: Local, tuning: bool, count: int, kinds: list[str]) -> None:
@@ -110,12 +96,7 @@ def true_motion(local: Local, tuning: bool, count: int, kinds: list[str]) -> Non
     header("a true motion", "pairs", "motion found", *(f"{way}: right of trusted" for way in WAYS))
     for kind in filter(TRUE_MOTION.__contains__, kinds):
         pairs = decoys("mv" + kind, TRUE_MOTION[kind], count, tuning)
-        counts = np.array(
-            [
-                [_counts(result, one, kind == "fixed camera") for result in _results(local, one)]
-                for one in pairs
-            ]
-        )
+        counts = np.array([[_counts(result, one) for result in _results(local, one)] for one in pairs])
         trusted, right = counts[:, 0].T
         found = (right >= FOUND_WITH) & (right > trusted / 2)
         row(kind, count, found.sum(), *(f"{good} of {some}" for some, good in counts.sum(axis=0)))
@@ -139,11 +120,6 @@ PARTS = {
     "unrelated": nothing_in_common,
     "moved": true_motion,
     "mismatched": mismatched,
-    "objects": lambda local, tuning, *_: scene_matches.between_objects(local, tuning),
-    "transfer": lambda local, tuning, *_: transfer.within_scenes(local, tuning),
-    "matches": lambda local, tuning, *_: scene_matches.beside_the_ratio_test(local, tuning),
-    "speed": lambda local, tuning, *_: scene_speed.beside_opencv(local, tuning),
-    "trust": lambda *_: trust.trust("otgm", None),
 }
 
 

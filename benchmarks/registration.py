@@ -6,6 +6,7 @@ With --tuning it runs on the pairs that may choose settings, in place of those t
 import zlib
 from argparse import ArgumentParser
 from collections import defaultdict
+from contextlib import ExitStack
 from functools import partial
 
 import cv2
@@ -17,7 +18,8 @@ from benchmarks.decoys import decoys
 from benchmarks.ratio_test import detect_and_describe, ratio_test
 from benchmarks.report import header, median_seconds, print_hardware, row
 from benchmarks.scene_speed import SIZE
-from certmatch import Local
+from benchmarks.service_speed import service
+from certmatch import Client, Local
 from certmatch.result import Transform
 from certmatch.sides import build_request
 from certmatch_models.datasets.decoys import NOTHING_IN_COMMON
@@ -30,7 +32,7 @@ RIGHT, EPIPOLAR = 5, 3  # pixels
 MISMATCHED, DECOYS, EXACT = 100, 3, 60  # the second is of each kind
 
 
-def registered(local: Local, a: Image.Image, b: Image.Image) -> Transform | None:
+def registered(local: Local | Client, a: Image.Image, b: Image.Image) -> Transform | None:
     return local.certify(a, b, transform="homography", tolerance=RIGHT, samples=0).transform
 
 
@@ -49,7 +51,7 @@ def _is_right(matrix: np.ndarray | None, pair: ScenePair) -> bool:
     )
 
 
-def homographies(local: Local, tuning: bool) -> None:
+def homographies(local: Local | Client, tuning: bool) -> None:
     outcomes = defaultdict(list)
     for pair in [*scene_pairs("views", tuning, "planar"), *scene_pairs("multimodal", tuning)]:
         found, matches = registered(local, *pair.images()), by_ratio_test(*pair.images())
@@ -83,7 +85,7 @@ def epipolar_error(starts: np.ndarray, ends: np.ndarray, pair: ScenePair) -> flo
     return float(np.median(np.abs((a @ matrix.T * b).sum(axis=1)) * (1 / lengths[0] + 1 / lengths[1]) / 2))
 
 
-def wide_baseline(local: Local, tuning: bool) -> None:
+def wide_baseline(local: Local | Client, tuning: bool) -> None:
     header("wide baseline", "trusted matches", "their epipolar error, px", "SIFT's")
     errors = []
     for pair in scene_pairs("views", tuning, "wide_baseline"):
@@ -93,7 +95,7 @@ def wide_baseline(local: Local, tuning: bool) -> None:
     row(f"under {EPIPOLAR} px, of {len(errors)}", "", *(np.array(errors) < EPIPOLAR).sum(axis=0))
 
 
-def nothing_in_common(local: Local, tuning: bool) -> None:
+def nothing_in_common(local: Local | Client, tuning: bool) -> None:
     """A mismatched pair is one pair's a with the b of the next of its kind, or of the one after that."""
     kinds = defaultdict(list)
     for pair in scene_pairs("multimodal", tuning):
@@ -118,7 +120,7 @@ def nothing_in_common(local: Local, tuning: bool) -> None:
     row("decoys", len(made), len(trusted), "; ".join(trusted))
 
 
-def exact(local: Local, tuning: bool) -> None:
+def exact(local: Local | Client, tuning: bool) -> None:
     """Synthetic views with cut-outs before them, as by another camera, of photos that no fit has seen."""
     paths = sorted({one.path for one in dataset("livestock" if tuning else "animals").instances("test")})
     rng, outcomes = np.random.default_rng(zlib.crc32(b"exact") + tuning), []
@@ -143,7 +145,7 @@ def exact(local: Local, tuning: bool) -> None:
     row(f"{EXACT} pairs", len(errors), np.median(errors), np.median(radii), *shares)
 
 
-def speed(local: Local, tuning: bool) -> None:
+def speed(local: Local | Client, tuning: bool) -> None:
     """Two images of 800 x 600 and no points. Figures are medians over the pairs."""
     header("two images", "pairs", "OpenCV, s", "a default job, times", "the slowest", "what its samples add")
     times = []
@@ -175,10 +177,15 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {', '.join(PARTS)}")
     parser.add_argument("--tuning", action="store_true")
-    arguments, local = parser.parse_args(), Local()
+    parser.add_argument("--service", action="store_true", help="through HTTP, Redis and a Celery worker")
+    arguments = parser.parse_args()
     print_hardware()
-    for part in arguments.parts or PARTS:
-        PARTS[part](local, arguments.tuning)
+    with ExitStack() as stack:
+        client = (
+            stack.enter_context(Client(stack.enter_context(service(1)).url)) if arguments.service else Local()
+        )
+        for part in arguments.parts or PARTS:
+            PARTS[part](client, arguments.tuning)
 
 
 if __name__ == "__main__":

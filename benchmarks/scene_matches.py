@@ -115,18 +115,15 @@ def across_modalities(local: Local, tuning: bool) -> None:
     for pair in scene_pairs("multimodal", tuning):
         result = local.certify(pair.paths[0], pair.landmarks[0], pair.paths[1], model="scene")
         errors = [np.linalg.norm(one.point_b - pair.landmarks[1][one.a]) for one in result.transferred]
-        is_rough = any("the warp is rough" in warning for warning in result.warnings)
         kind = "brain" if pair.kind in ("medical_mr_pet", "medical_spect_ct") else pair.kind.partition("_")[0]
         for name in ({"medical": "retina"}.get(kind, kind), "all"):
-            counts[name].update(
-                pairs=1, found=bool(errors), rough=is_rough, close=bool(errors and np.median(errors) < 5)
-            )
-    header("multimodal", "pairs", "a warp found, %", "a rough one, %", "a close one, %")
+            counts[name].update(pairs=1, found=bool(errors), close=bool(errors and np.median(errors) < 5))
+    header("multimodal", "pairs", "a warp found, %", "a close one, %")
     for name, count in sorted(counts.items(), key=lambda item: item[0] == "all"):
         row(
             name,
             count["pairs"],
-            *(round(100 * count[key] / count["pairs"]) for key in ("found", "rough", "close")),
+            *(round(100 * count[key] / count["pairs"]) for key in ("found", "close")),
         )
 
 

@@ -15,10 +15,9 @@ from benchmarks.data import DATA
 from benchmarks.receiver import SECRET, receiver
 from certmatch.images import decode_image
 from certmatch.keypoints import read_keypoints
-from certmatch_models.confidence import vetoes
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
-from certmatch_models.scene import pipeline
+from certmatch_models.pair import search
 from certmatch_worker import seeds
 from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.settings import Settings
@@ -157,20 +156,15 @@ def _in_the_repository(monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def _each_pair_is_searched_once():
-    """Hundreds of jobs run on the same few images, and these two searches depend on the images alone."""
+    """Hundreds of jobs run on the same few images, and SIFT's features depend on those alone."""
+    found, features_at = {}, search.features_at
 
-    def remembering(search):
-        found = {}
-
-        def remembered(*arguments):
-            key = hashlib.sha256(b"".join(one.rgb.tobytes() + one.hidden.tobytes() for one in arguments[:2]))
-            if (key := (key.digest(), arguments[0].size, arguments[1].size, *arguments[2:])) not in found:
-                found[key] = search(*arguments)
-            return found[key]
-
-        return remembered
+    def remembered(a, b, longest):
+        key = hashlib.sha256(a.tobytes() + b.tobytes()).digest(), a.shape, b.shape, longest
+        if key not in found:
+            found[key] = features_at(a, b, longest)
+        return found[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "find_overlaps", remembering(pipeline.find_overlaps))
-        patch.setattr(vetoes, "seeds_both_ways", remembering(vetoes.seeds_both_ways))
+        patch.setattr(search, "features_at", remembered)
         yield

@@ -41,4 +41,4 @@ def test_version_2_keeps_its_noise_its_confidence_and_its_header(engine, tmp_pat
     )
     path = CHECKPOINTS["own-otgm"]
     save_checkpoint(tmp_path / "again", read_description(path), read_weights(path))
-    assert header_of(tmp_path / "again") == header_of(path) | {"format_version": 3, "dense_plan": False}
+    assert header_of(tmp_path / "again") == header_of(path) | {"format_version": 4, "dense_plan": False}

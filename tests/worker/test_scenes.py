@@ -9,7 +9,8 @@ from skimage import data
 from certmatch import InputError
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
-from certmatch_models.scene import matcher
+from certmatch_models.pair.competition import Competition
+from certmatch_models.pair.doubts import NO_WARP
 from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
 from tests.helpers import POINTS_A, TRUTH, partners, request_for
@@ -79,8 +80,8 @@ def test_ten_thousand_points_give_a_result_in_proportion_and_one_more_is_refused
 def test_with_no_warp_the_job_succeeds_and_says_why(engine, samples):
     result = engine.run(request_for(PHOTO, SIFT_A, COFFEE, SIFT_B / 2, model="scene", samples=samples))
     assert not result.matches and len(result.unmatched.a) == len(SIFT_A) and result.related < 0.1
-    assert matcher.NO_WARP.warning in result.warnings
-    assert result.certificate.reason == matcher.NO_WARP.warning if samples else result.certificate is None
+    assert NO_WARP.warning in result.warnings
+    assert result.certificate.reason == NO_WARP.warning if samples else result.certificate is None
 
 
 def test_auto_takes_two_objects_to_otgm_unless_there_are_too_many_points(engine):
@@ -95,7 +96,7 @@ def test_auto_takes_two_objects_to_otgm_unless_there_are_too_many_points(engine)
     "options", [{}, {"model": "auto"}, {"allow_unmatched": True, "noise": {"on": "pixels"}}], ids=str
 )
 def test_a_whole_match_goes_to_otgm_and_seeks_no_warp(engine, monkeypatch, options):
-    monkeypatch.setattr(matcher, "find_fit", None)
+    monkeypatch.setattr(Competition, "rounds", None)
     result = engine.run(request_for(**{"model": None, "samples": 0, **options}))
     assert (result.provenance.model, partners(result)) == ("otgm", TRUTH)
     assert {match.exact_radius for match in result.matches} == {None}

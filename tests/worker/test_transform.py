@@ -96,7 +96,7 @@ def test_a_scene_that_the_kind_cannot_describe_is_not_trusted(engine):
 
 def test_two_things_of_a_kind_are_not_registered(engine, monkeypatch):
     unrelated = run(engine, COFFEE)
-    monkeypatch.setattr("certmatch_models.scene.matcher.find_fit", lambda *_: None)
+    monkeypatch.setattr("certmatch_models.pair.competition.Competition.rounds", lambda _: [])
     for result in unrelated, run(engine, CAT, "affine", ImageOps.mirror(CAT)):
         assert (result.transform, result.provenance.model) == (None, "scene")
         assert "could be fitted. No warp was found" in result.summary
@@ -120,11 +120,15 @@ def test_an_error_that_all_of_the_callers_points_share_is_seen_or_mended(engine,
     assert refined.transform.trusted and errors(refined, MAPS[kind]).max() < 0.4
 
 
-def test_inliers_in_one_corner_or_on_a_line_are_not_trusted(engine):
+def test_points_in_one_corner_or_on_a_line_are_judged_by_all_of_the_overlap(engine):
     line = np.outer(np.linspace(80, 320, 9), (1, 1))
     for points in own_points("similarity", (60, 170)), (line, warp_points(line, MAPS["similarity"])):
-        result = run(engine, MOVED["similarity"], "similarity", PHOTO, points)
-        assert not result.transform.trusted and "one corner of the overlap, or along a line" in result.summary
+        a, b = np.array(points)
+        tilted = a, (b - b.mean(axis=0)) @ [[1, 0.025], [-0.025, 1]] + b.mean(axis=0)
+        for given, options in ((points, {}), (tilted, {"b": {"max_error": 3}, "tolerance": 2})):
+            result = run(engine, MOVED["similarity"], "similarity", PHOTO, given, **options)
+            error = np.median(errors(result, MAPS["similarity"]))
+            assert result.transform.trusted == (given is points) == (error < 2)
 
 
 @pytest.mark.parametrize("kind", MAPS)

@@ -7,9 +7,10 @@ from PIL import Image
 from skimage import data as sample_images
 
 from certmatch.result import PrecisionGuarantee
-from certmatch_models.catalogue.entries import BUILT_IN
+from certmatch_models.catalogue.entries import BUILT_IN, shipped
 from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
 from certmatch_models.plugins import Judgement, pairwise
+from certmatch_worker.engine.trust import LAPSED
 from tests.helpers import POINTS_A, POINTS_B, TRUTH, partners, request_for, without_trust
 
 CAT = Image.fromarray(sample_images.chelsea())
@@ -121,6 +122,20 @@ def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answ
     assert "judge failed" in result.warnings[-1]
 
 
+PROMISE = {"precision": 0.9, "delta": 0.05, "pairs": 80, "data": "x"}
+
+
+def run_guaranteed(engine, analysis_sha256, **options):
+    loaded, guarantee = (
+        engine.registry.load("transport"),
+        Guarantee(0.75, **PROMISE, analysis_sha256=analysis_sha256),
+    )
+    description = replace(loaded.model.description, guarantee=guarantee)
+    return run_loaded(
+        engine, replace(loaded, model=replace(loaded.model, description=description)), **options
+    )
+
+
 @pytest.mark.parametrize(
     ("options", "kept"),
     [
@@ -138,13 +153,12 @@ def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answ
     ],
 )
 def test_a_guarantee_is_kept_only_under_what_was_tested(engine, options, kept):
-    loaded, promise = (
-        engine.registry.load("transport"),
-        {"precision": 0.9, "delta": 0.05, "pairs": 80, "data": "x"},
-    )
-    description = replace(loaded.model.description, guarantee=Guarantee(0.75, **promise))
-    result = run_loaded(
-        engine, replace(loaded, model=replace(loaded.model, description=description)), **options
-    )
-    assert result.precision_guarantee == (PrecisionGuarantee(**promise) if kept else None)
+    result = run_guaranteed(engine, shipped("scene").weights_hash, **options)
+    assert result.precision_guarantee == (PrecisionGuarantee(**PROMISE) if kept else None)
     assert result.min_confidence == options.get("min_confidence", 0.75)
+
+
+@pytest.mark.parametrize("analysis_sha256", [None, "0" * 64])
+def test_a_guarantee_lapses_with_the_analysis_that_it_was_tested_with(engine, analysis_sha256):
+    result = run_guaranteed(engine, analysis_sha256, samples=0)
+    assert (result.precision_guarantee, result.min_confidence) == (None, 0.75) and LAPSED in result.warnings

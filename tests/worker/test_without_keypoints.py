@@ -18,7 +18,7 @@ OTHER_CAT, NOSE = ImageOps.mirror(CAT), np.array([[172.0, 243.0]])
 @pytest.fixture
 def no_warp(monkeypatch):
     """`scene` would follow the reflection, which two objects would not have."""
-    monkeypatch.setattr("certmatch_models.scene.matcher.find_fit", lambda *_: None)
+    monkeypatch.setattr("certmatch_models.pair.competition.Competition.rounds", lambda _: [])
 
 
 def run(engine, a, points, b, /, **options):

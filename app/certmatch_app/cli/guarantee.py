@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from certmatch.request import Options
+from certmatch_models.catalogue.entries import SCENE_MODEL, shipped
 from certmatch_models.catalogue.trust import (
     GUARANTEE_ALPHA,
     GUARANTEE_SAMPLES,
@@ -59,7 +60,7 @@ def prove_precision(loaded: LoadedModel, datasets: list[Dataset], arguments: Nam
         threshold = passed[0].threshold
         print(f"A confidence of {threshold:g} guarantees a precision of {precision:g}, at delta {delta:g}.")
         data = ", ".join("/".join(Path(source).resolve().parts[-2:]) for source in arguments.data)
-        return Guarantee(threshold, precision, delta, len(pairs), data)
+        return Guarantee(threshold, precision, delta, len(pairs), data, shipped(SCENE_MODEL).weights_hash)
     print(f"No guarantee, and nothing is stored. {_what_it_takes(trials, len(pairs), precision, delta)}")
     return None
 

@@ -15,8 +15,9 @@ from certmatch.request import first_input_error
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
 
-# Version 2 lacks `dense_plan`, and version 1 also `sight`, `confidence` and `guarantee`. Defaults stand in.
-FORMAT_VERSION = 3
+# Version 3 lacks a guarantee's `analysis_sha256`, version 2 also `dense_plan`, and version 1 also `sight`,
+# `confidence` and `guarantee`. Defaults stand in.
+FORMAT_VERSION = 4
 BACKBONE_HASH = "backbone_sha256"  # a key of `training`
 
 

@@ -24,3 +24,4 @@ class Guarantee:
     delta: float
     pairs: int
     data: str
+    analysis_sha256: str | None = None  # the weights of the pair's analysis, on which the confidence rested

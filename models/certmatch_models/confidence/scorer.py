@@ -33,6 +33,13 @@ class Scorer:
         }
 
     @classmethod
+    def mean_of(cls, scorers: list["Scorer"]) -> "Scorer":
+        """One wider network, whose log odds are the mean of theirs."""
+        inward = {name: np.concatenate([one.inward[name] for one in scorers]) for name in scorers[0].inward}
+        slopes, bias = [one.outward[:-1] for one in scorers], sum(one.outward[-1:] for one in scorers)
+        return cls(inward, np.hstack([*slopes, bias]) / len(scorers))
+
+    @classmethod
     def from_weights(cls, weights: dict[str, np.ndarray], name: str) -> "Scorer":
         prefix = f"{name}.in."
         inward = {key.removeprefix(prefix): weights[key] for key in sorted(weights) if key.startswith(prefix)}

@@ -17,24 +17,20 @@ from certmatch_models.matchers.protocol import UNMATCHED
 
 LOOK_ALIKES = 8
 LEAST_MASS = 1e-3  # a plan's odds say nothing more beyond this
+UNFITTED: Logistic = {"contradicted": -10}  # for weights that were fitted without that signal
 
 
 @dataclass(frozen=True)
 class Signals:
     of_pairs: dict[str, np.ndarray]  # each (n, m)
     of_images: dict[str, np.ndarray]  # each a scalar
-    partners: np.ndarray  # (n,), of the plain match
     is_partial: bool
 
     def weighed(self, weights: ConfidenceWeights) -> tuple[np.ndarray, float | None]:
-        """The confidence (n, m) of every possible pair, and `related`."""
-        right = probability(
-            weights.partial if self.is_partial and weights.partial else weights.whole, self.of_pairs
-        )
-        if weights.related is None:
-            return right, None
-        related = float(probability(weights.related, self.of_images))
-        return right * related, related
+        """The probability (n, m) that each pair is right if the images are related, and `related`."""
+        own = weights.partial if self.is_partial and weights.partial else weights.whole
+        related = None if weights.related is None else float(probability(weights.related, self.of_images))
+        return probability(UNFITTED | own, self.of_pairs), related
 
 
 def probability(weights: Logistic, signals: dict[str, np.ndarray]) -> np.ndarray:
@@ -43,23 +39,29 @@ def probability(weights: Logistic, signals: dict[str, np.ndarray]) -> np.ndarray
 
 
 def read_signals(
-    plan: Tensor,
-    partners: Tensor,
+    plans: tuple[Tensor, Tensor],
+    both_ways: tuple[Tensor, Tensor],
     maps: tuple[Tensor, Tensor],
     points: tuple[Tensor, Tensor],
     is_partial: bool,
 ) -> Signals:
-    """The plan (n, m), its partners (n,), the raw maps (1, side, side, width), and the points (n, 2) and
-    (m, 2) in the unit box."""
+    """The plan (n, m) without and with any dense plan's scores, the partners of a's points (n,) and of b's
+    (m,), the raw maps (1, side, side, width), and the points (n, 2) and (m, 2) in the unit box."""
+    (plan, total), (partners, back) = plans, both_ways
     a, b = (
         functional.normalize(look_up(one, at[None])[0], dim=1) for one, at in zip(maps, points, strict=True)
     )
     share = plan if is_partial else _as_shares(plan)
     of_pairs = _of_pairs(share, a, b, points) | _told_apart(share, a, b, partners)
+    total = total if is_partial else _as_shares(total)
+    of_pairs |= {
+        "total_odds": total.logit(eps=LEAST_MASS),
+        "total_sureness": total.square().sum() / (total.sum() + 1e-9),
+        "contradicted": back != torch.arange(len(a))[:, None],
+    }
     return Signals(
         {name: np.broadcast_to(one.double().cpu().numpy(), plan.shape) for name, one in of_pairs.items()},
         {name: one.double().cpu().numpy() for name, one in _of_images(maps, a @ b.T).items()},
-        partners.cpu().numpy(),
         is_partial,
     )
 

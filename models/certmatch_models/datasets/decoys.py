@@ -1,18 +1,21 @@
-"""Synthetic pairs that tempt a wrong match, and true pairs that look much like them."""
+"""Synthetic pairs that tempt a wrong match, and true pairs that look much like them.
 
-import io
+The verdict on a pair is fitted to these. To mend a wrong verdict, add its kind to `KINDS` and fit again.
+"""
+
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from certmatch_models.datasets.overlays import OVERLAYS, smooth_noise
+from certmatch_models.datasets.degradations import DEGRADATIONS, through_jpeg
+from certmatch_models.datasets.overlays import OVERLAYS
+from certmatch_models.datasets.textures import Rng, gravel, image_of, sky, smooth_noise, sparse_field, spots
 from certmatch_models.datasets.warps import inside, random_homography, warp_image, warp_points
 
-Rng = np.random.Generator
 Photos = tuple[Image.Image, Image.Image]
 """Of two different kinds of thing."""
 
@@ -22,33 +25,125 @@ class Decoy:
     images: tuple[Image.Image, Image.Image]
     homography: np.ndarray | None = None  # (3, 3) from a to b; None if they have nothing in common
     covered: np.ndarray | None = None  # (height, width) on a: where it shows something other than the scene
+    covered_on_b: np.ndarray | None = None
+    bend: np.ndarray | None = None  # (height, width, 2) on a, which is added before the homography
+    has_own_motion: bool = False  # what covers it is real, so a match on that is not wrong
 
     def truth(self, points: np.ndarray) -> np.ndarray:
         """Where the scene at points (k, 2) of a lies on b, seen or not. NaN with nothing in common."""
-        return points * np.nan if self.homography is None else warp_points(points, self.homography)
+        if self.homography is None:
+            return points * np.nan
+        return warp_points(points if self.bend is None else points + _at(self.bend, points), self.homography)
 
     def shows(self, points: np.ndarray) -> np.ndarray:
         """At which points (k, 2) of a the scene is seen."""
-        shown = inside(points, self.images[0].size)
-        if self.covered is not None:
-            x, y = points[shown].astype(int).clip(0, np.array(self.images[0].size) - 1).T
-            shown[shown] = ~self.covered[y, x]
-        return shown
+        return inside(points, self.images[0].size) & (self.covered is None or ~_at(self.covered, points))
+
+    def is_known(self, points: np.ndarray) -> np.ndarray:
+        """At which points (k, 2) of a an answer can be judged."""
+        return self.shows(points) | (not self.has_own_motion)
+
+    def seen_truth(self, points: np.ndarray) -> np.ndarray:
+        """As `truth`, but NaN unless both images show the scene there."""
+        ends = self.truth(points)
+        is_seen = self.shows(points) & inside(ends, self.images[1].size)
+        if self.covered_on_b is not None:
+            is_seen &= ~_at(self.covered_on_b, np.nan_to_num(ends))
+        return np.where(is_seen[:, None], ends, np.nan)
 
 
-def overlaid(kind: str, is_moved: bool, photos: Photos, rng: Rng) -> Decoy:
-    """Under one overlay, two views of the first photo, or else both photos."""
+Generate = Callable[[Photos, Rng], Decoy]
+
+
+def moved(photos: Photos, rng: Rng) -> Decoy:
+    """The camera drifts a little, or pans by up to two fifths of the frame. It may rotate and zoom too."""
     size = _size(rng)
-    views, homography = _two_views(photos[0], size, rng) if is_moved else (_fitted(photos, size), None)
+    whole = _scenes(photos, (int(1.5 * size[0]), int(1.5 * size[1])), rng)[0]
+    pan = rng.uniform((0.05, 0), (0.4, 0.25)) * size if rng.random() < 0.5 else rng.uniform((5, 0), 30)
+    pan = pan * rng.choice([-1, 1], 2) if rng.random() < 0.7 else pan[::-1] * 0.6
+    first, second = (_shift(*(side * pan / 2 - np.array(size) / 4)) for side in (-1, 1))
+    second = random_homography(size, rng, rng.choice([0, 0, 0.04, 0.15])) @ second
+    a, b = (warp_image(whole, one).crop((0, 0, *size)) for one in (first, second))
+    return Decoy((a, b), second @ np.linalg.inv(first))
+
+
+def aligned(photos: Photos, rng: Rng) -> Decoy:
+    """The camera stands still, or all but."""
+    size = _size(rng)
+    whole, shift = (
+        _scenes(photos, (size[0] + 8, size[1] + 8), rng)[0],
+        rng.uniform(-2, 2, 2) * rng.integers(2),
+    )
+    a, b = (warp_image(whole, _shift(*(one - 4))).crop((0, 0, *size)) for one in (0 * shift, shift))
+    return Decoy((a, b), _shift(*shift))
+
+
+def unrelated(photos: Photos, rng: Rng) -> Decoy:
+    return Decoy(_scenes(photos, _size(rng), rng))
+
+
+def overlaid(kind: str, views: Generate, photos: Photos, rng: Rng) -> Decoy:
+    plain = views(photos, rng)
+    size, homography = plain.images[0].size, plain.homography
     overlay = OVERLAYS[kind](size, rng)
-    a, b = (overlay.over(_with_noise(view, rng), index) for index, view in enumerate(views))
-    if rng.random() < 0.2:  # b was cropped later, so the overlay lies elsewhere on it
-        left, top = rng.integers(5, 40, 2).tolist()
-        b, homography = (
-            b.crop((left, top, *size)),
-            None if homography is None else _shift(-left, -top) @ homography,
-        )
-    return Decoy(_saved((a, b), rng), homography, overlay.covered)
+    a, b = (overlay.over(_with_noise(view, rng), index) for index, view in enumerate(plain.images))
+    left, top = rng.integers(5, 40, 2).tolist() if rng.random() < 0.15 else (0, 0)
+    # If b was cropped later, the overlay lies elsewhere on it.
+    homography = None if homography is None else _shift(-left, -top) @ homography
+    b, covered = b.crop((left, top, *size)), Image.fromarray(overlay.covered[top:, left:])
+    if rng.random() < 0.1:  # or resized
+        smaller = np.rint(np.multiply(b.size, rng.uniform(0.6, 0.9))).astype(int).tolist()
+        homography = None if homography is None else np.diag([*np.divide(smaller, b.size), 1]) @ homography
+        b, covered = b.resize(smaller), covered.resize(smaller)
+    return Decoy(_saved((a, b), rng), homography, overlay.covered, np.asarray(covered))
+
+
+def degraded(kind: str | None, views: Generate, photos: Photos, rng: Rng) -> Decoy:
+    plain = views(photos, rng)
+    pixels = np.asarray(plain.images[0], float), np.asarray(plain.images[1], float)
+    step = int(rng.choice([-1, 1]))
+    first, second = pixels[::step]
+    a, b = (DEGRADATIONS[kind]((first, second), rng) if kind else (first, second))[::step]
+    return replace(plain, images=_saved((_with_noise(image_of(a), rng), _with_noise(image_of(b), rng)), rng))
+
+
+def bent(photos: Photos, rng: Rng) -> Decoy:
+    """As by a lens or a rolling shutter, or as two sections of a tissue, whose fine detail differs too."""
+    plain = degraded(rng.choice([None, "other sensor"]), moved, photos, rng)  # type: ignore[arg-type]
+    size, reach = plain.images[0].size, np.exp(rng.uniform(-0.5, 2))
+    bend = np.dstack([reach * smooth_noise(size, rng.uniform(50, 150), rng) for _ in "xy"])
+    source = (np.dstack([*np.indices(size[::-1])[::-1]]) + bend).astype(np.float32)
+    a = cv2.remap(np.asarray(plain.images[0]), source, None, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
+    return replace(plain, images=(Image.fromarray(a), plain.images[1]), bend=bend)
+
+
+def tiles(photos: Photos, rng: Rng) -> Decoy:
+    """Nothing but one tile, with a few marks or none."""
+    tile = photos[0].resize(rng.integers(20, 100, 2).tolist())
+    pixels = np.tile(np.asarray(tile, float), (900 // tile.height + 1, 1200 // tile.width + 1, 1))[
+        :900, :1200
+    ]
+    marks = spots((1200, 900), int(rng.choice([0, 0, 10, 60])), rng.uniform(4, 14), rng)
+    return degraded(None, partial(_views_of, image_of(pixels * (1 - marks[..., None]))), photos, rng)
+
+
+def stripes(photos: Photos, rng: Rng) -> Decoy:
+    """They fix the motion across them alone."""
+    row = cv2.resize(np.asarray(photos[0], float)[photos[0].height // 2][None], (1700, 1700))
+    whole = image_of(row).rotate(rng.choice([0, 90, rng.uniform(0, 180)]), Image.Resampling.BICUBIC)
+    return degraded(None, partial(_views_of, whole.crop((250, 400, 1450, 1300))), photos, rng)
+
+
+def rosette(photos: Photos, rng: Rng) -> Decoy:
+    """One sector several times over, as a gear or a flower has, with a few marks or none."""
+    side, sectors = _size(rng)[1], int(rng.integers(2, 9))
+    y, x = np.indices((side, side)) - (side - 1) / 2
+    radius, angle = np.hypot(x, y) / side * 2, np.arctan2(y, x) * sectors / (2 * np.pi) % 1
+    source = (np.dstack([radius, angle]) * photos[0].size).astype(np.float32)
+    pixels = cv2.remap(np.asarray(photos[0], float), source, None, cv2.INTER_LINEAR)
+    a = image_of(pixels * (1 - spots((side, side), int(rng.choice([0, 0, 5, 20])), 7, rng)[..., None]))
+    turn = np.vstack([cv2.getRotationMatrix2D((side / 2, side / 2), rng.uniform(0, 360), 1), [0, 0, 1]])
+    return Decoy(_saved((_with_noise(a, rng), _with_noise(warp_image(a, turn), rng)), rng), turn)
 
 
 def wall(overlaps: bool, photos: Photos, rng: Rng) -> Decoy:
@@ -56,13 +151,13 @@ def wall(overlaps: bool, photos: Photos, rng: Rng) -> Decoy:
     (width, height), tile = _size(rng), rng.integers(40, 110, 2)
     shift = int(width * (rng.uniform(0.3, 0.83) if overlaps else rng.uniform(1.05, 1.5)))
     top, bottom = (int(height * rng.uniform(*shares)) for shares in ((0.05, 0.3), (0.7, 0.87)))
-    whole = _sky((width + shift, height), rng)
+    whole = sky((width + shift, height), rng)
     tiles = np.tile(
         np.asarray(photos[0].resize(tile.tolist())), (*((height, width + shift) // tile[::-1] + 1), 1)
     )
     whole[top:bottom] = tiles[: bottom - top, : width + shift]
-    whole[bottom:] = _gravel((width + shift, height - bottom), rng)
-    a, b = (_with_noise(_image(whole[:, left : left + width]), rng) for left in (0, shift))
+    whole[bottom:] = gravel((width + shift, height - bottom), rng)
+    a, b = (_with_noise(image_of(whole[:, left : left + width]), rng) for left in (0, shift))
     return Decoy(_saved((a, b), rng), _shift(-shift, 0) if overlaps else None)
 
 
@@ -70,7 +165,7 @@ def crop_rows(overlaps: bool, photos: Photos, rng: Rng) -> Decoy:
     """Plants on a grid, each a little different, in one field or in two."""
     (width, height), (across, down) = _size(rng), rng.uniform((18, 35), (34, 60))
     shift = int(width * (rng.uniform(0.1, 0.5) if overlaps else 1.2))
-    soil = _image((130, 100, 70) + 12 * smooth_noise((width + shift, height), 4, rng)[..., None])
+    soil = image_of((130, 100, 70) + 12 * smooth_noise((width + shift, height), 4, rng)[..., None])
     for place in np.mgrid[0 : width + shift : across, 0:height:down].reshape(2, -1).T:
         centre, radius = place + rng.normal(0, 1.5, 2), across * rng.uniform(0.25, 0.45)
         ImageDraw.Draw(soil).circle(centre.tolist(), radius, (40, int(rng.integers(110, 170)), 40))
@@ -84,7 +179,7 @@ def mirrored(photos: Photos, rng: Rng) -> Decoy:
     photo, half = np.asarray(ImageOps.fit(photos[0], size), np.float32), size[0] // 2
     own = (smooth_noise(size, 40, rng) + rng.uniform(-0.8, 0.8)).clip(0, 1)[..., None]
     own[:, :half] = 1
-    a = _image(own * photo + (1 - own) * photo[:, ::-1])
+    a = image_of(own * photo + (1 - own) * photo[:, ::-1])
     warp = random_homography(size, rng, rng.choice([0, 0.2, 0.5]))
     views = _with_noise(a, rng), _with_noise(warp_image(ImageOps.mirror(a), warp), rng)
     return Decoy(_saved(views, rng), warp @ np.array([[-1, 0, size[0]], [0, 1, 0], [0, 0, 1]]))
@@ -95,11 +190,11 @@ def featureless(kind: str, photos: Photos, rng: Rng) -> Decoy:
     level, grain = rng.uniform(8, 140), rng.uniform(2, 12)
     draw: dict[str, Callable[[], np.ndarray]] = {
         "noise": lambda: rng.normal(level, grain, (*size[::-1], 1)).repeat(3, axis=2),
-        "sky": lambda: _sky(size, np.random.default_rng(seed)) + 2 * smooth_noise(size, 60, rng)[..., None],
-        "gravel": partial(_gravel, size, rng, 4 + grain),
+        "sky": lambda: sky(size, np.random.default_rng(seed)) + 2 * smooth_noise(size, 60, rng)[..., None],
+        "gravel": partial(gravel, size, rng, 4 + grain),
     }
     return Decoy(
-        _saved((_with_noise(_image(draw[kind]()), rng), _with_noise(_image(draw[kind]()), rng)), rng)
+        _saved((_with_noise(image_of(draw[kind]()), rng), _with_noise(image_of(draw[kind]()), rng)), rng)
     )
 
 
@@ -114,82 +209,114 @@ def fixed_camera(photos: Photos, rng: Rng) -> Decoy:
         corner = tuple(rng.integers(size - extent).tolist())
         view.paste(thing, corner, outline)
         covered.paste(1, corner, outline)
-    views = [_with_noise(_image(np.asarray(view) * rng.uniform(0.75, 1.1)), rng) for view in views]
+    views = [_with_noise(image_of(np.asarray(view) * rng.uniform(0.75, 1.1)), rng) for view in views]
     if rng.random() < 0.4:
         banner = OVERLAYS["banner"](size, rng)
         views = [banner.over(view, index) for index, view in enumerate(views)]
-    return Decoy(_saved((views[0], views[1]), rng), np.eye(3), np.asarray(covered))
+    return Decoy(_saved((views[0], views[1]), rng), np.eye(3), np.asarray(covered), has_own_motion=True)
 
 
-Generate = Callable[[Photos, Rng], Decoy]
+def carried(count: int, views: Generate, photos: Photos, rng: Rng) -> Decoy:
+    """The same things lie elsewhere on b: one large one such as a colour card, or a swarm of small ones."""
+    plain = views(photos, rng)
+    images, size = [one.copy() for one in plain.images], np.array(plain.images[0].size)
+    covered = [Image.new("1", plain.images[0].size) for _ in "ab"]
+    extent = (size * rng.uniform(0.2, 0.5, 2) / count**0.5).astype(int)
+    drift = rng.uniform(10, 150 / count**0.3, 2) * rng.choice([-1, 1], 2)
+    card = image_of(gravel(plain.images[0].size, rng, rng.uniform(8, 30)) * rng.uniform(0.5, 1.8, 3))
+    angle = rng.choice([0, rng.uniform(-30, 30)])
+    for corner in rng.uniform(0, size - extent, (count, 2)):
+        thing = card.crop((*corner, *corner + extent)).convert("RGBA")
+        for side, one in enumerate((thing, thing.rotate(angle, Image.Resampling.BICUBIC, expand=True))):
+            place = tuple((corner + (side - 0.5) * drift).astype(int).tolist())
+            images[side].paste(one, place, one)
+            covered[side].paste(1, place, one)
+    noisy = _with_noise(images[0], rng), _with_noise(images[1], rng)
+    return Decoy(
+        _saved(noisy, rng),
+        plain.homography,
+        np.asarray(covered[0]),
+        np.asarray(covered[1]),
+        has_own_motion=True,
+    )
+
+
+CARRIED = {"card": 1, "swarm": 12}
 NOTHING_IN_COMMON: dict[str, Generate] = {
-    **{kind: partial(overlaid, kind, False) for kind in OVERLAYS},
+    **{kind: partial(overlaid, kind, unrelated) for kind in OVERLAYS},
+    **{kind: partial(degraded, kind, unrelated) for kind in ("compression", "shadows", "clouds", "rain")},
     "wall": partial(wall, False),
     "crop rows": partial(crop_rows, False),
     **{kind: partial(featureless, kind) for kind in ("noise", "sky", "gravel")},
 }
 TRUE_MOTION: dict[str, Generate] = {
-    **{kind: partial(overlaid, kind, True) for kind in OVERLAYS},
+    **{kind: partial(overlaid, kind, moved) for kind in OVERLAYS},
+    **{kind: partial(degraded, kind, moved) for kind in DEGRADATIONS},
+    **{kind: partial(carried, count, moved) for kind, count in CARRIED.items()},
     "mirror": mirrored,
     "wall": partial(wall, True),
     "crop rows": partial(crop_rows, True),
+    **{"tiles": tiles, "stripes": stripes, "rosette": rosette, "bend": bent},
+}
+NO_MOTION: dict[str, Generate] = {
+    **{kind: partial(overlaid, kind, aligned) for kind in OVERLAYS},
+    **{kind: partial(degraded, kind, aligned) for kind in DEGRADATIONS},
+    **{kind: partial(carried, count, aligned) for kind, count in CARRIED.items()},
     "fixed camera": fixed_camera,
 }
+KINDS: dict[str, list[Generate]] = {
+    kind: [one[kind] for one in (TRUE_MOTION, NOTHING_IN_COMMON, TRUE_MOTION, NO_MOTION) if kind in one]
+    for kind in NOTHING_IN_COMMON | TRUE_MOTION | NO_MOTION
+}
+"""Each kind's variants, to be drawn in turn."""
 
 
 def _size(rng: Rng) -> tuple[int, int]:
-    width = int(rng.integers(420, 800))
-    return width, int(width * rng.uniform(0.6, 0.9))
+    width = int(rng.integers(320, 720))
+    return width, int(width * rng.uniform(0.6, 1))
 
 
-def _fitted(photos: Photos, size: tuple[int, int]) -> Photos:
-    return ImageOps.fit(photos[0], size), ImageOps.fit(photos[1], size)
+def _scenes(photos: Photos, size: tuple[int, int], rng: Rng) -> Photos:
+    """Two of one style: the photos, the same as faint as a micrograph, or halves of a sparse field."""
+    if (style := rng.random()) < 0.25:
+        field = image_of(sparse_field((2 * size[0], size[1]), rng))
+        return field.crop((0, 0, *size)), field.crop((size[0], 0, *field.size))
+    a, b = (ImageOps.fit(one, size) for one in photos)
+    if style < 0.45:
+        contrast = rng.uniform(0.15, 0.4)
+        a, b = (
+            image_of(110 + (np.asarray(one.convert("L").convert("RGB")) - 128.0) * contrast) for one in (a, b)
+        )
+    return a, b
 
 
-def _two_views(photo: Image.Image, size: tuple[int, int], rng: Rng) -> tuple[Photos, np.ndarray]:
-    """The camera pans by up to two fifths of the frame, and may rotate and zoom a little."""
-    whole = ImageOps.fit(photo, (int(1.5 * size[0]), int(1.5 * size[1])))
-    if rng.random() < 0.3:  # as faint as a micrograph
-        whole = _image(110 + (np.asarray(whole.convert("L").convert("RGB")) - 128.0) * rng.uniform(0.15, 0.4))
-    pan = rng.uniform((0.05, 0), (0.4, 0.25)) * size
-    first, second = (_shift(*(side * pan / 2 - np.array(size) / 4)) for side in rng.permutation([-1, 1]))
-    second = random_homography(size, rng, rng.choice([0, 0.15])) @ second
+def _views_of(whole: Image.Image, photos: Photos, rng: Rng) -> Decoy:
+    """Two windows on a picture of 1200 x 900."""
+    size, shift = _size(rng), rng.uniform(-80, 80, 2)
+    first, second = (
+        _shift(-200, -90),
+        random_homography(size, rng, rng.choice([0, 0.06])) @ _shift(*shift - (200, 90)),
+    )
     a, b = (warp_image(whole, one).crop((0, 0, *size)) for one in (first, second))
-    return (a, b), second @ np.linalg.inv(first)
+    return Decoy((a, b), second @ np.linalg.inv(first))
+
+
+def _at(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    x, y = points.clip(0, np.array(pixels.shape[1::-1]) - 1).astype(int).T
+    return np.asarray(pixels[y, x])
 
 
 def _shift(x: float, y: float) -> np.ndarray:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
 
 
-def _sky(size: tuple[int, int], rng: Rng) -> np.ndarray:
-    zenith, horizon = rng.uniform((70, 120, 190), (140, 170, 240)), rng.uniform(190, 240, 3)
-    return np.linspace(zenith, horizon, size[1])[:, None].repeat(size[0], axis=1)
-
-
-def _gravel(size: tuple[int, int], rng: Rng, radius: float = 9) -> np.ndarray:
-    stones = np.full((*size[::-1], 3), 50, np.uint8)
-    for centre in rng.uniform(0, size, (int(size[0] * size[1] / radius**2), 2)):
-        corners = centre + rng.normal(0, 0.7 * radius, (8, 2))
-        outline = cv2.convexHull(corners.astype(np.int32))
-        cv2.fillConvexPoly(stones, outline, [rng.uniform(80, 200)] * 3, cv2.LINE_AA)
-        cv2.polylines(stones, [outline], True, (50, 50, 50), 1, cv2.LINE_AA)
-    return stones + 8 * smooth_noise(size, 1.5, rng)[..., None]
-
-
-def _image(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8))
-
-
 def _with_noise(image: Image.Image, rng: Rng) -> Image.Image:
-    return _image(np.asarray(image) + rng.normal(0, rng.uniform(0, 3), (image.height, image.width, 1)))
+    return image_of(np.asarray(image) + rng.normal(0, rng.uniform(0, 3), (image.height, image.width, 1)))
 
 
 def _saved(images: Photos, rng: Rng) -> Photos:
     """Half of all pairs go through JPEG, after which nothing is exactly equal or constant."""
     if rng.random() < 0.5 or images[0].has_transparency_data:
         return images
-    files, quality = (io.BytesIO(), io.BytesIO()), int(rng.integers(70, 96))
-    for image, file in zip(images, files, strict=True):
-        image.save(file, "JPEG", quality=quality)
-    return Image.open(files[0]).convert("RGB"), Image.open(files[1]).convert("RGB")
+    quality = int(rng.integers(70, 96))
+    return through_jpeg(images[0], quality), through_jpeg(images[1], quality)

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-Rng = np.random.Generator
-Size = tuple[int, int]
+from certmatch_models.datasets.textures import Rng, Size, gravel, image_of, smooth_noise, spots
+
 Colour = tuple[int, int, int, int]
 WHITE, BLACK = (255, 255, 255, 255), (0, 0, 0, 255)
 
@@ -27,15 +27,6 @@ class Overlay:
         if self.is_transparency:
             return Image.merge("RGBA", (*picture.split(), Image.fromarray(~self.covered).convert("L")))
         return Image.alpha_composite(picture.convert("RGBA"), self.layers[index]).convert("RGB")
-
-
-def smooth_noise(size: Size, sigma: float, rng: Rng) -> np.ndarray:
-    """(height, width) with a spread of 1, smooth over `sigma` pixels."""
-    step = max(int(sigma / 2), 1)
-    coarse = cv2.GaussianBlur(
-        rng.normal(size=(size[1] // step + 2, size[0] // step + 2)), (0, 0), sigma / step
-    )
-    return cv2.resize((coarse - coarse.mean()) / coarse.std(), size, interpolation=cv2.INTER_CUBIC)
 
 
 def banner(size: Size, rng: Rng) -> Overlay:
@@ -100,10 +91,79 @@ def transparency(size: Size, rng: Rng) -> Overlay:
     return Overlay(holes(size, rng).layers, is_transparency=True)
 
 
+def dust(size: Size, rng: Rng) -> Overlay:
+    return _tinted(
+        0, spots(size, int(rng.integers(15, 150)), rng.uniform(1.5, 8), rng) * rng.uniform(0.2, 0.7)
+    )
+
+
+def hot_pixels(size: Size, rng: Rng) -> Overlay:
+    is_hot = rng.random(size[::-1]) < np.exp(rng.uniform(-7.5, -4.5))
+    return _tinted(255 if rng.random() < 0.8 else 0, is_hot * rng.uniform(0.3, 1, is_hot.shape))
+
+
+def sensor_pattern(size: Size, rng: Rng) -> Overlay:
+    """Each column, row and pixel has an offset of its own."""
+    (width, height), (columns, rows, pixels) = size, rng.dirichlet([1, 0.5, 1]) ** 0.5
+    offsets = columns * rng.normal(size=width) + rows * rng.normal(size=(height, 1))
+    offsets += pixels * smooth_noise(size, rng.uniform(0.3, 1.2), rng)
+    return _tinted(128 + 45 * offsets[..., None], np.full(offsets.shape, rng.uniform(0.05, 0.35)))
+
+
+def scratches(size: Size, rng: Rng) -> Overlay:
+    drawn = np.zeros(size[::-1], np.uint8)
+    for start in rng.uniform(0, size, (rng.integers(6, 50), 2)):
+        path = start + np.cumsum(rng.normal(0, 9, 2) + rng.normal(0, 6, (rng.integers(3, 20), 2)), axis=0)
+        cv2.polylines(
+            drawn, [path.astype(np.int32)], False, rng.uniform(90, 255), int(rng.integers(1, 3)), cv2.LINE_AA
+        )
+    return _tinted(rng.choice([0, 255]), drawn / 255)
+
+
+def mesh(size: Size, rng: Rng) -> Overlay:
+    """A fence or a graticule."""
+    y, x = np.indices(size[::-1])
+    turned, period = (
+        (x + 1j * y) * np.exp(1j * rng.choice([0, 0.8, rng.uniform(0, 1.5)])),
+        rng.uniform(18, 90),
+    )
+    apart = np.minimum(*(np.abs(one % period - period / 2) for one in (turned.real, turned.imag)))
+    return _tinted(rng.uniform(0, 255), (rng.uniform(1, 2.5) - apart).clip(0, 1) * rng.uniform(0.5, 1))
+
+
+def fringes(size: Size, rng: Rng) -> Overlay:
+    """Interference in the optics, and shading."""
+    waves = np.sin(rng.uniform(4, 16) * smooth_noise(size, rng.uniform(40, 120), rng))
+    return _tinted(0, rng.uniform(0.04, 0.2) * (1 + waves) + 0.08 * (1 + smooth_noise(size, 90, rng)))
+
+
+def reflection(size: Size, rng: Rng) -> Overlay:
+    """In a window before the camera."""
+    mirrored = cv2.GaussianBlur(gravel(size, rng, rng.uniform(15, 50)), (0, 0), rng.uniform(0.5, 3))
+    return _tinted(1.6 * mirrored - 70, np.full(size[::-1], rng.uniform(0.12, 0.45)))
+
+
+def bonnet(size: Size, rng: Rng) -> Overlay:
+    """A part of the vehicle or the rig, along the bottom."""
+    edge = size[1] * (rng.uniform(0.6, 0.85) + 0.05 * smooth_noise((size[0], 8), 60, rng)[0])
+    return _tinted(
+        gravel(size, rng, rng.uniform(8, 30)) * rng.uniform(0.4, 1, 3), np.arange(size[1])[:, None] > edge
+    )
+
+
 OVERLAYS: dict[str, Callable[[Size, Rng], Overlay]] = {
     draw.__name__.replace("_", " "): draw
-    for draw in (banner, time_stamp, watermark, data_bar, side_panel, holes, aperture, transparency)
+    for draw in (
+        *(banner, time_stamp, watermark, data_bar, side_panel, holes, aperture, transparency),
+        *(dust, hot_pixels, sensor_pattern, scratches, mesh, fringes, reflection, bonnet),
+    )
 }
+
+
+def _tinted(colour: np.ndarray | float, opacity: np.ndarray) -> Overlay:
+    """The colour broadcasts to (height, width, 3), and the opacity (height, width) is from 0 to 1."""
+    layer = image_of(np.dstack([np.broadcast_to(colour, (*opacity.shape, 3)), 255 * opacity]))
+    return Overlay((layer, layer))
 
 
 def _colours(rng: Rng) -> tuple[Colour, Colour]:

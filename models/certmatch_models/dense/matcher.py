@@ -7,7 +7,6 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.dense.proof import Proof, Side
 from certmatch_models.dense.table import score_table
 from certmatch_models.features.lookup import look_up_pairs
@@ -15,6 +14,7 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.prepared import MaxErrors, Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import UNMATCHED, Judgement
+from certmatch_models.pair.analysis import analysis_of
 from certmatch_models.transfer.encoded import CROP_SIZE
 from certmatch_models.transfer.model import TransferModel
 
@@ -90,8 +90,8 @@ class DenseMatcher(PreparingMatcher):
 
     def _table(self, a: View, b: View) -> np.ndarray:
         """b is mirrored where `otgm` would mirror it."""
-        vetoes = Vetoes((a, b), self.transfer_model.backbone, CROP_SIZE)
-        is_mirrored = vetoes.mirror is not None or vetoes.face_apart
+        analysis = analysis_of(a, b, self.transfer_model.backbone)
+        is_mirrored = analysis.appearance.is_mirror_image or analysis.face_apart
         plan = self.transfer_model.plan(a, replace(b, is_mirrored=True) if is_mirrored else b)
         return score_table(replace(plan, b=plan.b.flip(1)) if is_mirrored else plan)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
-from certmatch_models.catalogue.checkpoint import read_weights
 from certmatch_models.catalogue.entries import (
     DENSE_MODEL,
     OBJECT_MODEL,
@@ -26,7 +25,7 @@ from certmatch_models.matchers.architectures import build_network
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.prepared import Transferring
 from certmatch_models.matchers.protocol import Matcher, takes_crops
-from certmatch_models.scene.matcher import SceneMatcher, SceneScorers
+from certmatch_models.scene.matcher import SceneMatcher
 from certmatch_models.transfer.model import TransferModel
 
 
@@ -95,9 +94,8 @@ class Loader:
             return LoadedModel(model, DenseMatcher(otgm.transfer_model, otgm.matcher), device, otgm.backbone)
         name = model.description.backbone or DEFAULT_BACKBONE
         backbone = self.backbone(name, model.backbone_hash(self.backbone_hashes))
-        if model.description.architecture == SCENE_MODEL and model.checkpoint:
-            scorers = SceneScorers.from_weights(read_weights(model.checkpoint, model.weights_hash))
-            return LoadedModel(model, SceneMatcher(backbone, scorers), device, backbone)
+        if model.description.architecture == SCENE_MODEL:
+            return LoadedModel(model, SceneMatcher(backbone), device, backbone)
         network, description = build_network(model, backbone.spec.widths), model.description
         transfer = (
             TransferModel.from_checkpoint(TRANSFER_WEIGHTS, backbone)

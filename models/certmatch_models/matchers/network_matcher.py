@@ -10,7 +10,6 @@ from torch import Tensor
 from certmatch_models.catalogue.checkpoint import Preprocessing
 from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.confidence.signals import Signals, read_signals
-from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up, look_up_pairs
 from certmatch_models.features.rotation import THUMBNAIL, Encode, choose_rotations, rotated_points
@@ -25,10 +24,10 @@ from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.prepared import Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import Judgement
 from certmatch_models.matchers.rounding import round_plans
+from certmatch_models.pair.analysis import Analysis, analysis_of
 from certmatch_models.transfer.model import TransferModel
 
 PLAIN = Preprocessing()
-MOST_IF_CONTRADICTED = 0.45  # by the match from b to a; it is below any threshold that a guarantee may set
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class PreparedPair(Prepared):
     assigner: Assigner
     views: tuple[View, View]
     seen: tuple[Seen, Seen]
-    vetoes: Vetoes
+    analysis: Analysis
     is_quick: bool
     fused: FusedOtgm | None = None
     table: Tensor | None = None  # the dense plan's `cell_scores`, for a model that uses them
@@ -74,47 +73,44 @@ class PreparedPair(Prepared):
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points in pixels to the soft plan (batch, n, m), differentiably."""
         points = self._on_maps(points_a, points_b)
-        plans, scores = self.assigner.plan(*self._graphs(points)), _scores_at(self.table, points)
-        if scores is None:
-            return plans
-        total = total_scores(plans, scores)
-        return ((total.log_softmax(dim=1) + total.log_softmax(dim=2)) / 2).exp()
+        return _with_scores(self.assigner.plan(*self._graphs(points)), _scores_at(self.table, points))
 
     @torch.inference_mode()
     def signals(self, points_a: Tensor, points_b: Tensor) -> Signals:
         """Of the clean points (n, 2) and (m, 2), in pixels."""
-        clean = points_a[None], points_b[None]
-        (plan,), (partners,) = self._solved(*clean)
-        (a,), (b,) = self._on_maps(*clean)
+        clean, is_partial = (points_a[None], points_b[None]), self.assigner.is_partial
+        plans, (partners,) = self._solved(*clean)
+        (a,), (b,) = on_maps = self._on_maps(*clean)
+        total = _with_scores(plans, _scores_at(self.table, on_maps))
+        table = None if self.table is None else self.table.mT.contiguous()
+        back = self.matcher.pair_of(self.views[::-1], self.seen[::-1], table, self.analysis, is_partial)
+        both_ways = partners, torch.from_numpy(back.match_once(points_b, points_a))
         maps = self.seen[0].raw, self.seen[1].raw
-        return read_signals(plan, partners, maps, (a, b), self.assigner.is_partial)
+        return read_signals((plans[0], total[0]), both_ways, maps, (a, b), is_partial)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if self.matcher.confidence is None:
             return None
-        confidence, related = self.confidences(points_a, points_b)
-        return Judgement(confidence[np.arange(len(partners)), partners], related, self.vetoes.doubt)
+        confidence, by_model = self.confidences(points_a, points_b)
+        return Judgement(
+            confidence[np.arange(len(partners)), partners],
+            None if by_model is None else self.analysis.related(by_model),
+            self.analysis.object_doubt(1 if by_model is None else by_model),
+        )
 
     def confidences(self, points_a: Tensor, points_b: Tensor) -> tuple[np.ndarray, float | None]:
-        """Of every possible pair (n, m) of the clean points, and `related`."""
+        """Of every possible pair (n, m) of the clean points, and the model's own estimate of `related`."""
         assert self.matcher.confidence
-        if self.views[1].is_mirrored and self.vetoes.face_apart:  # trust only what holds without the guess
-            as_given = self.matcher.prepare_as_seen(*self.vetoes.views, self.vetoes, self.assigner.is_partial)
-            return as_given.confidences(points_a, points_b)
-        signals = self.signals(points_a, points_b)
-        if self.vetoes.has_overlay:
-            a, b = (self.vetoes.on_cleaned(side, at) for side, at in enumerate((points_a, points_b)))
-            if min(len(a), len(b)) < 2:
-                return np.zeros((len(points_a), len(points_b))), None
-            views = self.vetoes.cleaned
-            cleaned = self.matcher.prepare_as_seen(*views, self.vetoes) if views else self
-            signals = replace(signals, of_images=cleaned.signals(a, b).of_images)
-        confidence, related = signals.weighed(self.matcher.confidence)
-        table = None if self.table is None else self.table.mT.contiguous()
-        back = self.matcher.pair_of(self.views[::-1], self.seen[::-1], table, self.vetoes, signals.is_partial)
-        is_confirmed = back.match_once(points_b, points_a) == np.arange(len(points_a))[:, None]
-        is_allowed = self.vetoes.allow(points_a.cpu().numpy()[:, None], points_b.cpu().numpy())
-        return np.minimum(confidence, np.where(is_confirmed, 1, MOST_IF_CONTRADICTED)) * is_allowed, related
+        right, related = self.unguessed.signals(points_a, points_b).weighed(self.matcher.confidence)
+        starts, ends = points_a.cpu().numpy()[:, None], points_b.cpu().numpy()
+        return right * self.analysis.trust_in(starts, ends, 1 if related is None else related), related
+
+    @property
+    def unguessed(self) -> "PreparedPair":
+        """Without a mirror that was only guessed, since just what holds without it can be trusted."""
+        if not (self.views[1].is_mirrored and self.analysis.face_apart):
+            return self
+        return self.matcher.prepare_as_seen(*self.analysis.views, self.analysis, self.assigner.is_partial)
 
     @torch.inference_mode()
     def _solved(self, points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
@@ -136,6 +132,14 @@ class PreparedPair(Prepared):
 
 def _scores_at(tables: Tensor | None, points: list[Tensor]) -> Tensor | None:
     return None if tables is None else look_up_pairs(tables, *points)
+
+
+def _with_scores(plans: Tensor, scores: Tensor | None) -> Tensor:
+    """A network's soft plans (batch, n, m), with any dense plan's scores weighed in."""
+    if scores is None:
+        return plans
+    total = total_scores(plans, scores)
+    return ((total.log_softmax(dim=1) + total.log_softmax(dim=2)) / 2).exp()
 
 
 def graph_at(maps: tuple[Tensor, ...], points: Tensor) -> Graph:
@@ -165,33 +169,35 @@ class NetworkMatcher(PreparingMatcher):
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedPair:
         """A mirror image of the very same thing is mirrored back, lest left be taken for right. With the
         dense plan, so is a close likeness that faces the other way."""
-        vetoes = Vetoes((a, b), self.backbone, self.crop_size)
-        is_mirrored = (self.confidence and vetoes.mirror is not None) or (self.dense and vetoes.face_apart)
+        analysis = analysis_of(a, b, self.backbone, self.crop_size)
+        is_mirrored = (self.confidence and analysis.appearance.is_mirror_image) or (
+            self.dense and analysis.face_apart
+        )
         return self.prepare_as_seen(
-            a, replace(b, is_mirrored=True) if is_mirrored else b, vetoes, allow_unmatched
+            a, replace(b, is_mirrored=True) if is_mirrored else b, analysis, allow_unmatched
         )
 
     def prepare_as_seen(
-        self, a: View, b: View, vetoes: Vetoes, allow_unmatched: bool = False
+        self, a: View, b: View, analysis: Analysis, allow_unmatched: bool = False
     ) -> PreparedPair:
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
         ((rotation_a, rotation_b),), maps, table = self._see(crops, self.backbone.cached)
         seen = Seen(int(rotation_a), *maps[0]), Seen(int(rotation_b), *maps[1])
-        return self.pair_of((a, b), seen, table, vetoes, allow_unmatched)
+        return self.pair_of((a, b), seen, table, analysis, allow_unmatched)
 
     def pair_of(
         self,
         views: tuple[View, View],
         seen: tuple[Seen, Seen],
         table: Tensor | None,
-        vetoes: Vetoes,
+        analysis: Analysis,
         allow_unmatched: bool,
     ) -> PreparedPair:
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
         return PreparedPair(
-            self, self.assigners[allow_unmatched], views, seen, vetoes, network.is_quick, fused, table
+            self, self.assigners[allow_unmatched], views, seen, analysis, network.is_quick, fused, table
         )
 
     @torch.inference_mode()

@@ -6,25 +6,35 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from certmatch_models.confidence.errors import Errors
 from certmatch_models.confidence.scorer import Signals
 from certmatch_models.datasets.warps import warp_points
+from certmatch_models.pair.analysis import Analysis
+from certmatch_models.pair.evidence import SCALES
+from certmatch_models.pair.fit import Fit
 from certmatch_models.registration.estimators import Estimator, is_in_front, misses
 from certmatch_models.registration.refinement import NEAR, Patches
-from certmatch_models.scene.matcher import PreparedScene
-from certmatch_models.scene.signals import warp_signals
 
 GRID = 40  # places along each side of a box
+LEAST_ERROR = 0.01  # pixels
+AT_EACH_SCALE = "agreement", "offset", "ridge", "tiles_agreeing", "blur", "unexplained"
 
 
-def overlap_of(matrix: np.ndarray, scene: PreparedScene) -> np.ndarray:
-    """Places (k, 2), evenly spread over the part of a that shows the scene and lands on b's."""
-    a, b = scene.fit.canvases
-    grid, box = (np.mgrid[:GRID, :GRID].reshape(2, -1).T + 0.5) / GRID, np.reshape(a.view.box, (2, 2))
+def sureness(fit: Fit, points: np.ndarray) -> np.ndarray:
+    """A weight for the warp at points (k, 2) of a: how well the edges agree there."""
+    signals = fit.signals(points)
+    return np.asarray(np.maximum(signals["edges"], 0) ** 2 * np.subtract(1, signals["painted"]).clip(min=0))
+
+
+def overlap_of(matrix: np.ndarray, analysis: Analysis) -> np.ndarray:
+    """Places (k, 2), evenly spread over the part of a that lands on b."""
+    box = np.reshape(analysis.competition.canvases[0].view.box, (2, 2))
+    grid = (np.mgrid[:GRID, :GRID].reshape(2, -1).T + 0.5) / GRID
     for _ in range(2):  # the second time only around the overlap, which may be small
         places = box[0] + grid * (box[1] - box[0])
         step = (box[1] - box[0]) / GRID
-        places = places[is_in_front(matrix, places) & a.shows(places)]
-        places = places[b.shows(warp_points(places, matrix))]
+        places = places[is_in_front(matrix, places)]
+        places = places[analysis.shows(places, warp_points(places, matrix))]
         if not len(places):
             break
         box = np.array([places.min(axis=0) - step, places.max(axis=0) + step])
@@ -34,18 +44,21 @@ def overlap_of(matrix: np.ndarray, scene: PreparedScene) -> np.ndarray:
 @dataclass(frozen=True)
 class Evidence:
     matrix: np.ndarray
-    scene: PreparedScene
+    analysis: Analysis
+    fit: Fit
     patches: Patches
     overlap: np.ndarray  # (k, 2) on a, and not empty
+
+    @property
+    def errors(self) -> Errors:
+        """Of its median error over the overlap, in b's pixels."""
+        errors = self.analysis.scorers.transform(self.signals()).at_least(LEAST_ERROR)
+        return errors.times(self.analysis.unit).provided(self.analysis.same_scene)
 
     @cached_property
     def off_the_warp(self) -> np.ndarray:
         """(k,) in b's pixels."""
-        return misses(self.matrix, self.overlap, self.scene.fit.warp(self.overlap))
-
-    @cached_property
-    def warp_confidence(self) -> np.ndarray:
-        return self.scene.matcher.scorers.transfer(warp_signals(self.scene.fit, self.overlap))
+        return misses(self.matrix, self.overlap, self.fit.warp(self.overlap))
 
     @cached_property
     def agreeing(self) -> np.ndarray:
@@ -55,11 +68,6 @@ class Evidence:
     def gap_to(self, other: np.ndarray) -> float:
         """How far another transform (3, 3) lies from it: the median over the overlap, in b's pixels."""
         return float(np.median(misses(other, self.overlap, warp_points(self.overlap, self.matrix))))
-
-    def share_missed(self, tolerance: float) -> float:
-        """Of the overlap where the warp is sure: how much lies further from the transform than that."""
-        sure = self.warp_confidence**2
-        return float((self.off_the_warp > tolerance) @ sure / (sure.sum() + 1))
 
     def share_spanned(self, points: np.ndarray) -> float:
         """The area around points (k, 2) of a, as a share of the overlap's."""
@@ -71,8 +79,8 @@ class Evidence:
 
     def signals(self) -> Signals:
         """Lengths are in pixels of b's canvas."""
-        fit, found = self.scene.fit, self.patches.misses(self.matrix)
-        near, pixel = found < NEAR, self.patches.pixel / fit.unit
+        unit, found = self.analysis.unit, self.patches.misses(self.matrix)
+        near, pixel = found < NEAR, self.patches.pixel / unit
         scatter = float(np.median(found[near])) if near.any() else NEAR
         weights = (
             Estimator("affine").weights(self.patches.starts[near], self.overlap[::8])
@@ -80,8 +88,12 @@ class Evidence:
             else None
         )
         leverage = 1 if weights is None else np.median(np.linalg.norm(weights, axis=1))
-        off = np.log(self.off_the_warp.clip(max=1e3) / fit.unit + 0.05)
+        off = np.log(self.off_the_warp.clip(max=1e3) / unit + 0.05)
+        (a, b), frame = self.fit.canvases, self.analysis.competition.frame
+        measured = frame.evidence(np.linalg.inv(b.matrix) @ self.matrix @ a.matrix).signals
         return {
+            **{f"{name}_{i}": measured[f"{name}_{i}"] for name in AT_EACH_SCALE for i in range(SCALES)},
+            **{name: self.fit.overall[name] for name in ("agreeing", "all_edges", "flatness", "coarseness")},
             "patch_pixel": np.log(pixel),
             "patches": np.log1p(near.sum()),
             "patches_near": near.sum() / (len(found) + 3),
@@ -91,7 +103,5 @@ class Evidence:
             "spanned": min(self.share_spanned(self.agreeing), 1),
             "off_the_warp": np.median(off),
             "far_off_the_warp": np.quantile(off, 0.8),
-            "warp_confidence": self.warp_confidence.mean(),
-            "agreeing": fit.overall["agreeing"],
-            "middle_edges": fit.overall["middle_edges"],
+            "sure_off_the_warp": np.average(off, weights=sureness(self.fit, self.overlap) + 1e-6),
         }

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from certmatch_models.pair.canvas import Canvas
+from certmatch_models.pair.edges import patch_matches
 from certmatch_models.registration.estimators import Estimator, misses
-from certmatch_models.scene.canvas import Canvas
-from certmatch_models.scene.edges import patch_seeds
 
 LONGEST, PATCH, REACH, STEP = 800, 40, 8, 24  # pixels of the frame in which patches are sought
 NEAR, FEWEST_PATCHES, REFITS = 3, 12, 4
@@ -24,8 +24,8 @@ class Patches:
     def near(cls, matrix: np.ndarray, a: Canvas, b: Canvas) -> "Patches":
         on_canvases = np.linalg.inv(b.matrix) @ matrix @ a.matrix
         step = min(STEP, max(*a.size) // 16)
-        seeds, pixel = patch_seeds(a, b, on_canvases, LONGEST, PATCH, REACH, step)
-        return cls(a.to_image(seeds.a), b.to_image(seeds.b), pixel * float(b.pixel.max()))
+        matches, pixel = patch_matches(a, b, on_canvases, LONGEST, PATCH, REACH, step)
+        return cls(a.to_image(matches.a), b.to_image(matches.b), pixel * float(b.pixel.max()))
 
     def misses(self, matrix: np.ndarray) -> np.ndarray:
         """(k,) in the frame's pixels."""

@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from certmatch_models.confidence.errors import Errors
 from certmatch_models.matchers.prepared import MaxErrors
+from certmatch_models.pair.analysis import SURE, Analysis
+from certmatch_models.pair.fit import Fit
 from certmatch_models.registration.bound import bounded_fit
 from certmatch_models.registration.estimators import Estimator, misses
-from certmatch_models.registration.evidence import Evidence, overlap_of
+from certmatch_models.registration.evidence import Evidence, overlap_of, sureness
 from certmatch_models.registration.refinement import Patches
-from certmatch_models.scene.matcher import PreparedScene, SceneViews
-from certmatch_models.scene.signals import warp_signals
+from certmatch_models.scene.matcher import RIGHT_WITHIN
 
 LIKELY = 0.5  # the confidence of a pair that a bound may suppose to be right
 WARP_NODES = 30  # along each side, of those that start the fit
-MOST_MISSED, LEAST_SPANNED, FEWEST_PLACES = 0.25, 0.15, 9  # the shares are of the overlap
+FEWEST_PLACES = 9  # in an overlap
 MOST_REFINED = 3  # of the scene's usual tolerances, by which the images may move a caller's fit
-MOST_IF_DOUBTED, LEAST_ERROR = 0.5, 0.01
 UNCONFIRMED = "the images do not confirm that they show one scene"
 
 
@@ -38,50 +37,45 @@ class Registration:
     bound: float | None
     confidence: float  # that its median error over the overlap is within the tolerance
     error_radius: float
-    doubt: str | None = None  # why it cannot be trusted, whatever the tolerance
+    doubt: str | None = None  # the likeliest reason, should the confidence be too low
 
 
-def register(kind: str, pairs: Pairs, scene: SceneViews, tolerance: float) -> Registration | None:
+def register(kind: str, pairs: Pairs, analysis: Analysis, tolerance: float) -> Registration | None:
     """None if no transform of that kind can be fitted."""
-    estimator = Estimator(
-        kind, scene.fit.is_mirrored if isinstance(scene, PreparedScene) else _is_mirrored(pairs)
-    )
-    evidence = fit_to_the_images(estimator, scene) if isinstance(scene, PreparedScene) else None
-    if (fitted := _fitted(estimator, pairs, evidence, scene)) is None:
+    candidate = analysis.verdict.candidate
+    estimator = Estimator(kind, candidate.is_mirrored if candidate else _is_mirrored(pairs))
+    evidence = fit_to_the_images(estimator, analysis, analysis.fit) if analysis.fit else None
+    if (fitted := _fitted(estimator, pairs, evidence, analysis)) is None:
         return None
-    (matrix, inliers, bound), worst = fitted, float(np.hypot(*scene.views[1].image.size))
+    (matrix, inliers, bound), worst = fitted, float(np.hypot(*analysis.views[1].image.size))
     if evidence is None:
         return Registration(matrix, inliers, bound, 0, worst, UNCONFIRMED)
     # The error model knows only the images' own fit. Any other is off by that and by its gap from it.
-    errors, gap = _errors(evidence), evidence.gap_to(matrix)
-    confidence = float(errors.within(tolerance - gap)) * scene.related if gap < tolerance else 0
-    # Without a sure warp, by which it was judged, it may be anything.
-    radius = min(float(errors.radius) + gap, worst) if scene.related >= 0.9 else worst
-    support = np.vstack([pairs.starts[inliers], *[evidence.agreeing] * pairs.were_found])
-    if doubt := _doubt(evidence, kind, support, tolerance, gap):
-        confidence = min(confidence, MOST_IF_DOUBTED)
-    return Registration(matrix, inliers, bound, confidence, radius, doubt)
+    errors, gap = evidence.errors, evidence.gap_to(matrix)
+    confidence = float(errors.within(tolerance - gap)) if gap < tolerance else 0
+    radius = min(float(errors.radius) + gap, worst)
+    return Registration(matrix, inliers, bound, confidence, radius, _doubt(evidence, kind, tolerance, gap))
 
 
-def fit_to_the_images(estimator: Estimator, scene: PreparedScene) -> Evidence | None:
+def fit_to_the_images(estimator: Estimator, analysis: Analysis, fit: Fit) -> Evidence | None:
     """To the warp, and then to patches. None if there is no such fit, or if it leaves no overlap."""
-    if (matrix := _on_the_warp(estimator, scene)) is None:
+    if (matrix := _on_the_warp(estimator, analysis, fit)) is None:
         return None
-    patches = Patches.near(matrix, *scene.fit.canvases)
-    matrix = matrix if scene.fit.is_rough else patches.refitted(matrix, estimator)
-    overlap = overlap_of(matrix, scene)
-    return Evidence(matrix, scene, patches, overlap) if len(overlap) >= FEWEST_PLACES else None
+    patches = Patches.near(matrix, *fit.canvases)
+    matrix = patches.refitted(matrix, estimator) if fit.is_fine else matrix
+    overlap = overlap_of(matrix, analysis)
+    return Evidence(matrix, analysis, fit, patches, overlap) if len(overlap) >= FEWEST_PLACES else None
 
 
 def _fitted(
-    estimator: Estimator, pairs: Pairs, evidence: Evidence | None, scene: SceneViews
+    estimator: Estimator, pairs: Pairs, evidence: Evidence | None, analysis: Analysis
 ) -> tuple[np.ndarray, np.ndarray, float | None] | None:
     """The matrix, its inliers and any bound. With stated errors it is a fit to the caller's points alone.
     Otherwise the images' own fit, which is finer, takes its place where the two roughly agree."""
-    threshold = scene.tolerance
+    threshold = RIGHT_WITHIN * analysis.unit
     if pairs.errors:
         used = np.flatnonzero(pairs.is_proved & (pairs.confidence >= LIKELY))
-        errors, box = (pairs.errors[0][used], pairs.errors[1][used]), scene.views[0].box
+        errors, box = (pairs.errors[0][used], pairs.errors[1][used]), analysis.views[0].box
         # No pair is dropped to make the rest fit, since that would hide what refutes the bound.
         if bounded := bounded_fit(estimator, pairs.starts[used], pairs.ends[used], errors, box):
             return bounded[0], used, bounded[1]
@@ -93,7 +87,7 @@ def _fitted(
     if matrix is None:
         return None
     inliers = np.flatnonzero(misses(matrix, pairs.starts, pairs.ends) < threshold)
-    if evidence is None or pairs.errors or evidence.scene.fit.is_rough:
+    if evidence is None or pairs.errors or not evidence.fit.is_fine:
         return matrix, inliers, None
     return evidence.matrix if evidence.gap_to(matrix) < MOST_REFINED * threshold else matrix, inliers, None
 
@@ -107,18 +101,17 @@ def _on_the_pairs(estimator: Estimator, pairs: Pairs, threshold: float) -> np.nd
     return estimator.least_squares(pairs.starts[near], pairs.ends[near])
 
 
-def _on_the_warp(estimator: Estimator, scene: PreparedScene) -> np.ndarray | None:
+def _on_the_warp(estimator: Estimator, analysis: Analysis, fit: Fit) -> np.ndarray | None:
     """Found points only sample the warp, and across sensors few coincide. So its surest nodes serve."""
-    (a, b), warp = scene.fit.canvases, scene.fit.warp
-    rows, columns = warp.targets.shape[:2]
-    nodes = warp.origin + np.mgrid[:columns, :rows].reshape(2, -1).T * warp.step
-    nodes = nodes[a.shows(nodes) & b.shows(warp.targets.swapaxes(0, 1).reshape(-1, 2))]
+    rows, columns = fit.warp.targets.shape[:2]
+    nodes = fit.warp.origin + np.mgrid[:columns, :rows].reshape(2, -1).T * fit.warp.step
+    nodes = nodes[analysis.shows(nodes, fit.warp.targets.swapaxes(0, 1).reshape(-1, 2))]
     nodes = np.random.default_rng(0).permutation(nodes)[: WARP_NODES**2]
     if not len(nodes):
         return None
-    confidence = scene.matcher.scorers.transfer(warp_signals(scene.fit, nodes))
-    nodes = nodes[confidence >= min(np.median(confidence), LIKELY)]
-    return estimator.robust(nodes, warp(nodes), scene.tolerance)
+    weights = sureness(fit, nodes)
+    nodes = nodes[weights >= np.quantile(weights, 0.3)]
+    return estimator.robust(nodes, fit.warp(nodes), RIGHT_WITHIN * analysis.unit)
 
 
 def _is_mirrored(pairs: Pairs) -> bool:
@@ -128,27 +121,14 @@ def _is_mirrored(pairs: Pairs) -> bool:
     return bool(abs(ours @ theirs) > 1.01 * abs(ours.conj() @ theirs))
 
 
-def _errors(evidence: Evidence) -> Errors:
-    """In b's pixels."""
-    errors = evidence.scene.matcher.scorers.transform(evidence.signals())
-    return errors.at_least(LEAST_ERROR).times(evidence.scene.fit.unit)
-
-
-def _doubt(evidence: Evidence, kind: str, support: np.ndarray, tolerance: float, gap: float) -> str | None:
-    fit, name = evidence.scene.fit, "affine map" if kind == "affine" else kind
-    if fit.is_rough:
-        return "the images share only their outlines"
-    if fit.is_ambiguous:
-        return "the scene repeats or is symmetric, so other transforms fit as well"
-    if fit.is_weak:
-        return "so little agrees that it may be chance"
-    if (missed := evidence.share_missed(1.5 * tolerance)) > MOST_MISSED:
+def _doubt(evidence: Evidence, kind: str, tolerance: float, gap: float) -> str | None:
+    if evidence.analysis.same_scene < SURE and (doubt := evidence.analysis.scene_doubt):
+        cause = doubt.warning.partition(". ")[0]
+        return cause[0].lower() + cause[1:]
+    if (missed := float(np.mean(evidence.off_the_warp > tolerance))) > 1 / 4:
+        name = "affine map" if kind == "affine" else kind
         cause = (
             "has depth or bends" if kind == "homography" else "has depth, or needs a more general transform"
         )
         return f"no {name} describes the scene, which {cause}: {missed:.0%} of the overlap is missed"
-    if evidence.share_spanned(support) < LEAST_SPANNED:
-        return "its inliers lie in one corner of the overlap, or along a line"
-    if gap >= tolerance:
-        return f"the points put it {gap:.1f} px from where the images do"
-    return None
+    return f"the points put it {gap:.1f} px from where the images do" if gap > tolerance / 2 else None

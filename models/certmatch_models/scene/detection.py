@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from certmatch_models.features.view import View
-from certmatch_models.scene.canvas import Canvas
+from certmatch_models.pair.canvas import Canvas
 
 SPACING = 4  # canvas pixels: points any closer would only shrink each other's radii
 

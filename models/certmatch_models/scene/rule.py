@@ -22,8 +22,9 @@ from certmatch_models.fused.nearest import mutual_nearest
 from certmatch_models.matchers.prepared import MaxErrors
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.matchers.transport import offsets
-from certmatch_models.scene.warp import Warp
+from certmatch_models.pair.warp import Warp
 
+LIMIT, REACH = 6.0, 3.0  # in pixels of b's canvas
 RIVALS = 4  # of each steepness, the nearest few are weighed one by one, and the rest by a bound
 PAIRS_AT_ONCE = 2**20
 ROUNDING = 1e-6  # pixels: far more than float64 loses anywhere here
@@ -141,6 +142,11 @@ class Rule:
             "other_a": other_a,
             "reach": np.full(len(rows), self.reach),
         }
+
+
+def usual_rule(warp: Warp, unit: float) -> Rule:
+    """For a request that states no errors. `unit` is a pixel of b's canvas, in b's own."""
+    return Rule(warp, LIMIT * unit, REACH * unit)
 
 
 def _tree(points: np.ndarray) -> KDTree:

@@ -36,8 +36,8 @@ def fit_confidence(
             if max(len(variant.points_a), len(variant.points_b)) > max_points:
                 continue
             prepared = matcher.prepare(pair.a, pair.b, allow_unmatched)
-            signals = prepared.signals(variant.points_a, variant.points_b)
-            partners = signals.partners
+            signals = prepared.unguessed.signals(variant.points_a, variant.points_b)
+            partners = prepared.match_once(variant.points_a, variant.points_b)
             if len(rows := np.flatnonzero(partners != UNMATCHED)):
                 chosen = {name: values[rows, partners[rows]] for name, values in signals.of_pairs.items()}
                 cases[allow_unmatched].append((chosen, found(partners, variant)[rows], weight))

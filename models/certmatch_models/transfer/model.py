@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist
 from certmatch_models.catalogue.checkpoint import file_hash, read_weights
 from certmatch_models.confidence.errors import ErrorModel
 from certmatch_models.confidence.scorer import Scorer
-from certmatch_models.confidence.vetoes import Vetoes
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.rotation import choose_rotations
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import DetectedPoints, TransferredPoints, Transferring
+from certmatch_models.pair.analysis import Analysis, analysis_of
 from certmatch_models.scene.detection import detect_points, spaced_out
 from certmatch_models.transfer.encoded import CROP_SIZE, Encoded, Template
 from certmatch_models.transfer.locating import locate, most_similar_first
@@ -41,32 +41,38 @@ class PreparedTransfer(Transferring):
 
     def from_templates(self, templates: Templates, tolerance: float | None = None) -> TransferredPoints:
         """The first template is a. Gives the landmarks that any template has."""
+        found, starts, related = self.unchecked(templates, tolerance)
+        return replace(
+            found,
+            confidence=found.confidence * self.analysis.trust_in(starts, found.points, related),
+            related=self.analysis.related(related),
+            doubt=self.analysis.object_doubt(related),
+        )
+
+    def unchecked(
+        self, templates: Templates, tolerance: float | None
+    ) -> tuple[TransferredPoints, np.ndarray, float]:
+        """By the model alone, as if the images were related. With a's points (k, 2), and `related`."""
         first, b, has = templates.members[0], self._b_standing_like(templates), templates.has
         found = locate(b, templates.members, templates.detector)
         starts, ends = first.image.pose.to_pixels(first.points), b.pose.to_pixels(found.points)
         factors = templates.left_out.factors if templates.left_out else 1
         errors = self.model.errors(found.signals).times(b.pose.size * factors).at_least(LEAST_ERROR)
         tolerance = tolerance or TOLERANCE * b.pose.size
-        related = self._related(most_similar_first(b, templates.members)[0].image, b)
+        related = self.model.relatedness(most_similar_first(b, templates.members)[0].image, b)
 
-        is_allowed = self.vetoes.allow_on_b(ends)
-        is_allowed[first.has] = self.vetoes.allow(starts[first.has], ends[first.has])
-        is_allowed &= np.any(
+        is_in_a_box = np.any(
             [(np.abs(one.points - 0.5) <= 0.5 + 1e-9).all(axis=1) for one in templates.members], 0
         )
-        confidence = errors.within(tolerance) * self.model.visible(found.signals) * related
-        confidence *= is_allowed & self.views[1].holds(ends)
-        if b.pose.is_mirrored and self.vetoes.mirror is None:
+        confidence = errors.within(tolerance) * self.model.visible(found.signals)
+        confidence *= is_in_a_box & self.views[1].holds(ends)
+        if b.pose.is_mirrored and not self.analysis.appearance.is_mirror_image:
             confidence = confidence.clip(max=MOST_IF_MIRRORED)
-        return TransferredPoints(
-            ends[has],
-            confidence[has],
-            errors.radius[has].clip(max=np.hypot(*self.views[1].image.size)),
-            tolerance,
-            related,
-            doubt=self.vetoes.doubt,
-            transfer_weights_hash=self.model.weights_hash,
+        radii, weights = errors.radius.clip(max=np.hypot(*self.views[1].image.size)), self.model.weights_hash
+        placed = TransferredPoints(
+            ends[has], confidence[has], radii[has], tolerance, related, transfer_weights_hash=weights
         )
+        return placed, starts[has], related
 
     def detect(self, most: int) -> DetectedPoints:
         """Two objects share no corners. So b's points are a's, transferred: the surest, well apart."""
@@ -90,8 +96,8 @@ class PreparedTransfer(Transferring):
         )
 
     @cached_property
-    def vetoes(self) -> Vetoes:
-        return Vetoes(self.views, self.model.backbone, CROP_SIZE)
+    def analysis(self) -> Analysis:
+        return analysis_of(*self.views, self.model.backbone)
 
     def _b_standing_like(self, templates: Templates) -> Encoded:
         """It is mirrored only if that makes it more like a than it is like any template."""
@@ -104,19 +110,14 @@ class PreparedTransfer(Transferring):
         def likeness(image: Encoded) -> float:
             return max(float(one.image.summary @ image.summary) for one in templates.members)
 
-        if self.vetoes.mirror is not None:
+        if self.analysis.appearance.is_mirror_image:
             return posed(replace(b, is_mirrored=True))
         candidates = [posed(b)]
         if candidates[0].pose.quarters and len(templates.members) > 1:  # a alone may have misled it
             candidates.append(self.model.encoded(b, 0))
-        if self.vetoes.face_apart:
+        if self.analysis.face_apart:
             candidates.append(posed(replace(b, is_mirrored=True)))
         return max(candidates, key=likeness)
-
-    def _related(self, a: Encoded, b: Encoded) -> float:
-        if cleaned := self.vetoes.cleaned:
-            return float(self.model.related({**self.model.plan(*cleaned).overall}))
-        return self.model.relatedness(a, b)
 
 
 @dataclass(frozen=True)

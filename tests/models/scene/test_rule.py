@@ -9,8 +9,8 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.distance import cdist
 
 from certmatch_models.evaluation.rule_attack import RuleAttack
+from certmatch_models.pair.warp import Warp
 from certmatch_models.scene.rule import Rule
-from certmatch_models.scene.warp import Warp
 
 SIDE = 96
 TERMS = ("limit", "other_b", "other_a", "reach")

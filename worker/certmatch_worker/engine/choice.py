@@ -19,11 +19,14 @@ from certmatch_worker.settings import Settings
 if TYPE_CHECKING:
     from certmatch_models.features.view import View
     from certmatch_models.matchers.loading import LoadedModel
-    from certmatch_models.scene.matcher import SceneViews
+    from certmatch_models.pair.analysis import Analysis
+    from certmatch_models.scene.matcher import SceneMatcher, SceneViews
     from certmatch_worker.engine.registry import ModelRegistry
 
 AUTO = "auto"
 MOST_PARTS = 64  # so few points are likely to mark an object, and not its surroundings
+SAME_SCENE = 0.5
+MOST_NOISE = 2  # pixels; more would move every pair out of the reach of `scene`
 
 
 class AutoEntry(Entry):
@@ -53,9 +56,12 @@ def model_name(request: JobRequest, settings: Settings) -> str:
 class Choice:
     loaded: "LoadedModel"
     prepared: "SceneViews | None" = None  # the chosen model on these images, if choosing has prepared it
-    same_scene: float | None = None  # None if no warp was sought
+    analysis: "Analysis | None" = None  # if a warp was sought; it judges a transform, whichever model matches
     was_open: bool = False  # `auto` could have chosen otherwise
-    scene: "SceneViews | None" = None  # by which a transform is judged, whichever model matches
+
+    @property
+    def same_scene(self) -> float | None:
+        return self.analysis.same_scene if self.analysis else None
 
     def advice(self, matches: int, counts: tuple[int, int]) -> list[str]:
         """For a caller whose own few points went mostly unmatched."""
@@ -75,48 +81,35 @@ def choose(
     counts: tuple[int, int],
 ) -> Choice:
     """A count is 0 for an image without keypoints."""
-    choice = _model_for(name, registry, request, views, counts)
-    if not request.transform:
-        return choice
-    scene = choice.scene or cast(
-        "SceneViews", registry.loader.load(shipped(SCENE_MODEL)).matcher.prepare(*views)
-    )
-    return replace(choice, scene=scene, same_scene=scene.related)
-
-
-def _model_for(
-    name: str,
-    registry: "ModelRegistry",
-    request: JobRequest,
-    views: "tuple[View, View]",
-    counts: tuple[int, int],
-) -> Choice:
     named = registry.load(name)
+    is_scene = named.model.description.architecture == SCENE_MODEL
     is_open = isinstance(registry.entries[name], AutoEntry) and _may_be_a_scene(request)
-    scenes = registry.loader.load(shipped(SCENE_MODEL)) if is_open else named
-    if is_open and request.max_error_field:
-        return _one_that_proves(registry, scenes, views, request, counts)
-    if scenes.model.description.architecture != SCENE_MODEL:
+    if not (is_scene or is_open or request.transform):
         return Choice(named)
-    scene = cast("SceneViews", scenes.matcher.prepare(*views))
-    if is_open and _could_take(named.model, counts) and not _suits(scene, request, counts):
-        return Choice(named, None, scene.related, is_open, scene)
-    return Choice(scenes, scene, scene.related, is_open, scene)
+    scenes = named if is_scene else registry.loader.load(shipped(SCENE_MODEL))
+    analysis = cast("SceneMatcher", scenes.matcher).analyse(*views)
+    if is_scene or (is_open and _suits_scene(analysis, request, counts, named.model)):
+        prepared = cast("SceneViews", scenes.matcher.prepare(*views))
+        return Choice(scenes, prepared, analysis, is_open and not request.max_error_field)
+    proves = is_open and request.max_error_field
+    return Choice(registry.loader.load(shipped(DENSE_MODEL)) if proves else named, None, analysis)
 
 
-def _one_that_proves(
-    registry: "ModelRegistry",
-    scenes: "LoadedModel",
-    views: "tuple[View, View]",
-    request: JobRequest,
-    counts: tuple[int, int],
-) -> Choice:
-    scene = cast("SceneViews", scenes.matcher.prepare(*views))
-    if request.allow_unmatched or (
-        _has_a_warp_for(scene, counts) and not _are_specimens(scene, request, counts)
-    ):
-        return Choice(scenes, scene, scene.related, scene=scene)
-    return Choice(registry.loader.load(shipped(DENSE_MODEL)), None, scene.related, scene=scene)
+def _suits_scene(
+    analysis: "Analysis", request: JobRequest, counts: tuple[int, int], otherwise: Model
+) -> bool:
+    """The first row that applies decides."""
+    proves, are_parts = bool(request.max_error_field), 0 < max(counts) <= MOST_PARTS
+    is_sampled = bool(request.samples and all(counts)) and not proves
+    noise = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
+    rows = (
+        (request.allow_unmatched if proves else not _could_take(otherwise, counts), True),
+        (request.transform and not any(counts), True),
+        (analysis.same_scene < SAME_SCENE, False),
+        (are_parts and noise > MOST_NOISE * analysis.unit, False),
+        (are_parts, are_parts and analysis.follows_the_middle),
+    )
+    return next((answer for applies, answer in rows if applies), True)
 
 
 def _may_be_a_scene(request: JobRequest) -> bool:
@@ -129,23 +122,3 @@ def _could_take(model: Model, counts: tuple[int, int]) -> bool:
     if all(counts):
         return model.abilities.allow_unmatched and max(counts) <= model.abilities.max_points
     return model.abilities.keypoints_optional
-
-
-def _suits(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) -> bool:
-    if not any(counts):
-        # Through a microscope or a fundus camera, a caller who marks no parts wants the same place again.
-        return scene.reach > 0 or bool(request.transform) or scene.has_aperture
-    if not all(counts) and _are_specimens(scene, request, counts):
-        return False
-    is_sampled = bool(request.samples and all(counts))
-    asked = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
-    # Noise or a radius of that size would move every pair out of reach.
-    return (max(counts) > MOST_PARTS or asked <= scene.reach / 3) and _has_a_warp_for(scene, counts)
-
-
-def _are_specimens(scene: "SceneViews", request: JobRequest, counts: tuple[int, int]) -> bool:
-    return not request.transform and max(counts) <= MOST_PARTS and scene.shows_two_specimens()
-
-
-def _has_a_warp_for(scene: "SceneViews", counts: tuple[int, int]) -> bool:
-    return scene.reach > 0 and (max(counts) > MOST_PARTS or not scene.follows_only_background())

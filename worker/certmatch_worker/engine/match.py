@@ -81,8 +81,8 @@ class MatchJob:
             claims = Claims(evidence, self.plan.units)
         trust = Trust(request, None if detected else loaded.model.description.guarantee)
         matches = self._matches(evidence, claims, confidence, trust)
-        scene = self.choice.scene if request.transform else None
-        registered = Registered.of(self.decoded, scene, matches, bool(detected)) if scene else None
+        analysis = self.choice.analysis if request.transform else None
+        registered = Registered.of(self.decoded, analysis, matches, bool(detected)) if analysis else None
         findings = Findings(
             provenance_of(
                 self.decoded, loaded, self.plan.seed, (detected or self.prepared).transfer_weights_hash

@@ -38,7 +38,7 @@ def _transform(found: Findings, registered: Registered) -> str:
             if registered.doubt
             else f"The {name} is not trusted {within}: {error}."
         )
-    verdict = f"The {name} is trusted {within}: {registered.doubt or error}."
+    verdict = f"The {name} is trusted {within}: {error}."
     if transform.bound is None:
         return verdict
     bound = ceil(transform.bound * 100) / 100

@@ -6,8 +6,9 @@ import numpy as np
 
 from certmatch.result import Match, Transform
 from certmatch_models.datasets.scene_pairs import TO_CORNER
+from certmatch_models.pair.analysis import Analysis
 from certmatch_models.registration.register import Pairs, register
-from certmatch_models.scene.matcher import SceneViews
+from certmatch_models.scene.matcher import RIGHT_WITHIN
 from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.rounding import rounded_down, rounded_up
 from certmatch_worker.engine.trust import Trust
@@ -20,12 +21,12 @@ class Registered:
     doubt: str | None = None
 
     @classmethod
-    def of(cls, decoded: Decoded, scene: SceneViews, matches: list[Match], were_found: bool) -> "Registered":
+    def of(cls, decoded: Decoded, analysis: Analysis, matches: list[Match], were_found: bool) -> "Registered":
         request = decoded.request
         assert request.transform
-        tolerance = request.tolerance or scene.tolerance
+        tolerance = request.tolerance or RIGHT_WITHIN * analysis.unit
         if (
-            found := register(request.transform, _pairs(decoded, matches, were_found), scene, tolerance)
+            found := register(request.transform, _pairs(decoded, matches, were_found), analysis, tolerance)
         ) is None:
             return cls(tolerance)
         (confidence,) = rounded_down(np.array([found.confidence]))

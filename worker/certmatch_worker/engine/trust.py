@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 from certmatch.request import Noise, Options
 from certmatch.result import PrecisionGuarantee
+from certmatch_models.catalogue.entries import SCENE_MODEL, shipped
 from certmatch_models.catalogue.trust import (
     DEFAULT_MIN_CONFIDENCE,
     GUARANTEE_ALPHA,
     GUARANTEE_SAMPLES,
     GUARANTEE_SELECTION,
     Guarantee,
+)
+
+LAPSED = (
+    "The model's precision guarantee was tested with another release's confidence. Run certmatch calibrate "
+    "--precision again."
 )
 
 
@@ -24,13 +30,15 @@ class Trust:
         return default if self.options.min_confidence is None else self.options.min_confidence
 
     def accepts(self, confidence: float | None) -> bool:
-        """A point outside its box or on an overlay has 0, which no threshold makes trusted."""
+        """A point outside its box or on a transparent pixel has 0, which no threshold makes trusted."""
         return confidence is not None and confidence >= self.threshold and confidence > 0
 
     def guarantee(self) -> tuple[PrecisionGuarantee | None, list[str]]:
-        """With a warning instead, if the job's options void it."""
+        """With a warning instead, if the job's options or an upgrade void it."""
         if not self.calibrated or self.threshold != self.calibrated.threshold:
             return None, []
+        if self.calibrated.analysis_sha256 != shipped(SCENE_MODEL).weights_hash:
+            return None, [LAPSED]
         if untested := _untested(self.options):
             return None, [f"The model's precision guarantee was not tested with {untested}."]
         return PrecisionGuarantee.model_validate(self.calibrated, from_attributes=True), []

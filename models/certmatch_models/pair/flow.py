@@ -6,11 +6,11 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from certmatch_models.scene.mesh import Mesh
+from certmatch_models.pair.mesh import Mesh
 
 
 @dataclass(frozen=True)
-class Overlay:
+class Aligned:
     """b laid over a along a warp. Both are (height, width) on a's canvas, at an even local contrast."""
 
     mesh: Mesh
@@ -22,7 +22,7 @@ class Overlay:
         """At the nodes (rows, columns, 3): the means of a a, b b and a b."""
         return np.dstack([self.mesh.at_nodes(one) for one in (self.a**2, self.b**2, self.a * self.b)])
 
-    def likeness(self, nodes: float) -> np.ndarray:
+    def correlation(self, nodes: float) -> np.ndarray:
         """The correlation (rows, columns) under a Gaussian of so many nodes. Blank regions have none."""
         aa, bb, ab = cv2.split(cv2.GaussianBlur(self.moments, (0, 0), nodes))
         return ab / np.sqrt((aa + 0.02) * (bb + 0.02))
@@ -57,7 +57,7 @@ class Overlay:
         return self.mesh.at_nodes(search.calc(a, b, None))  # type: ignore[call-overload]
 
 
-class Overlayer:
+class Aligner:
     """Brings the sharper of two grey canvases down to the other's detail. b is `zoom` times as large."""
 
     def __init__(self, mesh: Mesh, grey_a: np.ndarray, grey_b: np.ndarray, zoom: float) -> None:
@@ -65,10 +65,10 @@ class Overlayer:
         self.a = self._evened(_softened(grey_a, 1 / zoom))
         self.grey_b = _softened(grey_b, zoom)
 
-    def along(self, targets: np.ndarray) -> Overlay:
+    def along(self, targets: np.ndarray) -> Aligned:
         source = self.mesh.at_pixels(targets)
         laid = cv2.remap(self.grey_b, source, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return Overlay(self.mesh, self.a, self._evened(laid))
+        return Aligned(self.mesh, self.a, self._evened(laid))
 
     def _evened(self, grey: np.ndarray) -> np.ndarray:
         detail = grey - cv2.blur(grey, (self.window, self.window))

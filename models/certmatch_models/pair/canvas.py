@@ -14,6 +14,8 @@ from certmatch_models.features.view import View
 
 LONGEST_SIDE = 1600
 SHORTEST_SIDE = 48  # OpenCV's filters and its optical flow need some room
+GRID = 24
+BLACK = 16  # grey levels
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,6 @@ class Canvas:
     view: View
     rgb: np.ndarray  # (height, width, 3) of uint8: the view's box
     hidden: np.ndarray  # (height, width): what is no part of the scene, and has been painted over
-    is_mirrored: bool = False  # left to right
 
     @classmethod
     def of(cls, view: View, longest: int = LONGEST_SIDE) -> "Canvas":
@@ -44,15 +45,6 @@ class Canvas:
         coarse = cv2.pyrDown(cv2.copyTo(self.rgb, known).astype(np.float32))
         around = cv2.resize(cv2.convertScaleAbs(_painted(coarse, weight)), self.size)
         return replace(self, rgb=cv2.copyTo(self.rgb, known, around), hidden=hidden)
-
-    def mirrored(self) -> "Canvas":
-        rgb, hidden = self.rgb[:, ::-1].copy(), self.hidden[:, ::-1].copy()
-        return Canvas(self.view, rgb, hidden, not self.is_mirrored)
-
-    @property
-    def mirroring(self) -> np.ndarray:
-        """(3, 3): from positions on it to those on its mirror image, and back."""
-        return np.array([[-1, 0, self.size[0] - 1], [0, 1, 0], [0, 0, 1]])
 
     def hides(self, points: np.ndarray) -> np.ndarray:
         """At positions (..., 2) on it."""
@@ -82,14 +74,16 @@ class Canvas:
         origin, right, below = self.to_image(np.array([[0, 0], [1, 0], [0, 1]]))
         return np.vstack([np.column_stack([right - origin, below - origin, origin]), [0, 0, 1]])
 
+    @property
+    def grid(self) -> np.ndarray:
+        """Positions (k, 2), evenly spread over it."""
+        return (np.mgrid[:GRID, :GRID].reshape(2, -1).T + 0.5) / GRID * self.size - 0.5
+
     def to_image(self, points: np.ndarray) -> np.ndarray:
-        return (self._unmirrored(points) + 0.5) * self.pixel + self.view.box[:2]
+        return (points + 0.5) * self.pixel + self.view.box[:2]
 
     def from_image(self, points: np.ndarray) -> np.ndarray:
-        return self._unmirrored((points - self.view.box[:2]) / self.pixel - 0.5)
-
-    def _unmirrored(self, points: np.ndarray) -> np.ndarray:
-        return points * (-1, 1) + (self.size[0] - 1, 0) if self.is_mirrored else points
+        return (points - self.view.box[:2]) / self.pixel - 0.5
 
 
 def _painted(sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -99,6 +93,14 @@ def _painted(sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return means
     coarse = _painted(cv2.pyrDown(cv2.copyTo(means, is_known)), cv2.pyrDown(is_known.astype(np.float32)))
     return cv2.copyTo(means, is_known, cv2.resize(coarse, weight.shape[::-1]))
+
+
+def within_frame(rgb: np.ndarray) -> np.ndarray:
+    """Not the black around a fundus photograph or a rotated image, whose rim would outweigh all within."""
+    dark = (rgb.max(axis=2) < BLACK).astype(np.uint8)
+    regions = cv2.connectedComponents(np.pad(dark, 1, constant_values=1))[1]
+    within = regions[1:-1, 1:-1] != regions[0, 0]
+    return within if within.mean() > 0.5 else np.ones_like(within)
 
 
 def grown(mask: np.ndarray, pixels: int) -> np.ndarray:

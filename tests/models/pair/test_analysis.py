@@ -1,4 +1,6 @@
-"""Fields between a photo and a changed copy, whose true map is known."""
+"""The analysis of a photo and a changed copy, whose true map is known."""
+
+import weakref
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from skimage import data
 from certmatch_models.datasets.layers import layered_views
 from certmatch_models.datasets.warps import inside, random_homography, rotating, warp_image, warp_points
 from certmatch_models.features.view import View
-from certmatch_models.scene import search
-from certmatch_models.scene.pipeline import find_fit
-from certmatch_models.scene.seeds import NO_SEEDS
+from certmatch_models.pair import search
+from certmatch_models.pair.analysis import analysis_of
+from certmatch_models.pair.doubts import AMBIGUOUS
+from certmatch_models.pair.matches import NO_MATCHES
 
 PHOTO = Image.fromarray(data.astronaut()).resize((320, 320))
 MILD = random_homography(PHOTO.size, np.random.default_rng(1), 0.3)
@@ -20,6 +23,10 @@ POINTS = np.random.default_rng(0).uniform(60, 260, (200, 2))
 @pytest.fixture
 def backbone(loader):
     return loader.backbone("dinov2-small")
+
+
+def find_fit(a, b, backbone):
+    return analysis_of(a, b, backbone).fit
 
 
 def median_error(fit, homography, size=PHOTO.size):
@@ -39,12 +46,26 @@ def median_error(fit, homography, size=PHOTO.size):
     ids=["warped", "turned", "at a slant", "another sensor", "another sensor, turned"],
 )
 def test_the_warp_is_the_true_map(backbone, homography, change, within):
-    fit = find_fit(View.whole(PHOTO), View.whole(change(warp_image(PHOTO, homography))), backbone)
-    assert not (fit.is_rough or fit.is_ambiguous) and median_error(fit, homography) < within
+    analysis = analysis_of(View.whole(PHOTO), View.whole(change(warp_image(PHOTO, homography))), backbone)
+    assert analysis.same_scene > 0.9 and median_error(analysis.fit, homography) < within
 
 
-def test_the_backbone_seeds_the_warp_where_nothing_else_does(backbone, monkeypatch):
-    monkeypatch.setattr(search, "sift_seeds", lambda *_: NO_SEEDS)
+def test_there_is_one_analysis_for_as_long_as_anything_holds_it(backbone):
+    a, b = View.whole(PHOTO), View.whole(PHOTO)
+    held = analysis_of(a, b, backbone)
+    assert analysis_of(a, b, backbone) is held is not analysis_of(b, a, backbone)
+    watched = weakref.ref(held)
+    del held
+    assert watched() is None
+
+
+def test_nothing_costly_is_tried_once_sift_has_settled_it(backbone, monkeypatch):
+    monkeypatch.setattr(search, "rough_alignments", None)
+    assert analysis_of(View.whole(PHOTO), View.whole(warp_image(PHOTO, MILD)), backbone).same_scene > 0.97
+
+
+def test_the_backbone_proposes_the_warp_where_nothing_else_does(backbone, monkeypatch):
+    monkeypatch.setattr(search, "sift_matches", lambda *_: NO_MATCHES)
     monkeypatch.setattr(search, "rough_alignments", lambda *_: [])
     assert (
         median_error(find_fit(View.whole(PHOTO), View.whole(warp_image(PHOTO, MILD)), backbone), MILD) < 0.5
@@ -53,9 +74,11 @@ def test_the_backbone_seeds_the_warp_where_nothing_else_does(backbone, monkeypat
 
 def test_boxes_and_a_very_large_image_keep_the_callers_pixels(backbone):
     large = warp_image(PHOTO, MILD).resize((3520, 3520), Image.Resampling.BICUBIC)
-    fit = find_fit(View(PHOTO, (30.5, 41, 300, 290.25)), View(large, (160, 220, 3360, 3300)), backbone)
-    assert median_error(fit, np.diag([11, 11, 1]) @ MILD, large.size) < 2
-    assert (fit.rule.limit, fit.rule.reach) == pytest.approx((12, 6), rel=1e-3)
+    analysis = analysis_of(
+        View(PHOTO, (30.5, 41, 300, 290.25)), View(large, (160, 220, 3360, 3300)), backbone
+    )
+    assert median_error(analysis.fit, np.diag([11, 11, 1]) @ MILD, large.size) < 2
+    assert analysis.unit == pytest.approx(2, rel=1e-3)
 
 
 def test_a_plain_shift_of_fine_detail_is_no_overlay(backbone):
@@ -88,7 +111,8 @@ def test_a_repeating_pattern_is_known_to_be_ambiguous(backbone, pattern):
         "tiles": data.camera()[100 + y % 60, 200 + x % 60],
     }
     image = Image.fromarray(pixels[pattern].astype(np.uint8)).convert("RGB")
-    assert find_fit(View(image, (0, 0, 280, 240)), View(image, (70, 10, 350, 250)), backbone).is_ambiguous
+    analysis = analysis_of(View(image, (0, 0, 280, 240)), View(image, (70, 10, 350, 250)), backbone)
+    assert analysis.same_scene < 0.9 and analysis.scene_doubt == AMBIGUOUS
 
 
 @pytest.mark.parametrize(

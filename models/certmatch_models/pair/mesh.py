@@ -1,4 +1,4 @@
-"""The nodes at which a warp is held while it is being found, and a first warp from seeds.
+"""The nodes at which a warp is held while it is being found, and a first warp from matches.
 
 A warp here is `targets` (rows, columns, 2): where each node of a's canvas lies on b's.
 """
@@ -11,12 +11,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from certmatch_models.scene.seeds import Seeds
+from certmatch_models.pair.matches import Matches
 
 STEP = 4  # pixels between nodes
-COARSE = 4  # nodes between those at which seeds are fitted
-FITTED_SEEDS = 12
-SEED_NOISE = 1.5  # pixels
+COARSE = 4  # nodes between those at which matches are fitted
+FITTED_MATCHES = 12
+MATCH_NOISE = 1.5  # pixels
 GENTLE = 0.07  # of the longer side: the width of a gentle bend
 FAR = 1e5  # pixels: where whatever lies beyond a homography's horizon goes
 
@@ -50,34 +50,36 @@ class Mesh:
         projected = cv2.transform(self.nodes, facing)
         return (projected[..., :2] / projected[..., 2:].clip(min=0.02)).clip(-FAR, FAR)
 
-    def bent_to(self, targets: np.ndarray, seeds: Seeds) -> np.ndarray:
-        """Moving least squares: around each node, the nearest seeds add an affine map to the targets.
-        Seeds that stray from it by much more than their noise count for little."""
-        misses = seeds.b - self.look_up(targets, seeds.a)
+    def bent_to(self, targets: np.ndarray, matches: Matches) -> np.ndarray:
+        """Moving least squares: around each node, the nearest matches add an affine map to the targets.
+        Matches that stray from it by much more than their noise count for little."""
+        misses = matches.b - self.look_up(targets, matches.a)
         centres = self._coarse.reshape(-1, 2)
-        distances, near = KDTree(seeds.a).query(centres, list(range(1, min(FITTED_SEEDS, len(seeds)) + 1)))
+        distances, near = KDTree(matches.a).query(
+            centres, list(range(1, min(FITTED_MATCHES, len(matches)) + 1))
+        )
         reach = distances[:, -1:] + STEP
-        offsets = (seeds.a[near] - centres[:, None]) / reach[..., None]
+        offsets = (matches.a[near] - centres[:, None]) / reach[..., None]
         terms = np.concatenate([np.ones_like(offsets[..., :1]), offsets], axis=2)
         nearness = np.square(1 - np.square(distances / reach)) / (0.1 + distances / reach)
         fitted = np.median(misses[near[:, :5]], axis=1, keepdims=True)
-        for leeway in (4 * SEED_NOISE, 2 * SEED_NOISE):
+        for leeway in (4 * MATCH_NOISE, 2 * MATCH_NOISE):
             weights = nearness / (1 + np.square(misses[near] - fitted).sum(axis=2) / leeway**2)
             weighted = (terms * (weights / weights.sum(axis=1, keepdims=True))[..., None]).swapaxes(1, 2)
             fit = np.linalg.solve(weighted @ terms + np.diag([0, 0.01, 0.01]), weighted @ misses[near])
             fitted = terms @ fit
         return targets + self._from_coarse(fit[:, 0])
 
-    def bent_gently_to(self, targets: np.ndarray, seeds: Seeds) -> np.ndarray:
-        """For seeds that are many but noisy: a wide average of their misses, which fades where they end."""
-        misses = seeds.b - self.look_up(targets, seeds.a)
-        apart = cdist(self._coarse.reshape(-1, 2), seeds.a, "sqeuclidean")
+    def bent_gently_to(self, targets: np.ndarray, matches: Matches) -> np.ndarray:
+        """For matches that are many but noisy: a wide average of their misses, which fades where they end."""
+        misses = matches.b - self.look_up(targets, matches.a)
+        apart = cdist(self._coarse.reshape(-1, 2), matches.a, "sqeuclidean")
         weights = np.exp(-(apart / (2 * (GENTLE * max(self.size)) ** 2)).clip(max=30))
         return targets + self._from_coarse(weights @ misses / (weights.sum(axis=1, keepdims=True) + 1))
 
     @cached_property
     def _coarse(self) -> np.ndarray:
-        """The positions (fewer rows, fewer columns, 2) at which seeds are fitted."""
+        """The positions (fewer rows, fewer columns, 2) at which matches are fitted."""
         return cv2.resize(self.nodes, [-(-side // COARSE) for side in self.nodes.shape[1::-1]])
 
     def _from_coarse(self, values: np.ndarray) -> np.ndarray:

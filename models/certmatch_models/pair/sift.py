@@ -1,4 +1,4 @@
-"""Seeds from RootSIFT."""
+"""Matches from RootSIFT."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import torch
 from scipy.spatial import KDTree
 
 from certmatch_models.datasets.warps import warp_points
-from certmatch_models.scene.canvas import scaling, shrunk
-from certmatch_models.scene.seeds import NO_SEEDS, Seeds
+from certmatch_models.pair.canvas import scaling, shrunk
+from certmatch_models.pair.matches import NO_MATCHES, Matches
 
 FEATURES, CONTRAST, RATIO = 4000, 0.015, 0.9
 SAMPLED, CLEAR_RATIO, LOWES_RATIO = 300, 0.75, 0.85
@@ -29,7 +29,7 @@ class Features:
     points: np.ndarray  # (k, 2) on the copy
     frames: np.ndarray  # (k,) complex: size and angle
     descriptors: torch.Tensor  # (k, 128) of unit length
-    to_canvas: np.ndarray  # (3, 3)
+    to_canvas: np.ndarray  # (3, 3), which reflects if the copy is mirrored
 
     @classmethod
     def of(cls, grey: np.ndarray, to_copy: np.ndarray) -> "Features":
@@ -40,10 +40,10 @@ class Features:
         frames = size * np.exp(1j * np.radians(angle))
         return cls(np.column_stack([x, y]), frames, torch.from_numpy(roots), np.linalg.inv(to_copy))
 
-    def mirrored(self, mirroring: np.ndarray) -> "Features":
-        """As they would be found on the canvas's mirror image, to which `mirroring` (3, 3) leads."""
+    def mirrored(self) -> "Features":
+        """As they would be found on the copy's mirror image."""
         cells = self.descriptors.reshape(-1, 4, 4, 8).flip(1)[..., -torch.arange(8)]
-        to_canvas = mirroring @ self.to_canvas @ np.diag([-1, 1, 1])
+        to_canvas = self.to_canvas @ np.diag([-1, 1, 1])
         return Features(self.points * (-1, 1), -self.frames.conj(), cells.reshape(-1, 128), to_canvas)
 
     def have_twins(self, chosen: np.ndarray) -> np.ndarray:
@@ -58,14 +58,14 @@ def features_at(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> list[Fe
     return side_by_side([shrunk(grey_a, longest), shrunk(grey_b, longest)])
 
 
-def tilted_seeds(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Seeds:
+def tilted_matches(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Matches:
     """For views far apart: each image is squeezed as if seen at a slant (ASIFT; Morel and Yu, 2009)."""
     small = shrunk(grey_a, longest), shrunk(grey_b, longest)
     a, b, *tilted = side_by_side([*small, *(_tilted(*one, way) for way in TILT_DIRECTIONS for one in small)])
-    seeds = NO_SEEDS
+    matches = NO_MATCHES
     for tilted_a, tilted_b in zip(tilted[::2], tilted[1::2], strict=True):
-        seeds += sift_seeds(tilted_a, b) + sift_seeds(a, tilted_b)
-    return seeds[np.unique((seeds.a / 2).round(), axis=0, return_index=True)[1]]
+        matches += sift_matches(tilted_a, b) + sift_matches(a, tilted_b)
+    return matches[np.unique((matches.a / 2).round(), axis=0, return_index=True)[1]]
 
 
 def side_by_side(copies: list[tuple[np.ndarray, np.ndarray]]) -> list[Features]:
@@ -85,22 +85,22 @@ def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np
     ) @ rotation @ to_grey
 
 
-def sift_seeds(a: Features, b: Features) -> Seeds:
+def sift_matches(a: Features, b: Features) -> Matches:
     """Mutual nearest descriptors, less those that disagree with their neighbours."""
-    seeds, _, changes = _mutual_nearest(a, b)
-    return _on_the_canvases(seeds[_agree_locally(seeds, changes)], a, b)
+    matches, _, changes = _mutual_nearest(a, b)
+    return _on_the_canvases(matches[_agree_locally(matches, changes)], a, b)
 
 
-def clear_seeds(a: Features, b: Features) -> Seeds:
+def clear_matches(a: Features, b: Features) -> Matches:
     """Those that pass Lowe's test, whatever their neighbours say. Many are wrong."""
-    seeds, ratios, _ = _mutual_nearest(a, b)
-    return _on_the_canvases(seeds[ratios < LOWES_RATIO], a, b)
+    matches, ratios, _ = _mutual_nearest(a, b)
+    return _on_the_canvases(matches[ratios < LOWES_RATIO], a, b)
 
 
-def _mutual_nearest(a: Features, b: Features) -> tuple[Seeds, np.ndarray, np.ndarray]:
+def _mutual_nearest(a: Features, b: Features) -> tuple[Matches, np.ndarray, np.ndarray]:
     """With each one's ratio of distances (k,), and its change of size and angle (k,)."""
     if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
-        return NO_SEEDS, np.empty(0), np.empty(0)
+        return NO_MATCHES, np.empty(0), np.empty(0)
     cosine = a.descriptors @ b.descriptors.T
     best_of_b = cosine.amax(dim=0).numpy()
     partners, best, ratios = _nearest(cosine.numpy())
@@ -108,15 +108,16 @@ def _mutual_nearest(a: Features, b: Features) -> tuple[Seeds, np.ndarray, np.nda
     rows = rows[~a.have_twins(rows) | ~b.have_twins(partners[rows])]
     rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
     columns = partners[rows]
-    return Seeds(a.points[rows], b.points[columns]), ratios[rows], b.frames[columns] / a.frames[rows]
+    return Matches(a.points[rows], b.points[columns]), ratios[rows], b.frames[columns] / a.frames[rows]
 
 
-def _on_the_canvases(seeds: Seeds, a: Features, b: Features) -> Seeds:
-    return Seeds(warp_points(seeds.a, a.to_canvas), warp_points(seeds.b, b.to_canvas))
+def _on_the_canvases(matches: Matches, a: Features, b: Features) -> Matches:
+    is_mirrored = bool(np.linalg.det(b.to_canvas) < 0)
+    return Matches(warp_points(matches.a, a.to_canvas), warp_points(matches.b, b.to_canvas), is_mirrored)
 
 
-def clear_matches(a: Features, b: Features) -> int:
-    """Among a few of a's features: a quick measure of how many seeds there would be."""
+def count_clear(a: Features, b: Features) -> int:
+    """Among a few of a's features: a quick measure of how many matches there would be."""
     if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
         return 0
     cosine = a.descriptors[:: len(a.points) // SAMPLED + 1] @ b.descriptors.T
@@ -131,15 +132,15 @@ def _nearest(cosine: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return columns, best, np.sqrt((1 - best).clip(min=1e-9) / (1 - cosine.max(axis=1)).clip(min=1e-9))
 
 
-def _agree_locally(seeds: Seeds, rotations: np.ndarray) -> np.ndarray:
-    """Which seeds (k,) lie with enough neighbours on one affine map, which also fits their own change of
-    size and angle, `rotations` (k,). Each seed tries the maps through itself and two neighbours."""
-    count = min(NEIGHBOURS, len(seeds) - 1)
+def _agree_locally(matches: Matches, rotations: np.ndarray) -> np.ndarray:
+    """Which matches (k,) lie with enough neighbours on one affine map, which also fits their own change of
+    size and angle, `rotations` (k,). Each match tries the maps through itself and two neighbours."""
+    count = min(NEIGHBOURS, len(matches) - 1)
     if count < LEAST_AGREEING:
-        return np.zeros(len(seeds), bool)
-    near = KDTree(seeds.a).query(seeds.a, count + 1)[1][:, 1:]
-    # As complex numbers, an affine map about a seed is b = p a + q conj(a).
-    a, b = (((side[near] - side[:, None]) @ [1, 1j]).astype(np.complex64) for side in (seeds.a, seeds.b))
+        return np.zeros(len(matches), bool)
+    near = KDTree(matches.a).query(matches.a, count + 1)[1][:, 1:]
+    # As complex numbers, an affine map about a match is b = p a + q conj(a).
+    a, b = (((side[near] - side[:, None]) @ [1, 1j]).astype(np.complex64) for side in (matches.a, matches.b))
     unlike = np.abs(np.log(rotations[near] / rotations[:, None]))
     likeliest = np.argsort(unlike, axis=1, kind="stable")
     a, b, unlike = (np.take_along_axis(one, likeliest, 1) for one in (a, b, unlike))

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from certmatch_models.datasets.warps import inside, warp_points
-from certmatch_models.scene.canvas import Canvas, shrunk, stretched, warped, zoom_at
-from certmatch_models.scene.seeds import NO_SEEDS, Seeds
+from certmatch_models.pair.canvas import Canvas, shrunk, stretched, warped, within_frame, zoom_at
+from certmatch_models.pair.matches import NO_MATCHES, Matches, reflects
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,7 @@ class Sweep:
     angles: range  # degrees
 
 
-BLACK, PERIOD_SIDE = 16, 256
-LINES = (
-    np.ones((1, 9), np.uint8),
-    np.ones((9, 1), np.uint8),
-    np.eye(9, dtype=np.uint8),
-    np.eye(9, dtype=np.uint8)[::-1],
-)
 UPRIGHT = Sweep(128, 1.09 ** np.arange(-4, 5), range(-20, 21, 5))
-NEARLY_UPRIGHT = Sweep(128, np.ones(1), range(-20, 21, 5))
 ANY_ANGLE = Sweep(84, 1.13 ** np.arange(-3, 4), range(0, 360, 6))
 
 
@@ -46,20 +38,12 @@ def edge_directions(rgb: np.ndarray, seen: np.ndarray | None = None) -> np.ndarr
     return directions if seen is None else directions * cv2.erode(seen.astype(np.uint8), np.ones((7, 7)))
 
 
-def _within_frame(rgb: np.ndarray) -> np.ndarray:
-    """Not the black around a fundus photograph or a rotated image, whose rim would outweigh all within."""
-    dark = (rgb.max(axis=2) < BLACK).astype(np.uint8)
-    regions = cv2.connectedComponents(np.pad(dark, 1, constant_values=1))[1]
-    within = regions[1:-1, 1:-1] != regions[0, 0]
-    return within if within.mean() > 0.5 else np.ones_like(within)
-
-
 def rough_alignments(first: Canvas, second: Canvas, sweep: Sweep, count: int) -> list[np.ndarray]:
     """The best maps (3, 3) from a to b, among all shifts and some scales and rotations."""
     (small_a, to_a), (small_b, to_b) = shrunk(first.rgb, sweep.side), shrunk(second.rgb, sweep.side)
     side = fft.next_fast_len(sweep.side * 3 // 2)
     a, b = (
-        edge_directions(small, _within_frame(small)) * ~stretched(canvas.hidden, small.shape[1::-1])
+        edge_directions(small, within_frame(small)) * ~stretched(canvas.hidden, small.shape[1::-1])
         for small, canvas in ((small_a, first), (small_b, second))
     )
     spectrum, centre = fft.fft2(b, (side, side)), np.array(a.shape[::-1]) / 2
@@ -84,20 +68,7 @@ def rough_alignments(first: Canvas, second: Canvas, sweep: Sweep, count: int) ->
     return [np.linalg.inv(to_b) @ one @ to_a for one in chosen]
 
 
-def strongest_period(canvas: Canvas) -> np.ndarray:
-    """The shift (3, 3) under which its edges best repeat: the highest separate peak of their correlation."""
-    small, to_small = shrunk(canvas.rgb, PERIOD_SIDE)
-    side = fft.next_fast_len(PERIOD_SIDE * 3 // 2)
-    scores = fft.fftshift(fft.ifft2(np.square(np.abs(fft.fft2(edge_directions(small), (side, side))))).real)
-    # Along a straight edge the correlation is a ridge, and the lowest that a peak falls each way leaves none.
-    heights = scores - np.max([cv2.morphologyEx(scores, cv2.MORPH_OPEN, line) for line in LINES], axis=0)
-    heights[side // 2 - 7 : side // 2 + 8, side // 2 - 7 : side // 2 + 8] = 0
-    shift = np.eye(3)
-    shift[:2, 2] = (_peaks(heights[None])[0] - side // 2) / to_small.diagonal()[:2]
-    return shift
-
-
-def patch_seeds(
+def patch_matches(
     first: Canvas,
     second: Canvas,
     homography: np.ndarray,
@@ -105,12 +76,12 @@ def patch_seeds(
     patch: int,
     reach: int,
     step: int,
-) -> tuple[Seeds, float]:
+) -> tuple[Matches, float]:
     """Each patch of a, every `step` pixels, is sought within `reach` of where the homography puts it, in a
     frame of at most `longest` pixels around what both show. Also gives that frame's pixel, in b's."""
     frame = _shared_frame(first.size, second.size, homography, longest)
     if frame is None or min(frame[1]) < patch:
-        return NO_SEEDS, 1.0
+        return NO_MATCHES, 1.0
     to_a, size = frame
     a, b = _warped_directions(first, to_a, size), _warped_directions(second, homography @ to_a, size)
     wide = patch + 2 * reach
@@ -119,12 +90,14 @@ def patch_seeds(
     energies = (np.square(np.abs(one)).mean(axis=(2, 3)) for one in (patches, windows))
     rows, columns = np.nonzero(np.minimum(*energies) > 0.01)
     if not len(rows):
-        return NO_SEEDS, 1.0
+        return NO_MATCHES, 1.0
     spectra = fft.fft2(windows[rows, columns]) * fft.fft2(patches[rows, columns], (wide, wide)).conj()
-    shifts = _peaks(fft.ifft2(spectra).real[:, : 2 * reach + 1, : 2 * reach + 1]) - reach
+    shifts = peaks(fft.ifft2(spectra).real[:, : 2 * reach + 1, : 2 * reach + 1]) - reach
     centres = np.column_stack([columns, rows]) * step + (patch - 1) / 2
-    seeds = Seeds(warp_points(centres, to_a), warp_points(centres + shifts, homography @ to_a))
-    return seeds, float(np.median(zoom_at(homography @ to_a, centres)))
+    starts, ends = warp_points(centres, to_a), warp_points(centres + shifts, homography @ to_a)
+    return Matches(starts, ends, reflects(homography, starts[0])), float(
+        np.median(zoom_at(homography @ to_a, centres))
+    )
 
 
 def _warped_directions(canvas: Canvas, source: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -148,7 +121,7 @@ def _shared_frame(
     return np.array([[pixel, 0, x], [0, pixel, y], [0, 0, 1]]), (width, height)
 
 
-def _peaks(scores: np.ndarray) -> np.ndarray:
+def peaks(scores: np.ndarray) -> np.ndarray:
     """Scores (k, side, side) to where each is greatest (k, 2), between pixels by a parabola."""
     each = np.arange(len(scores))
     y, x = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), scores.shape[1:])

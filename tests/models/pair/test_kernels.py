@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from certmatch_models.certify import noise
 from certmatch_models.fused.bilinear import interpolated
 from certmatch_models.fused.nearest import mutual_nearest
-from certmatch_models.scene.warp import Warp
+from certmatch_models.pair.warp import Warp
 
 
 def by_all_pairs(a, b, limit):

@@ -1,0 +1,178 @@
+"""All that is known of two images, worked out when it is first asked for. Every model reads it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from certmatch_models.confidence.errors import Errors
+from certmatch_models.features.backbone import Backbone
+from certmatch_models.features.rotation import faces_the_other_way
+from certmatch_models.features.view import View
+from certmatch_models.matchers.protocol import MIRRORED, Doubt
+from certmatch_models.pair import doubts
+from certmatch_models.pair.appearance import Appearance
+from certmatch_models.pair.canvas import Canvas
+from certmatch_models.pair.cells import Cells
+from certmatch_models.pair.competition import Candidate, Competition
+from certmatch_models.pair.fit import Fit, fit_warp
+from certmatch_models.pair.mosaic import narrowed
+from certmatch_models.pair.scorers import Scorers, shipped_scorers
+
+CROP_SIZE = 336  # as otgm's, so that `auto` encodes each image once
+SETTLED, SURE, HOPELESS = (
+    0.97,
+    0.9,
+    0.03,
+)  # probabilities: no search goes on, no doubt is told, no warp is given
+MIDDLE_FOLLOWED = 0.6  # of its detail
+SAME_PLACE, SAME_PART = 0.012, 0.03  # of b's longer side
+
+_in_use: WeakValueDictionary[tuple[int, ...], "Analysis"] = WeakValueDictionary()
+
+
+def analysis_of(a: View, b: View, backbone: Backbone, crop_size: int = CROP_SIZE) -> "Analysis":
+    """The same one for as long as anything holds it, so that a job's models share it."""
+    return _in_use.setdefault(
+        (id(a), id(b), id(backbone), crop_size), Analysis(Cells((a, b), backbone, crop_size))
+    )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    candidate: Candidate | None
+    probability: float  # that it follows a scene which both images show
+    signals: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    cells: Cells
+
+    @property
+    def views(self) -> tuple[View, View]:
+        return self.cells.views
+
+    @property
+    def scorers(self) -> Scorers:
+        return shipped_scorers()
+
+    @cached_property
+    def competition(self) -> Competition:
+        a, b = narrowed(*self.views)
+        return Competition((Canvas.of(a), Canvas.of(b)), replace(self.cells, views=(a, b)))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Of the hypotheses that are about as probable as the best, the most precise."""
+        verdict = Verdict(None, 0.0, {})
+        for candidates in self.competition.rounds():
+            signals = [self.competition.signals(one) for one in candidates]
+            scored = [
+                Verdict(one, float(self.scorers.hypothesis({**own})), own)
+                for one, own in zip(candidates, signals, strict=True)
+            ]
+            best = max((one.probability for one in scored), default=0)
+            likely = [one for one in scored if one.probability >= SETTLED * best]
+            verdict = max(
+                likely, key=lambda one: one.candidate.precision if one.candidate else 0, default=verdict
+            )
+            if verdict.probability >= SETTLED:
+                break
+        return verdict if verdict.probability >= HOPELESS else replace(verdict, candidate=None)
+
+    @property
+    def same_scene(self) -> float:
+        return self.verdict.probability
+
+    @cached_property
+    def fit(self) -> Fit | None:
+        return fit_warp(self.verdict.candidate, self.competition) if self.verdict.candidate else None
+
+    @property
+    def unit(self) -> float:
+        """A pixel of b's canvas, in b's own: 1 unless b is very large."""
+        return max(float(self.competition.canvases[1].pixel.max()), 1)
+
+    def shows(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Which pairs of points (k, 2) lie in the boxes, and on no transparent pixel."""
+        a, b = self.competition.canvases
+        return np.asarray(a.shows(starts) & b.shows(ends))
+
+    def errors_at(self, points: np.ndarray) -> Errors:
+        """Of the warp at points (k, 2) of a, in b's pixels."""
+        assert self.fit
+        errors = self.scorers.point(self.fit.signals(points)).times(self.unit)
+        return errors.provided(self.same_scene * self.shows(points, self.fit.warp(points)))
+
+    @property
+    def follows_the_middle(self) -> bool:
+        """Not so between two animals before a fixed camera, where the warp follows only the background."""
+        if self.fit is None:
+            return False
+        a = self.competition.canvases[0]
+        points = a.to_image(a.grid)
+        nearness = np.exp(-np.square(a.grid / a.size - 0.5).sum(axis=1) / (2 * 0.2**2))
+        weights = nearness * self.fit.signals(points)["texture"] * self.shows(points, self.fit.warp(points))
+        right = self.errors_at(points).within(SAME_PART * max(self.views[1].extent))
+        return bool(right @ weights > MIDDLE_FOLLOWED * self.same_scene * weights.sum())
+
+    @property
+    def scene_doubt(self) -> Doubt | None:
+        """It explains the verdict, and changes nothing."""
+        if (candidate := self.verdict.candidate) is None:
+            return doubts.NO_WARP
+        if self.same_scene < SURE:
+            return doubts.about(self.verdict.signals)
+        return MIRRORED if candidate.is_mirrored else None
+
+    @cached_property
+    def appearance(self) -> Appearance:
+        return Appearance(self.cells)
+
+    @cached_property
+    def face_apart(self) -> bool:
+        """Two things of a kind face opposite ways. Then left and right are a guess."""
+        (a, b), map_of = self.views, self.cells.map_of
+        return not self.appearance.is_mirror_image and faces_the_other_way(
+            map_of(a), map_of(b), lambda: map_of(replace(b, is_mirrored=True))
+        )
+
+    @cached_property
+    def _related_by_appearance(self) -> float:
+        return float(self.scorers.related({**self.appearance.signals}))
+
+    def related(self, by_model: float) -> float:
+        """A model's own estimate knows only ordinary objects, and takes any likeness for a relation."""
+        return min(
+            by_model, max(self._related_by_appearance, self.same_scene if self._is_in_doubt(by_model) else 0)
+        )
+
+    def trust_in(self, starts: np.ndarray, ends: np.ndarray, by_model: float) -> np.ndarray:
+        """For pairs that a model finds alike: the probability that the images are related, and that the
+        likeness is no accident. Points are (..., 2) in pixels of a and b, and they broadcast. A start is
+        NaN for a landmark that a lacks."""
+        place = self.scorers.place(self.appearance.signals_at(starts, ends))
+        trust = np.minimum(by_model * place, self._related_by_appearance)
+        is_absent, starts = np.isnan(starts[..., 0]), np.nan_to_num(starts, nan=-1)
+        if self._is_in_doubt(by_model) and self.fit:
+            # In two views of one scene, a place is told by its surroundings, whatever it looks like.
+            reach = SAME_PLACE * max(self.views[1].extent)
+            right = self.errors_at(starts.reshape(-1, 2)).within(reach).reshape(starts.shape[:-1])
+            is_near = np.linalg.norm(self.fit.warp(starts) - ends, axis=-1) < reach
+            trust = np.maximum(trust, np.minimum(right * is_near, by_model))
+        a, b = (
+            view.shows(at.reshape(-1, 2)).reshape(at.shape[:-1])
+            for view, at in zip(self.views, (starts, ends), strict=True)
+        )
+        return np.asarray(trust * (a | is_absent) * b)
+
+    def object_doubt(self, by_model: float) -> Doubt | None:
+        if self.related(by_model) < 0.5 <= by_model:
+            return doubts.NOTHING_DISTINCT
+        return MIRRORED if self.appearance.is_mirror_image else None
+
+    def _is_in_doubt(self, by_model: float) -> bool:
+        """Only then can the search for a warp, which may take seconds, change what is trusted."""
+        return self._related_by_appearance < SURE <= by_model

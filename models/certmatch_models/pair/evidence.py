@@ -1,0 +1,246 @@
+"""How well two images agree under a homography, at several scales. Every hypothesis is measured alike.
+
+All maps lie in one frame: a's canvas, shrunk to `SIDE`. Each scale has half the resolution of the one before.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from certmatch_models.pair.canvas import Canvas, grown, shrunk, stretched, warped, within_frame
+from certmatch_models.pair.edges import peaks
+
+SIDE, SCALES, TILES = 352, 4, 6
+NOISE_FLOOR = 12  # times the energy that a quarter of the pixels stay under
+NEAR = 4  # pixels of a scale, within which a peak is the hypothesis's own
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Of one image at one scale. Each map is (channels, height, width), and 0 where nothing is shown."""
+
+    directions: Tensor  # 2 channels: twice the edge's angle, so that dark on light equals light on dark
+    gradient: Tensor  # 2 channels, in grey levels
+    shown: Tensor  # 1 channel, of 0 and 1
+
+    @classmethod
+    def at_each_scale(cls, rgb: np.ndarray, shown: np.ndarray, device: torch.device) -> list["Edges"]:
+        """Pixels (height, width, 3), and which of them (height, width) show the picture."""
+        layers = torch.from_numpy(np.dstack([rgb, shown]).transpose(2, 0, 1).astype(np.float32)).to(device)
+        found = []
+        for _ in range(SCALES):
+            smooth = _blurred(layers)
+            found.append(cls._of(smooth))
+            layers = functional.avg_pool2d(smooth, 2, ceil_mode=True)
+        return found
+
+    @classmethod
+    def _of(cls, layers: Tensor) -> "Edges":
+        padded = functional.pad(layers, (1, 1, 1, 1), "replicate")
+        x, y = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2], padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
+        shown = (layers[3:] - x[3:].abs() - y[3:].abs() > 0.9).float()
+        x, y = x[:3], y[:3]
+        xx, yy, xy = (x * x).mean(dim=0), (y * y).mean(dim=0), (x * y).mean(dim=0)
+        energy = xx + yy
+        usual = energy.where((shown[0] > 0) & (energy > 1e-4), torch.nan)[::3, ::3].nanquantile(0.25)
+        directions = torch.stack([xx - yy, 2 * xy]) * (
+            shown / (energy + NOISE_FLOOR * usual.nan_to_num() + 0.1)
+        )
+        # Without its local mean, a street of upright edges does not match every other.
+        mean = _resized(_blurred(functional.avg_pool2d(directions, 4, ceil_mode=True)), energy)
+        return cls((directions - mean) * shown, torch.stack([x.mean(dim=0), y.mean(dim=0)]) * shown, shown)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of a with the warped b, at one scale. Maps are (height, width)."""
+
+    a: Edges
+    b: Edges
+
+    @cached_property
+    def shown(self) -> Tensor:
+        return (self.a.shown * self.b.shown)[0]
+
+    @cached_property
+    def moments(self) -> Tensor:
+        """(3, height, width): the local means of a a, b b and a b."""
+        return _blurred(_blurred(_products(self.a.directions, self.b.directions) * self.shown))
+
+    @cached_property
+    def detail(self) -> Tensor:
+        """In either image, since what only one of them shows is unexplained too."""
+        return (self.moments[0] + self.moments[1]) / 2
+
+    @cached_property
+    def local(self) -> Tensor:
+        """The correlation around each pixel."""
+        return self.moments[2] / (self.detail + 0.003)
+
+    @cached_property
+    def surface(self) -> np.ndarray:
+        """The correlation at each further shift of b, with none in the middle."""
+        size = [32 * (3 * side // 64 + 1) for side in self.shown.shape]
+        a, b = (torch.fft.rfft2(one.directions, size) for one in (self.a, self.b))
+        scores = torch.fft.fftshift(torch.fft.irfft2((b * a.conj()).sum(dim=0), size))
+        return (scores / (self.moments[:2].sum(dim=(1, 2)).prod().sqrt() + 1e-3)).cpu().numpy()
+
+    @cached_property
+    def rival(self) -> tuple[float, np.ndarray]:
+        """The highest peak but the hypothesis's own, and its shift (2,) in this scale's pixels."""
+        surface, middle = self.surface, np.array(self.surface.shape[::-1]) // 2
+        is_peak = np.all(
+            [surface >= np.roll(surface, way, axis) for way in (-1, 1) for axis in (0, 1)], axis=0
+        )
+        _around_middle(is_peak, NEAR // 2)[:] = False
+        y, x = np.unravel_index(np.where(is_peak, surface, -1).argmax(), surface.shape)
+        return float(surface[y, x]), np.array([x, y]) - middle
+
+    @property
+    def offset(self) -> np.ndarray:
+        """(2,) in this scale's pixels: where the hypothesis's own peak lies."""
+        return np.asarray(peaks(_around_middle(self.surface, NEAR)[None])[0] - NEAR)
+
+    @cached_property
+    def signals(self) -> dict[str, float]:
+        explained, unexplained = (
+            (self.local - 0.3).mul(2.5).clamp(0, 1),
+            (0.4 - self.local).mul(2.5).clamp(0, 1),
+        )
+        gradients = _products(self.a.gradient, self.b.gradient) * self.shown
+        aa, bb, ab = gradients.sum(dim=(1, 2))
+        own, other, shared = self.moments.sum(dim=(1, 2))
+        tiles = _tiles(torch.stack([self.detail, self.moments[2]]))
+        by_tile, weight = tiles[1] / (tiles[0] + 1e-4), tiles[0].sqrt() / (tiles[0].sqrt().sum() + 1e-6)
+        middle = weight[1:-1, 1:-1]
+        energy, both = _blurred(_blurred(gradients)).split(2)
+        # What no change of contrast explains. Noise fades from scale to scale, and a second layer stays.
+        residual = (energy.sum(dim=0) - (energy[0] - energy[1]).hypot(2 * both[0])).sum().clamp(min=0)
+        strong = (energy / (5 * energy.sum(dim=(1, 2), keepdim=True) / (self.shown.sum() + 1) + 0.1)).amax(
+            dim=0
+        )
+        strong = strong.clamp(max=1) ** 3
+        found = {
+            "agreement": shared / ((own * other).sqrt() + 1e-3),
+            "signed": ab / ((aa * bb).sqrt() + 1e-3),
+            "residual": (residual / (self.shown.sum() + 1) + 0.02).log(),
+            "residual_share": (residual / (aa + bb + 1) + 3e-4).log(),
+            "explained": _share(explained, self.detail),
+            "exact": _share((self.local - 0.75).mul(8).clamp(0, 1), self.detail),
+            "unexplained": _share(unexplained, self.detail),
+            "unexplained_spread": _spread(unexplained, self.detail),
+            "strong_unexplained": (_share(unexplained, strong) + 0.01).log(),
+            "strong_unexplained_spread": _spread(unexplained, strong),
+            "tiles_agreeing": ((by_tile * 5).clamp(0, 1) * weight).sum(),
+            "tiles_scatter": ((by_tile - (by_tile * weight).sum()).square() * weight).sum().sqrt(),
+            "middle": (by_tile[1:-1, 1:-1] * middle).sum() / (middle.sum() + 1e-3),
+            "detail": (self.detail.sum() / (self.shown.sum() + 1) + 1e-3).log(),
+            "blur": ((aa + 1) / (bb + 1)).log(),
+        }
+        near = _around_middle(self.surface, 2)
+        top, ring = (
+            _around_middle(near, 1).max(),
+            np.concatenate([near[[0, -1]].ravel(), near[:, [0, -1]].ravel()]),
+        )
+        return dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True)) | {
+            "peak": float(np.arcsinh(top / (self.surface.std() + 1e-6) / 4)),
+            "rival": float(np.clip(self.rival[0] / max(top, 1e-3), 0, 1.5)),
+            "rival_peak": float(np.arcsinh(self.rival[0] / (self.surface.std() + 1e-6) / 4)),
+            "ridge": float(np.clip(ring.max() / max(top, 1e-3), 0, 1.2)),
+            "offset": float(np.log(np.hypot(*self.offset) + 0.05)),
+        }
+
+    def lead_over(self, other: "Agreement") -> tuple[float, float]:
+        """How much this explains that the other does not: its share of the detail, and its spread."""
+        lead = (self.local - other.local.clamp(min=0) - 0.4).mul(4).clamp(0, 1) * other.shown
+        return float(_share(lead, self.detail)), float(_spread(lead, self.detail))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    plane: np.ndarray  # (3, 3) from a's canvas to b's
+    scales: list[Agreement]
+    to_frame: np.ndarray  # (3, 3) from a's canvas
+
+    @cached_property
+    def signals(self) -> dict[str, float]:
+        """By name and scale, from 0 for the finest."""
+        found = {
+            f"{name}_{i}": value for i, one in enumerate(self.scales) for name, value in one.signals.items()
+        }
+        coarsest = found[f"blur_{SCALES - 1}"]  # which is a difference of contrast alone
+        found |= {f"blur_{i}": min(abs(found[f"blur_{i}"] - coarsest), 4) for i in range(SCALES - 1)}
+        overlap = float(self.scales[0].shown.mean())
+        return found | {f"blur_{SCALES - 1}": min(abs(coarsest), 4), "overlap": np.log(overlap + 0.01)}
+
+    def shifted(self, shift: np.ndarray, scale: int) -> np.ndarray:
+        """The plane (3, 3), moved by (2,) of that scale's pixels."""
+        move = np.eye(3)
+        move[:2, 2] = shift * 2**scale / self.to_frame.diagonal()[:2]
+        return np.asarray(self.plane @ move)
+
+
+class Frame:
+    """Measures any number of planes between two canvases."""
+
+    def __init__(self, a: Canvas, b: Canvas, device: torch.device) -> None:
+        self.b, self.device = b, device
+        rgb, self.to_frame = shrunk(a.rgb, SIDE)
+        self.size = rgb.shape[1], rgb.shape[0]
+        blank_a, self.blank_b = (_blank(one) for one in (a, b))
+        self.edges = Edges.at_each_scale(rgb, shrunk(blank_a, SIDE)[0] < 64, device)
+
+    @torch.inference_mode()
+    def evidence(self, plane: np.ndarray) -> Evidence:
+        source = plane @ np.linalg.inv(self.to_frame)
+        rgb, shown = warped(self.b.rgb, source, self.size)
+        if self.blank_b.any():
+            shown &= warped(self.blank_b, source, self.size)[0] < 64
+        scales = map(Agreement, self.edges, Edges.at_each_scale(rgb, shown, self.device))
+        return Evidence(plane, [*scales], self.to_frame)
+
+
+def _blank(canvas: Canvas) -> np.ndarray:
+    """(height, width): 255 where it shows nothing, and 0 elsewhere."""
+    around = grown(~within_frame(shrunk(canvas.rgb, SIDE)[0]), 2)
+    return (canvas.hidden | stretched(around, canvas.size)) * np.uint8(255)
+
+
+def _share(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / (weights.sum() + 1e-3)
+
+
+def _spread(values: Tensor, weights: Tensor) -> Tensor:
+    """As their share, but a tile counts whole once a quarter of it has them: a compact part counts less."""
+    weight, total = _tiles(torch.stack([weights, values * weights]))
+    return _share((4 * total / (weight + 1e-4)).clamp(max=1), weight.sqrt())
+
+
+def _products(a: Tensor, b: Tensor) -> Tensor:
+    return torch.stack([(a * a).sum(dim=0), (b * b).sum(dim=0), (a * b).sum(dim=0)])
+
+
+def _blurred(maps: Tensor) -> Tensor:
+    """(channels, height, width) by a binomial filter, whose sigma is one pixel."""
+    maps = functional.pad(maps, (2, 2, 2, 2), "replicate")
+    for _ in range(4):
+        maps = maps[:, 1:] + maps[:, :-1]
+        maps = maps[..., 1:] + maps[..., :-1]
+    return maps / 256
+
+
+def _resized(maps: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(maps[None], like.shape[-2:], mode="bilinear")[0]
+
+
+def _tiles(maps: Tensor) -> Tensor:
+    return functional.adaptive_avg_pool2d(maps, TILES)
+
+
+def _around_middle(surface: np.ndarray, radius: int) -> np.ndarray:
+    y, x = np.array(surface.shape) // 2
+    return surface[y - radius : y + radius + 1, x - radius : x + radius + 1]

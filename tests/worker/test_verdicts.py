@@ -1,0 +1,106 @@
+"""A transform or a transferred point is right, or it is not trusted. No fit has seen these pairs.
+
+`pairs/` holds drawings of ours, and scikit-image's stained section with its motion blur.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data as samples
+
+from benchmarks.data import dataset, scene_pairs
+from benchmarks.verdicts import RIGHT, Outcome
+from certmatch import Client
+from certmatch_models.datasets import decoys
+from certmatch_models.datasets.decoys import Decoy
+from certmatch_models.datasets.scene_pairs import TO_CORNER
+from tests.worker.test_decoys import PHOTOS, RNG, run
+
+FOLDER = Path(__file__).parent / "pairs"
+TRUTH = {
+    "blur": np.eye(3),
+    "sensor_pattern": [[1, 0, 23], [0, 1, -14], [0, 0, 1]],
+    "hot_pixels": [[0.99966, 0.02618, 6.86652], [-0.02618, 0.99966, 11.24314], [0, 0, 1]],
+    "dust": None,
+}
+"""For OpenCV. The dust lies on two unrelated fields."""
+
+
+def recorded(name):
+    images = tuple(Image.open(FOLDER / f"{name}_{side}.png") for side in "ab")
+    return Decoy(images, None if TRUTH[name] is None else TO_CORNER @ TRUTH[name] @ np.linalg.inv(TO_CORNER))
+
+
+def registered(engine, decoy, kind="homography"):
+    return Outcome.of(run(engine, decoy.images[0], None, decoy.images[1], transform=kind), decoy)
+
+
+@pytest.mark.parametrize("kind", ["homography", "similarity"])
+@pytest.mark.parametrize("name", TRUTH)
+def test_what_is_fixed_to_the_camera_or_blurred_is_right_or_not_trusted(engine, name, kind):
+    outcome = registered(engine, recorded(name), kind)
+    assert outcome.error <= RIGHT or not outcome.trusted
+
+
+def test_the_service_finds_the_scene_beneath_hot_pixels_and_none_beneath_dust(service):
+    with Client(service.url) as client:
+        moved, unrelated = (
+            Outcome.of(client.certify(*one.images, transform="homography", samples=0), one)
+            for one in map(recorded, ("hot_pixels", "dust"))
+        )
+    assert moved.trusted and moved.error < 1 and not unrelated.trusted and unrelated.same_scene < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("change", ["cropped", "resized"])
+def test_holes_on_images_of_different_sizes_show_no_scene(engine, seed, change):
+    overlay = decoys.OVERLAYS["holes"]((380, 290), RNG(seed))
+    a, b = (overlay.over(one.resize((380, 290)), 0) for one in PHOTOS)
+    b = b.crop((21, 13, 380, 290)) if change == "cropped" else b.resize((300, 229))
+    assert not registered(engine, Decoy((a, b))).trusted
+    assert not len(run(engine, a, None, b).trusted_points()[0])
+
+
+@pytest.mark.parametrize("period", [40, 64])
+def test_on_tiles_no_radius_is_smaller_than_the_doubt_about_the_period(engine, period):
+    y, x = np.mgrid[:400, :560]
+    tiles = Image.fromarray(samples.camera()[100 + y % period, 200 + x % period])
+    a, b, points = (
+        tiles.crop((0, 0, 380, 290)),
+        tiles.crop((75, 9, 455, 299)),
+        RNG(0).uniform(100, 250, (20, 2)),
+    )
+    for one in run(engine, a, points, b, model="scene").transferred:
+        assert not one.trusted and np.linalg.norm(one.point_b - (points[one.a] - (75, 9))) <= one.error_radius
+
+
+@pytest.mark.parametrize("kind", ["banner", "bend", "defocus"])
+def test_the_confidence_and_the_radius_are_one_distribution(engine, kind):
+    a, b = decoys.TRUE_MOTION[kind](PHOTOS, RNG(0)).images
+    radius = run(engine, a, None, b, transform="affine").transform.error_radius
+    assert run(
+        engine, a, None, b, transform="affine", tolerance=radius
+    ).transform.confidence == pytest.approx(0.9, abs=0.005)
+    points = run(engine, a, RNG(0).uniform(60, 200, (40, 2)), b, model="scene").transferred
+    assert all(one.trusted == (one.error_radius <= RIGHT) for one in points)
+
+
+@pytest.mark.parametrize("patient", ["196", "156", "154"])
+def test_two_patients_are_not_one_scene(engine, data, patient):
+    xrays = {one.path.stem: one for split in dataset("xrays").splits.values() for one in split}
+    a, b = xrays["126"], xrays[patient]
+    result = run(engine, a.path, a.keypoints, b.path)
+    assert result.same_scene < 0.5 and result.provenance.model == "otgm"
+    assert min(one.confidence for one in result.transferred) > 0
+
+
+@pytest.mark.parametrize("index", range(2))
+def test_two_sections_get_a_radius_of_the_size_of_their_error(engine, data, index):
+    pair = scene_pairs("sections", False)[index]
+    found, (starts, ends) = (
+        run(engine, pair.paths[0], None, pair.paths[1], transform="homography").transform,
+        pair.landmarks,
+    )
+    assert 0.7 < found.error_radius / np.median(np.linalg.norm(found.apply(starts) - ends, axis=1)) < 3
