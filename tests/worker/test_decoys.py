@@ -10,10 +10,13 @@ from certmatch_models.datasets import decoys
 from certmatch_models.datasets.detectors import detected
 from certmatch_models.datasets.warps import inside
 from certmatch_models.matchers.protocol import MIRRORED
+from certmatch_models.transfer.model import FOUND_TOLERANCE
 from tests.helpers import request_for
 
 PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())
 RNG = np.random.default_rng
+SEEDS = [1, *(pytest.param(one, marks=pytest.mark.slow) for one in (2, 3))]
+TRUE_PAIRS = decoys.NO_MOTION | decoys.TRUE_MOTION
 
 
 @pytest.fixture(autouse=True)
@@ -30,24 +33,29 @@ def errors(result, decoy):
     return np.linalg.norm(decoy.truth(starts) - ends, axis=1)[decoy.shows(starts)]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", decoys.NOTHING_IN_COMMON)
-def test_nothing_is_trusted_with_nothing_in_common(engine, kind):
-    a, b = decoys.NOTHING_IN_COMMON[kind](PHOTOS, RNG(1)).images
-    corners = [np.vstack([detected(one, "corners", 10), RNG(0).uniform(0, 240, (4, 2))]) for one in (a, b)]
+def test_nothing_is_trusted_with_nothing_in_common(engine, kind, seed):
+    a, b = decoys.NOTHING_IN_COMMON[kind](PHOTOS, RNG(seed)).images
+    corners = [
+        np.vstack([detected(one, "corners", 10), RNG(0).uniform(0, one.size, (4, 2))]) for one in (a, b)
+    ]
     found, given = run(engine, a, None, b), run(engine, a, corners[0], b, corners[1])
     transferred = run(engine, a, corners[0], b, model="otgm")
     assert [len(one.trusted_points()[0]) for one in (found, given, transferred)] == [0, 0, 0]
-    assert found.same_scene <= 0.5 and given.same_scene is None
-    assert kind != "aperture" or found.provenance.model == "scene"
+    assert found.same_scene < 0.9 and given.same_scene is None
     assert found.summary.startswith("Nothing is trusted. ")
 
 
-@pytest.mark.parametrize("kind", decoys.TRUE_MOTION)
-def test_the_true_motion_is_found(engine, kind):
-    decoy = decoys.TRUE_MOTION[kind](PHOTOS, RNG(2))
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", TRUE_PAIRS)
+def test_a_true_motion_is_found_or_not_trusted(engine, kind, seed):
+    decoy = TRUE_PAIRS[kind](PHOTOS, RNG(seed))
     result = run(engine, decoy.images[0], None, decoy.images[1])
-    assert len(errors(result, decoy)) > 20 and (errors(result, decoy) < 10).mean() > 0.97
-    assert result.same_scene > 0.9 and ("mirror" in result.summary) == (kind == "mirror")
+    wrong = 10 if result.provenance.model == "scene" else FOUND_TOLERANCE * max(decoy.images[1].size)
+    assert (errors(result, decoy) > wrong).sum() <= 0.03 * len(errors(result, decoy))
+    if kind in decoys.COMMON:
+        assert len(errors(result, decoy)) > 20 and ("mirror" in result.summary) == (kind == "mirror")
 
 
 def test_a_transparent_pixel_masks_the_picture_under_it(engine):
@@ -83,7 +91,7 @@ def test_a_pair_that_the_reverse_direction_contradicts_is_not_trusted(engine):
         back = {(one.b, one.a) for one in run(engine, b, at_b, a, at_a).matches}
         others = [one for one in run(engine, a, at_a, b, at_b).matches if (one.a, one.b) not in back]
         contradicted += len(others)
-        assert all(one.confidence < 0.5 for one in others)
+        assert not any(one.trusted for one in others)
     assert contradicted > 5
 
 

@@ -17,7 +17,6 @@ from certmatch_models.matchers.protocol import UNMATCHED
 
 LOOK_ALIKES = 8
 LEAST_MASS = 1e-3  # a plan's odds say nothing more beyond this
-UNFITTED: Logistic = {"contradicted": -10}  # for weights that were fitted without that signal
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Signals:
         """The probability (n, m) that each pair is right if the images are related, and `related`."""
         own = weights.partial if self.is_partial and weights.partial else weights.whole
         related = None if weights.related is None else float(probability(weights.related, self.of_images))
-        return probability(UNFITTED | own, self.of_pairs), related
+        return probability(own, self.of_pairs), related
 
 
 def probability(weights: Logistic, signals: dict[str, np.ndarray]) -> np.ndarray:
@@ -40,14 +39,14 @@ def probability(weights: Logistic, signals: dict[str, np.ndarray]) -> np.ndarray
 
 def read_signals(
     plans: tuple[Tensor, Tensor],
-    both_ways: tuple[Tensor, Tensor],
+    partners: Tensor,
     maps: tuple[Tensor, Tensor],
     points: tuple[Tensor, Tensor],
     is_partial: bool,
 ) -> Signals:
-    """The plan (n, m) without and with any dense plan's scores, the partners of a's points (n,) and of b's
-    (m,), the raw maps (1, side, side, width), and the points (n, 2) and (m, 2) in the unit box."""
-    (plan, total), (partners, back) = plans, both_ways
+    """The plan (n, m) without and with any dense plan's scores, the partners (n,), the raw maps
+    (1, side, side, width), and the points (n, 2) and (m, 2) in the unit box."""
+    plan, total = plans
     a, b = (
         functional.normalize(look_up(one, at[None])[0], dim=1) for one, at in zip(maps, points, strict=True)
     )
@@ -57,7 +56,6 @@ def read_signals(
     of_pairs |= {
         "total_odds": total.logit(eps=LEAST_MASS),
         "total_sureness": total.square().sum() / (total.sum() + 1e-9),
-        "contradicted": back != torch.arange(len(a))[:, None],
     }
     return Signals(
         {name: np.broadcast_to(one.double().cpu().numpy(), plan.shape) for name, one in of_pairs.items()},

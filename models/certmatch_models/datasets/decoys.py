@@ -10,6 +10,7 @@ from functools import partial
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
+from scipy.special import expit
 
 from certmatch_models.datasets.degradations import DEGRADATIONS, through_jpeg
 from certmatch_models.datasets.overlays import OVERLAYS
@@ -108,13 +109,75 @@ def degraded(kind: str | None, views: Generate, photos: Photos, rng: Rng) -> Dec
 
 
 def bent(photos: Photos, rng: Rng) -> Decoy:
-    """As by a lens or a rolling shutter, or as two sections of a tissue, whose fine detail differs too."""
+    """As by a lens or a rolling shutter."""
     plain = degraded(rng.choice([None, "other sensor"]), moved, photos, rng)  # type: ignore[arg-type]
-    size, reach = plain.images[0].size, np.exp(rng.uniform(-0.5, 2))
-    bend = np.dstack([reach * smooth_noise(size, rng.uniform(50, 150), rng) for _ in "xy"])
-    source = (np.dstack([*np.indices(size[::-1])[::-1]]) + bend).astype(np.float32)
+    return _bent(plain, np.exp(rng.uniform(-0.5, 2)), rng)
+
+
+def _bent(plain: Decoy, reach: float, rng: Rng) -> Decoy:
+    size = plain.images[0].size
+    return _displaced(plain, np.dstack([reach * smooth_noise(size, rng.uniform(50, 150), rng) for _ in "xy"]))
+
+
+def _displaced(plain: Decoy, bend: np.ndarray) -> Decoy:
+    source = (np.dstack([*np.indices(bend.shape[:2])[::-1]]) + bend).astype(np.float32)
     a = cv2.remap(np.asarray(plain.images[0]), source, None, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
     return replace(plain, images=(Image.fromarray(a), plain.images[1]), bend=bend)
+
+
+def parallax(photos: Photos, rng: Rng) -> Decoy:
+    """A stereo pair: things at several depths, on a floor. No homography describes it."""
+    size = _size(rng)
+    plain = Decoy((ImageOps.fit(photos[0], size), _with_noise(ImageOps.fit(photos[0], size), rng)), np.eye(3))
+    depth = np.linspace(0, rng.uniform(0, 0.8), size[1])[:, None] + 0.03 * smooth_noise(size, 60, rng)
+    for nearness in rng.uniform(0.2, 1, rng.integers(2, 5)):
+        is_thing = smooth_noise(size, rng.uniform(25, 70), rng) > rng.uniform(0.3, 1)
+        depth = np.maximum(depth, is_thing * (nearness + 0.05 * smooth_noise(size, 40, rng)))
+    disparity = (depth + rng.uniform(0, 0.6)) * size[0] * rng.uniform(0.015, 0.08) * rng.choice([-1, 1])
+    return _displaced(plain, disparity[..., None] * (1, 0))
+
+
+def slices(photos: Photos, rng: Rng) -> Decoy:
+    """Only the coarser structure is the same. Each has a grain and colours of its own, and one is much bent."""
+    plain, blur, grain = moved(photos, rng), rng.uniform(1.5, 5), rng.uniform(0.8, 2)
+    size, stained = plain.images[0].size, []
+    for view in plain.images:
+        density = cv2.GaussianBlur(np.asarray(view.convert("L"), float), (0, 0), blur)
+        density = (density - density.mean()) / (density.std() + 1)
+        density += rng.uniform(0.15, 0.5) * smooth_noise(size, grain, rng)
+        stained.append(image_of(245 - expit(2 * density)[..., None] * rng.uniform(40, 180, 3)))
+    return _bent(replace(plain, images=(stained[0], stained[1])), rng.uniform(2, 9), rng)
+
+
+def cropped(photos: Photos, rng: Rng) -> Decoy:
+    """One is a small part of the other, at its own scale or enlarged."""
+    whole, zoom = _scenes(photos, _size(rng), rng)[0], rng.choice([1, rng.uniform(1, 2.5)])
+    extent = np.multiply(whole.size, rng.uniform(0.25, 0.6))
+    to_part = np.diag([zoom, zoom, 1]) @ _shift(*-rng.integers(whole.size - extent))
+    part = _with_noise(warp_image(whole, to_part).crop((0, 0, *np.minimum(zoom * extent, whole.size))), rng)
+    return (
+        Decoy((whole, part), to_part) if rng.random() < 0.5 else Decoy((part, whole), np.linalg.inv(to_part))
+    )
+
+
+def occluded(views: Generate, photos: Photos, rng: Rng) -> Decoy:
+    """Up to half of b lies behind something, blank or not."""
+    plain = degraded(None, views, photos, rng)
+    b, covered = plain.images[1].copy(), Image.new("1", plain.images[1].size)
+    extent = np.minimum(np.multiply(b.size, rng.permutation(rng.uniform((0.2, 0.3), (0.55, 1.3)))), b.size)
+    corner = rng.uniform(-0.3, 1.3, 2).clip(0, 1) * (b.size - extent)
+    x0, y0, x1, y1 = np.concatenate([corner, corner + extent]).astype(int).tolist()
+    thing = photos[1] if rng.random() < 0.6 else photos[1].resize((1, 1))
+    b.paste(thing.resize((x1 - x0, y1 - y0)), (x0, y0))
+    covered.paste(1, (x0, y0, x1, y1))
+    return replace(plain, images=(plain.images[0], b), covered_on_b=np.asarray(covered))
+
+
+def blank(photos: Photos, rng: Rng) -> Decoy:
+    """A dropped frame, or a placeholder of a few pixels."""
+    a, size = ImageOps.fit(photos[0], _size(rng)), _size(rng) if rng.random() < 0.7 else (3, 3)
+    b = Image.new("RGB", size, (int(rng.choice([0, 255, rng.integers(256)])),) * 3)
+    return Decoy([(a, b), (b, a), (b, b)][rng.integers(3)])
 
 
 def tiles(photos: Photos, rng: Rng) -> Decoy:
@@ -248,6 +311,7 @@ NOTHING_IN_COMMON: dict[str, Generate] = {
     "wall": partial(wall, False),
     "crop rows": partial(crop_rows, False),
     **{kind: partial(featureless, kind) for kind in ("noise", "sky", "gravel")},
+    "blank": blank,
 }
 TRUE_MOTION: dict[str, Generate] = {
     **{kind: partial(overlaid, kind, moved) for kind in OVERLAYS},
@@ -257,11 +321,13 @@ TRUE_MOTION: dict[str, Generate] = {
     "wall": partial(wall, True),
     "crop rows": partial(crop_rows, True),
     **{"tiles": tiles, "stripes": stripes, "rosette": rosette, "bend": bent},
+    **{"slices": slices, "crop": cropped, "occlusion": partial(occluded, moved)},
 }
 NO_MOTION: dict[str, Generate] = {
     **{kind: partial(overlaid, kind, aligned) for kind in OVERLAYS},
     **{kind: partial(degraded, kind, aligned) for kind in DEGRADATIONS},
     **{kind: partial(carried, count, aligned) for kind, count in CARRIED.items()},
+    "occlusion": partial(occluded, aligned),
     "fixed camera": fixed_camera,
 }
 KINDS: dict[str, list[Generate]] = {
@@ -269,6 +335,9 @@ KINDS: dict[str, list[Generate]] = {
     for kind in NOTHING_IN_COMMON | TRUE_MOTION | NO_MOTION
 }
 """Each kind's variants, to be drawn in turn."""
+COMMON = {"banner", "time stamp", "watermark", "data bar", "side panel", "holes", "aperture", "transparency"}
+COMMON |= {"mirror", "wall", "crop rows", "fixed camera", "crop", "occlusion"}
+"""The kinds of every day, on which it is too little to trust nothing."""
 
 
 def _size(rng: Rng) -> tuple[int, int]:

@@ -82,11 +82,8 @@ class PreparedPair(Prepared):
         plans, (partners,) = self._solved(*clean)
         (a,), (b,) = on_maps = self._on_maps(*clean)
         total = _with_scores(plans, _scores_at(self.table, on_maps))
-        table = None if self.table is None else self.table.mT.contiguous()
-        back = self.matcher.pair_of(self.views[::-1], self.seen[::-1], table, self.analysis, is_partial)
-        both_ways = partners, torch.from_numpy(back.match_once(points_b, points_a))
         maps = self.seen[0].raw, self.seen[1].raw
-        return read_signals((plans[0], total[0]), both_ways, maps, (a, b), is_partial)
+        return read_signals((plans[0], total[0]), partners, maps, (a, b), is_partial)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if self.matcher.confidence is None:
@@ -103,7 +100,7 @@ class PreparedPair(Prepared):
         assert self.matcher.confidence
         right, related = self.unguessed.signals(points_a, points_b).weighed(self.matcher.confidence)
         starts, ends = points_a.cpu().numpy()[:, None], points_b.cpu().numpy()
-        return right * self.analysis.trust_in(starts, ends, 1 if related is None else related), related
+        return self.analysis.checked(right, starts, ends, 1 if related is None else related), related
 
     @property
     def unguessed(self) -> "PreparedPair":
@@ -183,21 +180,11 @@ class NetworkMatcher(PreparingMatcher):
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
         ((rotation_a, rotation_b),), maps, table = self._see(crops, self.backbone.cached)
         seen = Seen(int(rotation_a), *maps[0]), Seen(int(rotation_b), *maps[1])
-        return self.pair_of((a, b), seen, table, analysis, allow_unmatched)
-
-    def pair_of(
-        self,
-        views: tuple[View, View],
-        seen: tuple[Seen, Seen],
-        table: Tensor | None,
-        analysis: Analysis,
-        allow_unmatched: bool,
-    ) -> PreparedPair:
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
         return PreparedPair(
-            self, self.assigners[allow_unmatched], views, seen, analysis, network.is_quick, fused, table
+            self, self.assigners[allow_unmatched], (a, b), seen, analysis, network.is_quick, fused, table
         )
 
     @torch.inference_mode()

@@ -149,24 +149,26 @@ class Analysis:
             by_model, max(self._related_by_appearance, self.same_scene if self._is_in_doubt(by_model) else 0)
         )
 
-    def trust_in(self, starts: np.ndarray, ends: np.ndarray, by_model: float) -> np.ndarray:
-        """For pairs that a model finds alike: the probability that the images are related, and that the
-        likeness is no accident. Points are (..., 2) in pixels of a and b, and they broadcast. A start is
-        NaN for a landmark that a lacks."""
+    def checked(self, right: np.ndarray, starts: np.ndarray, ends: np.ndarray, by_model: float) -> np.ndarray:
+        """A model's probability that pairs are right if the images are related, to their confidence. Points
+        are (..., 2) in pixels of a and b, and all broadcast. A start is NaN for a landmark that a lacks.
+
+        `place` is how often such a pair is right when a model is sure of it. That counts the model's own
+        errors too, so the lesser of the two stands, and not their product."""
         place = self.scorers.place(self.appearance.signals_at(starts, ends))
-        trust = np.minimum(by_model * place, self._related_by_appearance)
+        trust = np.minimum(place, self._related_by_appearance)
         is_absent, starts = np.isnan(starts[..., 0]), np.nan_to_num(starts, nan=-1)
         if self._is_in_doubt(by_model) and self.fit:
             # In two views of one scene, a place is told by its surroundings, whatever it looks like.
             reach = SAME_PLACE * max(self.views[1].extent)
-            right = self.errors_at(starts.reshape(-1, 2)).within(reach).reshape(starts.shape[:-1])
+            follows = self.errors_at(starts.reshape(-1, 2)).within(reach).reshape(starts.shape[:-1])
             is_near = np.linalg.norm(self.fit.warp(starts) - ends, axis=-1) < reach
-            trust = np.maximum(trust, np.minimum(right * is_near, by_model))
+            trust = np.maximum(trust, follows * is_near)
         a, b = (
             view.shows(at.reshape(-1, 2)).reshape(at.shape[:-1])
             for view, at in zip(self.views, (starts, ends), strict=True)
         )
-        return np.asarray(trust * (a | is_absent) * b)
+        return np.asarray(np.minimum(right * by_model, trust) * (a | is_absent) * b)
 
     def object_doubt(self, by_model: float) -> Doubt | None:
         if self.related(by_model) < 0.5 <= by_model:

@@ -63,7 +63,7 @@ class Competition:
             (a.without(on_a), b.without(on_b)),
         )
         found = [self._add(one) for one in by_sift(painted, self.identity)]
-        self._add_shifts(next(filter(None, found), still))
+        self._add_shifts(next(filter(None, found), None) or self._add_shifts(still))
         yield self.candidates
         for hypothesis in by_sweeps(painted, self.cells):
             if (added := self._add(hypothesis)) and hypothesis.significance > 2 * SIGNIFICANT:
@@ -103,7 +103,15 @@ class Competition:
                 default=(0, 0),
             )
             best = max((other.evidence.signals[f"peak_{i}"] for other in moved), default=0)
+            agreement, residual = (
+                [other.evidence.signals[name] - found[name] for other in rivals]
+                for name in (f"agreement_{i}", f"residual_share_{i}")
+            )
             found |= {
+                f"margin_of_agreement_{i}": -max([*agreement, -found[f"agreement_{i}"]]),
+                f"margin_of_residual_{i}": np.clip(
+                    min([*residual, -1 - found[f"residual_share_{i}"]]), -3, 3
+                ),
                 f"lead_{i}": np.log(min(lead[0], found[f"explained_{i}"]) + 0.005),
                 f"lead_spread_{i}": lead[1],
                 f"still_{i}": np.log(still[0] + 0.02),
@@ -131,10 +139,13 @@ class Competition:
         self.candidates.append(Candidate(hypothesis, self.frame.evidence(hypothesis.plane), overlap))
         return self.candidates[-1]
 
-    def _add_shifts(self, one: Candidate | None) -> None:
-        """Its correlation may peak elsewhere too: a period away, or on a layer beneath."""
+    def _add_shifts(self, one: Candidate | None) -> Candidate | None:
+        """Its correlation may peak elsewhere too: a period away, or on a layer beneath. Gives the first."""
+        added = None
         for scale in (1, 2):
             if one and one.evidence.signals[f"rival_{scale}"] > WORTH_TRYING:
                 plane = one.evidence.shifted(one.evidence.scales[scale].rival[1], scale)
                 if all(known.gap_to(plane) > APART for known in self.candidates):
-                    self._add(replace(one.hypothesis, plane=plane).tested())
+                    new = self._add(replace(one.hypothesis, plane=plane).tested())
+                    added = added or new
+        return added

@@ -155,9 +155,9 @@ class Agreement:
         }
 
     def lead_over(self, other: "Agreement") -> tuple[float, float]:
-        """How much this explains that the other does not: its share of the detail, and its spread."""
-        lead = (self.local - other.local.clamp(min=0) - 0.4).mul(4).clamp(0, 1) * other.shown
-        return float(_share(lead, self.detail)), float(_spread(lead, self.detail))
+        """What this explains and the other does not, where both can: its share of the detail, and its spread."""
+        lead = (self.local - other.local.clamp(min=0) - 0.4).mul(4).clamp(0, 1)
+        return float(_share(lead, self.detail * other.shown)), float(_spread(lead, self.detail * other.shown))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from certmatch_models.datasets.warps import random_homography, rotating, warp_im
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.view import View
 from certmatch_models.training.held_out import CALIBRATED_ON, digests, with_names
-from certmatch_models.training.scorer_fit import Case, fit_error_model, fit_scorer
+from certmatch_models.training.scorer_fit import Case, Recipe, fit_error_model, fit_scorer
 from certmatch_models.training.transfer import caching_backbone, kinds_of, train_descriptors
 from certmatch_models.transfer.detector import Detector
 from certmatch_models.transfer.encoded import Encoded, Template
@@ -75,8 +75,10 @@ def fitted_weights(cases: list[Case]) -> dict[str, np.ndarray]:
     for signals, errors, weight in cases:
         known = np.isfinite(errors)
         shown.append(({name: np.asarray(one)[known] for name, one in signals.items()}, errors[known], weight))
-    visible = fit_scorer([(one, np.isfinite(errors), weight) for one, errors, weight in cases], 4, 1e-3)
-    return fit_error_model(shown, TOLERANCES, 6, 3e-4).weights("errors") | visible.weights("visible")
+    visible = fit_scorer(
+        [(one, np.isfinite(errors), weight) for one, errors, weight in cases], Recipe(4, 1e-3)
+    )
+    return fit_error_model(shown, TOLERANCES, Recipe(6, 3e-4)).weights("errors") | visible.weights("visible")
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.entries import SCENE_MODEL, TRANSFER_WEIGHTS
 from certmatch_models.confidence.errors import ErrorModel
 from certmatch_models.confidence.scorer import Scorer
+from certmatch_models.datasets.decoys import COMMON
 from certmatch_models.datasets.instances import Instance
 from certmatch_models.datasets.layouts import read_dataset
 from certmatch_models.datasets.protocols import by_kind
@@ -22,12 +23,17 @@ from certmatch_models.datasets.scene_pairs import ScenePair, read_scene_pairs
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.training.held_out import TRAINED_ON, digests
 from certmatch_models.training.pair_cases import Lesson
-from certmatch_models.training.pair_examples import Example, Sources
-from certmatch_models.training.scorer_fit import Case, fit_error_model, fit_scorer
+from certmatch_models.training.pair_examples import Example, Sources, has_its_own_scene
+from certmatch_models.training.scorer_fit import Case, Recipe, fit_error_model, fit_scorer
 from certmatch_models.transfer.model import TransferModel
 
 SPECIMENS, SPECIMEN_TURNS = 30, 3  # the first so many of a set, and how often it is drawn from beside a class
 TOLERANCES = np.geomspace(0.03, 40, 14)  # pixels
+WRONG_WEIGHT = 5  # without it, the verdict is too bold on kinds that were left out
+SECOND_CHECK_WEIGHT = 0.5  # of wrong answers, where the model's own confidence must be high as well
+# Whatever the pictures show, more of these can only speak for a hypothesis, or against it.
+FOR = "peak", "lead", "margin", "significance", "sift_on_plane", "tiles_agreeing"
+AGAINST = "ridge", "deficit", "offset"
 NOISE = DefaultNoise(
     counts=(100, 2000), sigmas=(0.25, 0.15)
 )  # larger ones lose the headline on the tuning pairs
@@ -40,7 +46,7 @@ def sources_of(
     classes: list[list[Instance]], specimens: list[list[Instance]], pairs: list[ScenePair]
 ) -> Sources:
     views = defaultdict[str, list[Path]](list)
-    for pair in pairs:
+    for pair in filter(has_its_own_scene, pairs):
         views[pair.kind.partition("_")[0]] += pair.paths
     sets = defaultdict[tuple[str, ...], list[Path]](list)
     for members in classes:
@@ -57,19 +63,26 @@ def lesson_of(
     return pickle.loads(kept.read_bytes())
 
 
+def _weight_of(kind: str) -> int:
+    """Roughly by how often callers send such pairs."""
+    return 5 if kind.startswith(("real", "two of")) else 3 if kind in COMMON | {"plain", "depth"} else 1
+
+
 def fitted_weights(lessons: Lessons, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
     """Of the scorers with those names, or of all."""
     cases = defaultdict(list)
-    for _, own in lessons:
-        for name, case in own:
-            cases[name].append(case)
+    for kind, own in lessons:
+        for name, (signals, outcomes, weight) in own:
+            cases[name].append((signals, outcomes, weight * _weight_of(kind)))
     fits: dict[str, Callable[[], Scorer | ErrorModel]] = {
-        "hypothesis": lambda: fit_scorer(cases["hypothesis"], 12, 3e-4, 5),
-        "related": lambda: fit_scorer(cases["related"], 8, 3e-4, 5),
-        "place": lambda: fit_scorer(cases["place"], 8, 3e-4),
-        "match": lambda: fit_scorer(cases["match"], 8, 3e-4),
-        "point": lambda: fit_error_model(cases["point"], TOLERANCES, 8, 1e-4, True),
-        "transform": lambda: fit_error_model(cases["transform"], TOLERANCES, 6, 1e-4, True),
+        "hypothesis": lambda: fit_scorer(
+            cases["hypothesis"], Recipe(24, 3e-5, 0.28, 6, 4000, FOR, AGAINST), WRONG_WEIGHT
+        ),
+        "related": lambda: fit_scorer(cases["related"], Recipe(24, 5e-5, 0.25, 3, 4000), SECOND_CHECK_WEIGHT),
+        "place": lambda: fit_scorer(cases["place"], Recipe(24, 5e-5, 0.25, 3, 4000), SECOND_CHECK_WEIGHT),
+        "match": lambda: fit_scorer(cases["match"], Recipe(24, 1e-5, 0.05, 2, 5000)),
+        "point": lambda: fit_error_model(cases["point"], TOLERANCES, Recipe(24, 1e-5, 0.1, 2, 5000), True),
+        "transform": lambda: fit_error_model(cases["transform"], TOLERANCES, Recipe(8, 5e-4, 0.3, 3), True),
     }
     return {key: one for name in names or fits for key, one in fits[name]().weights(name).items()}
 

@@ -27,6 +27,7 @@ from certmatch_models.training.scorer_fit import Case
 from certmatch_models.transfer.model import TransferModel
 
 ROUGHLY_RIGHT, MOST_IF_EXACT = 0.02, 12  # of b's diagonal; and pixels, which is under any period
+PLAINLY_RIGHT = 0.55  # an agreement at which a job too would search no further
 POINTS, MATCHES, PLACES = 50, 50, 20  # of each, in a case
 OTHER_TRANSFORMS_WEIGHT = 0.4
 WRONG_PLACE = 0.06  # of b's longer side
@@ -56,7 +57,8 @@ class Lesson:
             if signals:
                 columns = {name: np.array([one[name] for one in signals]) for name in signals[0]}
                 yield "hypothesis", ({**columns}, labels, 1.0)
-            if right := [one for one, is_right in zip(candidates, labels, strict=True) if is_right]:
+            right = [one for one, is_right in zip(candidates, labels, strict=True) if is_right]
+            if any(one.evidence.signals["agreement_1"] > PLAINLY_RIGHT for one in right):
                 break
         if right:
             fit = fit_warp(max(right, key=lambda one: one.precision), self.analysis.competition)

@@ -2,10 +2,11 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -14,11 +15,12 @@ from certmatch_models.datasets.instances import Instance
 from certmatch_models.datasets.layers import layered_views
 from certmatch_models.datasets.overlays import OVERLAYS
 from certmatch_models.datasets.scene_pairs import ScenePair
-from certmatch_models.datasets.textures import Rng
+from certmatch_models.datasets.textures import Rng, image_of
 from certmatch_models.datasets.warps import inside, random_homography, warp_image, warp_points
 from certmatch_models.pair.matches import Matches
 
 EACH_KIND, PLAIN, LAYERED, ALTERED, MISMATCHED, UNRELATED, OBJECTS = 32, 40, 120, 3, 70, 120, 24
+IN_A_RIG, MOVERS, PARALLAX, EACH_LIKENESS = 200, 64, 80, 12
 SAME_PLACES = {"Face", "horse", "sheep", "cattle"}  # many of their photos do show one scene
 Images = tuple[Image.Image, Image.Image]
 
@@ -67,6 +69,10 @@ class Sources:
             ("mismatched", self._mismatched, MISMATCHED),
             ("unrelated", self._unrelated, UNRELATED),
             ("objects", self._two_objects, OBJECTS * len(self.objects)),
+            ("rig", self._in_a_rig, IN_A_RIG),
+            ("mover", partial(self._decoy, "fixed camera"), MOVERS),
+            ("parallax", self._parallax, PARALLAX),
+            ("in common", self._little_in_common, EACH_LIKENESS * len(decoys.NOTHING_IN_COMMON)),
         ]
         return [
             partial(draw, index, np.random.default_rng([zlib.crc32(name.encode()), index]))
@@ -91,6 +97,16 @@ class Sources:
         views = layered_views([ImageOps.contain(one, (side, side)) for one in self._some_photos(3, rng)], rng)
         return Example("depth", views.images, views.truth, has_depth=True)
 
+    def _parallax(self, index: int, rng: Rng) -> Example:
+        a, b = self._some_photos(2, rng)
+        return replace(Example.of("depth", decoys.parallax((a, b), rng)), has_depth=True)
+
+    def _little_in_common(self, index: int, rng: Rng) -> Example:
+        """More of these for the scorers of appearance alone, which need no search."""
+        (a, b), kinds = self._some_photos(2, rng), [*decoys.NOTHING_IN_COMMON.items()]
+        kind, generate = kinds[index % len(kinds)]
+        return replace(Example.of(kind, generate((a, b), rng)), is_one_scene=None)
+
     def _real(self, index: int, rng: Rng) -> Example:
         """After the first round of the pairs, they are swapped, mirrored and warped."""
         pair, turn = self.pairs[index % len(self.pairs)], index // len(self.pairs)
@@ -111,7 +127,8 @@ class Sources:
 
     def _mismatched(self, index: int, rng: Rng) -> Example:
         """One pair's a with the b of another of its kind."""
-        others = [(x, y) for x in self.pairs for y in self.pairs if x.kind == y.kind and x.name != y.name]
+        pairs = [*filter(has_its_own_scene, self.pairs)]
+        others = [(x, y) for x in pairs for y in pairs if x.kind == y.kind and x.name != y.name]
         first, second = others[rng.integers(len(others))]
         return Example("mismatched", (first.images()[0], second.images()[1]), None, None, False, False)
 
@@ -140,6 +157,38 @@ class Sources:
             kept &= shows(np.nan_to_num(starts)) & shows(np.nan_to_num(ends))
         is_one_scene = None if members[0].category in SAME_PLACES else False
         return Example(kind, (a, b), None, (starts[kept], ends[kept]), is_one_scene)
+
+    def _in_a_rig(self, index: int, rng: Rng) -> Example:
+        """Before one backdrop and a fixed camera: in turn two of a kind, one that has moved, and two of
+        different kinds."""
+        first, second = (self.objects[i] for i in rng.choice(len(self.objects), 2, replace=False))
+        ours, theirs = (first[i] for i in rng.choice(len(first), 2, replace=False))
+        theirs = (theirs, ours, theirs, second[rng.integers(len(second))])[index % 4]
+        backdrop, gain = ImageOps.contain(self._some_photos(1, rng)[0], (400, 400)), rng.uniform(0, 1) ** 2
+        mode, stance = rng.choice(["RGB", "L"]), random_homography(backdrop.size, rng, 0.1)
+        sides = []
+        for one in ours, theirs:
+            image, points = _framed(one, 400)
+            warp = random_homography(backdrop.size, rng, rng.uniform(0.01, 0.1)) @ stance
+            points = warp_points(points * backdrop.size / image.size, warp)
+            hull = cv2.convexHull(points[np.isfinite(points[:, 0])].astype(np.int32))
+            mask = cv2.fillConvexPoly(np.zeros(backdrop.size[::-1], np.uint8), hull, 255)
+            mask = cv2.blur(cv2.dilate(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (31, 31))), (9, 9))
+            behind = image_of(np.asarray(backdrop) * gain + rng.normal(5, 1.5, (*mask.shape, 1)))
+            laid = Image.composite(
+                warp_image(image.resize(backdrop.size), warp), behind, Image.fromarray(mask)
+            )
+            sides.append((laid.convert(mode), points))
+        (a, starts), (b, ends) = sides
+        if index % 4 == 3:
+            return Example("rig", (a, b), None, None, None, None if _are_akin(ours, theirs) else False)
+        kept = inside(starts, a.size) & inside(ends, b.size)
+        return Example("two of a kind in a rig", (a, b), None, (starts[kept], ends[kept]), None)
+
+
+def has_its_own_scene(pair: ScenePair) -> bool:
+    """All sections are of one tissue."""
+    return pair.kind != "sections"
 
 
 def _framed(one: Instance, longest: int) -> tuple[Image.Image, np.ndarray]:

@@ -18,7 +18,7 @@ from certmatch_models.features.lookup import look_up
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.training.corpus import Example, FeatureExtractor, build_corpus
 from certmatch_models.training.held_out import TRAINED_ON, digests
-from certmatch_models.training.scorer_fit import Case, fit_scorer
+from certmatch_models.training.scorer_fit import Case, Recipe, fit_scorer
 from certmatch_models.transfer.encoded import CROP_SIZE
 from certmatch_models.transfer.model import NETWORK
 from certmatch_models.transfer.network import PartDescriptors
@@ -110,7 +110,7 @@ def main() -> None:
     kinds = {kind: group for members in sets for kind, group in members.items()}
     network = train_descriptors(kinds, backbone.spec.widths)
     weights = {NETWORK + key: one.cpu().contiguous().numpy() for key, one in network.state_dict().items()}
-    weights |= fit_scorer([*_related_cases(network, sets, rng)], hidden=2).weights("related")
+    weights |= fit_scorer([*_related_cases(network, sets, rng)], Recipe(2)).weights("related")
     training = {
         "data": [one.name for one in datasets],
         "split": "trainval",

@@ -44,7 +44,7 @@ class PreparedTransfer(Transferring):
         found, starts, related = self.unchecked(templates, tolerance)
         return replace(
             found,
-            confidence=found.confidence * self.analysis.trust_in(starts, found.points, related),
+            confidence=self.analysis.checked(found.confidence, starts, found.points, related),
             related=self.analysis.related(related),
             doubt=self.analysis.object_doubt(related),
         )
