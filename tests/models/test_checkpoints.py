@@ -36,9 +36,11 @@ def test_no_built_in_model_trained_or_was_calibrated_on_a_test_photo(data):
 
 def test_scene_was_fitted_on_no_scored_pair(data):
     tuning = [
-        pair.name for name in ("views", "stereo", "multimodal") for pair in scene_pairs(name, tuning=True)
+        pair.name
+        for name in ("views", "stereo", "multimodal", "sections")
+        for pair in scene_pairs(name, tuning=True)
     ]
-    assert catalogue()["scene"].read().description.training["pairs"] == tuning and len(tuning) == 51
+    assert catalogue()["scene"].read().description.training["pairs"] == tuning and len(tuning) == 55
 
 
 def test_a_header_with_an_unknown_field_is_refused(tmp_path):

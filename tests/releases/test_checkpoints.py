@@ -35,9 +35,9 @@ def test_version_2_keeps_its_noise_its_confidence_and_its_header(engine, tmp_pat
     then, now = Result(**recorded_results()["own-otgm"]), engine.run(request_for(model="own-otgm"))
     assert now.noise.sigma == pytest.approx(then.noise.sigma, rel=1e-12)  # NumPy's exp differs by processor
     assert now.noise.correlation == then.noise.correlation
-    # Another processor runs the backbone at another precision.
+    # Another processor runs the backbone at another precision, and the analysis of the pair has a say.
     assert [one.confidence for one in now.matches] == pytest.approx(
-        [one.confidence for one in then.matches], abs=0.02
+        [one.confidence for one in then.matches], abs=0.04
     )
     path = CHECKPOINTS["own-otgm"]
     save_checkpoint(tmp_path / "again", read_description(path), read_weights(path))

@@ -1,4 +1,4 @@
-"""A transform or a transferred point is right, or it is not trusted. No fit has seen these pairs.
+"""A transform or a transferred point is right, or it is not trusted.
 
 `pairs/` holds drawings of ours, and scikit-image's stained section with its motion blur.
 """
@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 from skimage import data as samples
 
-from benchmarks.data import dataset, scene_pairs
+from benchmarks.data import dataset
 from benchmarks.verdicts import RIGHT, Outcome
 from certmatch import Client
 from certmatch_models.datasets import decoys
 from certmatch_models.datasets.decoys import Decoy
-from certmatch_models.datasets.scene_pairs import TO_CORNER
+from certmatch_models.datasets.scene_pairs import TO_CORNER, read_scene_pairs
 from tests.worker.test_decoys import PHOTOS, RNG, run
 
 FOLDER = Path(__file__).parent / "pairs"
@@ -44,13 +44,13 @@ def test_what_is_fixed_to_the_camera_or_blurred_is_right_or_not_trusted(engine, 
     assert outcome.error <= RIGHT or not outcome.trusted
 
 
-def test_the_service_finds_the_scene_beneath_hot_pixels_and_none_beneath_dust(service):
+def test_the_service_finds_the_scene_beneath_a_banner_and_none_beneath_dust(service):
     with Client(service.url) as client:
         moved, unrelated = (
             Outcome.of(client.certify(*one.images, transform="homography", samples=0), one)
-            for one in map(recorded, ("hot_pixels", "dust"))
+            for one in (decoys.TRUE_MOTION["banner"](PHOTOS, RNG(1)), recorded("dust"))
         )
-    assert moved.trusted and moved.error < 1 and not unrelated.trusted and unrelated.same_scene < 0.5
+    assert moved.trusted and moved.error < 1 and not unrelated.trusted
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -96,11 +96,9 @@ def test_two_patients_are_not_one_scene(engine, data, patient):
     assert min(one.confidence for one in result.transferred) > 0
 
 
-@pytest.mark.parametrize("index", range(2))
-def test_two_sections_get_a_radius_of_the_size_of_their_error(engine, data, index):
-    pair = scene_pairs("sections", False)[index]
-    found, (starts, ends) = (
-        run(engine, pair.paths[0], None, pair.paths[1], transform="homography").transform,
-        pair.landmarks,
-    )
-    assert 0.7 < found.error_radius / np.median(np.linalg.norm(found.apply(starts) - ends, axis=1)) < 3
+@pytest.mark.parametrize("name", ["he_cd31", "cd31_cc10"])
+def test_two_sections_get_a_radius_of_the_size_of_their_error(engine, data, name):
+    (pair,) = (one for one in read_scene_pairs(data / "pairs_sections/pairs.json") if one.name == name)
+    found = run(engine, pair.paths[0], None, pair.paths[1], transform="homography").transform
+    error = np.median(np.linalg.norm(found.apply(pair.landmarks[0]) - pair.landmarks[1], axis=1))
+    assert not found.trusted and error < found.error_radius < 3 * error

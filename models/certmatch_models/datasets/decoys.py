@@ -337,7 +337,7 @@ KINDS: dict[str, list[Generate]] = {
 """Each kind's variants, to be drawn in turn."""
 COMMON = {"banner", "time stamp", "watermark", "data bar", "side panel", "holes", "aperture", "transparency"}
 COMMON |= {"mirror", "wall", "crop rows", "fixed camera", "crop", "occlusion"}
-"""The kinds of every day, on which it is too little to trust nothing."""
+"""The kinds that callers meet every day. They weigh more in the fit."""
 
 
 def _size(rng: Rng) -> tuple[int, int]:

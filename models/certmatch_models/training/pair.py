@@ -30,13 +30,12 @@ from certmatch_models.transfer.model import TransferModel
 SPECIMENS, SPECIMEN_TURNS = 30, 3  # the first so many of a set, and how often it is drawn from beside a class
 TOLERANCES = np.geomspace(0.03, 40, 14)  # pixels
 WRONG_WEIGHT = 5  # without it, the verdict is too bold on kinds that were left out
-SECOND_CHECK_WEIGHT = 0.5  # of wrong answers, where the model's own confidence must be high as well
+PLACE_WEIGHT = 0.2  # of wrong answers, most of which a model itself knows to doubt
 # Whatever the pictures show, more of these can only speak for a hypothesis, or against it.
 FOR = "peak", "lead", "margin", "significance", "sift_on_plane", "tiles_agreeing"
 AGAINST = "ridge", "deficit", "offset"
-NOISE = DefaultNoise(
-    counts=(100, 2000), sigmas=(0.25, 0.15)
-)  # larger ones lose the headline on the tuning pairs
+# Larger sigmas lose the headline on the tuning pairs.
+NOISE = DefaultNoise(counts=(100, 2000), sigmas=(0.25, 0.15))
 
 Lessons = Sequence[tuple[str, list[tuple[str, Case]]]]
 """For each example: its kind, and its cases with their scorers' names."""
@@ -78,8 +77,8 @@ def fitted_weights(lessons: Lessons, names: Sequence[str] = ()) -> dict[str, np.
         "hypothesis": lambda: fit_scorer(
             cases["hypothesis"], Recipe(24, 3e-5, 0.28, 6, 4000, FOR, AGAINST), WRONG_WEIGHT
         ),
-        "related": lambda: fit_scorer(cases["related"], Recipe(24, 5e-5, 0.25, 3, 4000), SECOND_CHECK_WEIGHT),
-        "place": lambda: fit_scorer(cases["place"], Recipe(24, 5e-5, 0.25, 3, 4000), SECOND_CHECK_WEIGHT),
+        "related": lambda: fit_scorer(cases["related"], Recipe(24, 5e-5, 0.25, 3, 4000)),
+        "place": lambda: fit_scorer(cases["place"], Recipe(24, 5e-5, 0.25, 3, 4000), PLACE_WEIGHT),
         "match": lambda: fit_scorer(cases["match"], Recipe(24, 1e-5, 0.05, 2, 5000)),
         "point": lambda: fit_error_model(cases["point"], TOLERANCES, Recipe(24, 1e-5, 0.1, 2, 5000), True),
         "transform": lambda: fit_error_model(cases["transform"], TOLERANCES, Recipe(8, 5e-4, 0.3, 3), True),
