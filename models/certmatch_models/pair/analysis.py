@@ -26,6 +26,7 @@ SETTLED, SURE, HOPELESS = (
     0.9,
     0.03,
 )  # probabilities: no search goes on, no doubt is told, no warp is given
+PLAUSIBLE = 0.5
 MIDDLE_FOLLOWED = 0.6  # of its detail
 SAME_PLACE, SAME_PART = 0.012, 0.03  # of b's longer side
 
@@ -66,7 +67,7 @@ class Analysis:
     @cached_property
     def verdict(self) -> Verdict:
         """Of the hypotheses that are about as probable as the best, the most precise."""
-        verdict = Verdict(None, 0.0, {})
+        verdict, scored = Verdict(None, 0.0, {}), []
         for candidates in self.competition.rounds():
             signals = [self.competition.signals(one) for one in candidates]
             scored = [
@@ -80,7 +81,10 @@ class Analysis:
             )
             if verdict.probability >= SETTLED:
                 break
-        return verdict if verdict.probability >= HOPELESS else replace(verdict, candidate=None)
+        if verdict.candidate is None or verdict.probability < HOPELESS:
+            return replace(verdict, candidate=None)
+        plausible = [one.candidate for one in scored if one.candidate and one.probability >= PLAUSIBLE]
+        return replace(verdict, candidate=verdict.candidate.with_matches_of(plausible))
 
     @property
     def same_scene(self) -> float:

@@ -29,6 +29,11 @@ class Candidate:
         back = warp_points(warp_points(self.overlap, plane), np.linalg.inv(self.hypothesis.plane))
         return float(np.median(np.linalg.norm(back - self.overlap, axis=1)) * self.evidence.to_frame[0, 0])
 
+    def with_matches_of(self, others: list["Candidate"]) -> "Candidate":
+        """With the most SIFT matches that any has. In a scene with depth, several planes are right."""
+        alike = [one.hypothesis.sift for one in (self, *others) if one.is_mirrored == self.is_mirrored]
+        return replace(self, hypothesis=replace(self.hypothesis, sift=max(alike, key=len)))
+
     @property
     def is_mirrored(self) -> bool:
         return reflects(self.hypothesis.plane, self.overlap[0])
