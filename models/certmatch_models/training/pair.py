@@ -80,7 +80,7 @@ def fitted_weights(lessons: Lessons, names: Sequence[str] = ()) -> dict[str, np.
         "related": lambda: fit_scorer(cases["related"], Recipe(24, 5e-5, 0.25, 3, 4000)),
         "place": lambda: fit_scorer(cases["place"], Recipe(24, 5e-5, 0.25, 3, 4000), PLACE_WEIGHT),
         "match": lambda: fit_scorer(cases["match"], Recipe(24, 1e-5, 0.05, 2, 5000)),
-        "point": lambda: fit_error_model(cases["point"], TOLERANCES, Recipe(24, 1e-5, 0.1, 2, 5000), True),
+        "point": lambda: fit_error_model(cases["point"], TOLERANCES, Recipe(16, 1e-4, 0.2, 2, 4000), True),
         "transform": lambda: fit_error_model(cases["transform"], TOLERANCES, Recipe(8, 5e-4, 0.3, 3), True),
     }
     return {key: one for name in names or fits for key, one in fits[name]().weights(name).items()}
