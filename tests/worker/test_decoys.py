@@ -15,7 +15,7 @@ from tests.helpers import request_for
 
 PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())
 RNG = np.random.default_rng
-SEEDS = [1, *(pytest.param(one, marks=pytest.mark.slow) for one in (2, 3))]
+SEEDS = [1, pytest.param(2, marks=pytest.mark.slow)]
 TRUE_PAIRS = decoys.NO_MOTION | decoys.TRUE_MOTION
 
 

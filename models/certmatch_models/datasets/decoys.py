@@ -138,7 +138,7 @@ def parallax(photos: Photos, rng: Rng) -> Decoy:
 
 
 def slices(photos: Photos, rng: Rng) -> Decoy:
-    """Only the coarser structure is the same. Each has a grain and colours of its own, and one is much bent."""
+    """Only the coarser structure is the same. Each has its own grain and colours, and one is bent."""
     plain, blur, grain = moved(photos, rng), rng.uniform(1.5, 5), rng.uniform(0.8, 2)
     size, stained = plain.images[0].size, []
     for view in plain.images:

@@ -86,7 +86,7 @@ class Agreement:
         """The correlation at each further shift of b, with none in the middle."""
         size = [32 * (3 * side // 64 + 1) for side in self.shown.shape]
         a, b = (torch.fft.rfft2(one.directions, size) for one in (self.a, self.b))
-        scores = torch.fft.fftshift(torch.fft.irfft2((b * a.conj()).sum(dim=0), size))
+        scores = torch.fft.fftshift(torch.fft.irfft2((b * a.conj_physical()).sum(dim=0), size))
         return (scores / (self.moments[:2].sum(dim=(1, 2)).prod().sqrt() + 1e-3)).cpu().numpy()
 
     @cached_property
@@ -155,7 +155,7 @@ class Agreement:
         }
 
     def lead_over(self, other: "Agreement") -> tuple[float, float]:
-        """What this explains and the other does not, where both can: its share of the detail, and its spread."""
+        """What this explains and the other does not, where both show b: its share and its spread."""
         lead = (self.local - other.local.clamp(min=0) - 0.4).mul(4).clamp(0, 1)
         return float(_share(lead, self.detail * other.shown)), float(_spread(lead, self.detail * other.shown))
 
