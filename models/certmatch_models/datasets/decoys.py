@@ -153,8 +153,9 @@ def cropped(photos: Photos, rng: Rng) -> Decoy:
     """One is a small part of the other, at its own scale or enlarged."""
     whole, zoom = _scenes(photos, _size(rng), rng)[0], rng.choice([1, rng.uniform(1, 2.5)])
     extent = np.multiply(whole.size, rng.uniform(0.25, 0.6))
-    to_part = np.diag([zoom, zoom, 1]) @ _shift(*-rng.integers(whole.size - extent))
-    part = _with_noise(warp_image(whole, to_part).crop((0, 0, *np.minimum(zoom * extent, whole.size))), rng)
+    to_part = np.diag([zoom, zoom, 1]) @ _shift(*np.negative(rng.integers((whole.size - extent).astype(int))))
+    width, height = np.minimum(zoom * extent, whole.size)
+    part = _with_noise(warp_image(whole, to_part).crop((0, 0, width, height)), rng)
     return (
         Decoy((whole, part), to_part) if rng.random() < 0.5 else Decoy((part, whole), np.linalg.inv(to_part))
     )
@@ -176,7 +177,7 @@ def occluded(views: Generate, photos: Photos, rng: Rng) -> Decoy:
 def blank(photos: Photos, rng: Rng) -> Decoy:
     """A dropped frame, or a placeholder of a few pixels."""
     a, size = ImageOps.fit(photos[0], _size(rng)), _size(rng) if rng.random() < 0.7 else (3, 3)
-    b = Image.new("RGB", size, (int(rng.choice([0, 255, rng.integers(256)])),) * 3)
+    b = Image.new("RGB", size, (int(rng.choice([0, 255, int(rng.integers(256))])),) * 3)
     return Decoy([(a, b), (b, a), (b, b)][rng.integers(3)])
 
 
