@@ -98,18 +98,19 @@ def choose(
 def _suits_scene(
     analysis: "Analysis", request: JobRequest, counts: tuple[int, int], otherwise: Model
 ) -> bool:
-    """The first row that applies decides."""
-    proves, are_parts = bool(request.max_error_field), 0 < max(counts) <= MOST_PARTS
+    """The first test that applies decides, and only the last needs the warp."""
+    proves = bool(request.max_error_field)
+    if request.allow_unmatched if proves else not _could_take(otherwise, counts):
+        return True
+    if request.transform and not any(counts):
+        return True
+    if analysis.same_scene < SAME_SCENE:
+        return False
+    if not 0 < max(counts) <= MOST_PARTS:
+        return True
     is_sampled = bool(request.samples and all(counts)) and not proves
     noise = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
-    rows = (
-        (request.allow_unmatched if proves else not _could_take(otherwise, counts), True),
-        (request.transform and not any(counts), True),
-        (analysis.same_scene < SAME_SCENE, False),
-        (are_parts and noise > MOST_NOISE * analysis.unit, False),
-        (are_parts, are_parts and analysis.follows_the_middle),
-    )
-    return next((answer for applies, answer in rows if applies), True)
+    return bool(noise <= MOST_NOISE * analysis.unit) and analysis.follows_the_middle
 
 
 def _may_be_a_scene(request: JobRequest) -> bool:
