@@ -422,6 +422,8 @@ class ModelInfo(Reply):
     limits: ModelLimits
     crop_size: int | None = None
     """The side in pixels at which its backbone sees a box; null if it has none."""
+    version: str | None = None
+    """Of the release that serves it."""
 
 
 class FailedModel(Reply):

@@ -1,9 +1,11 @@
+import json
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import missing
+from tests.labels.helpers import NAMES, PHOTOS, TRUTH
 from tests.page.user import User
 
 expect.set_options(timeout=40_000)
@@ -59,4 +61,17 @@ def user(visit):
     user.sees("#side-b [name=about]", "10 points")
     user.page.click("#show-settings")
     user.sets(seed=1, samples=100)
+    return user
+
+
+@pytest.fixture
+def labeller(visit):
+    """With a template on a."""
+    user = visit()
+    user.loads("a", "image", "template.png", PHOTOS[0])
+    user.loads("a", "points", "template.json", json.dumps(dict(zip(NAMES, TRUTH[0], strict=True))))
+    user.sees("#side-a [name=about]", "5 points")
+    user.page.click("#show-settings")
+    user.sets(model="otgm")
+    user.page.click("#show-settings")
     return user

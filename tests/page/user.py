@@ -75,6 +75,7 @@ class User:
     def saves(self, selector):
         with self.page.expect_download() as download:
             self.page.click(selector)
+        self.page.wait_for_timeout(150)  # Chromium drops downloads past ten a second
         return Path(download.value.path()).read_bytes()
 
     def points(self, key):

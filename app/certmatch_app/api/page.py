@@ -1,7 +1,7 @@
 """The web page, and the routes that only it uses."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
@@ -10,7 +10,7 @@ from certmatch.keypoints.formats import FORMATS
 from certmatch.request import JobRequest
 from certmatch.result import Result
 from certmatch_app.api.context import TheCaller
-from certmatch_app.sandbox import page_tasks
+from certmatch_app.sandbox import label_tasks, page_tasks
 
 WEB = Path(__file__).parents[1] / "web"
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -51,8 +51,14 @@ async def read_points(caller: TheCaller) -> dict[str, Any]:
         return await caller.in_sandbox(page_tasks.read_points, body, caller.service.settings)
 
 
-@router.post("/v1/page/labels")
-async def write_labels(caller: TheCaller) -> Response:
+@router.post("/v1/page/size")
+async def measure_image(caller: TheCaller) -> dict[str, Any]:
     async with caller.body() as body:
-        content = await caller.in_sandbox(page_tasks.write_labels, body, caller.service.settings)
-    return Response(content, media_type="application/octet-stream")
+        return await caller.in_sandbox(page_tasks.measure_image, body, caller.service.settings)
+
+
+@router.post("/v1/page/labels/{task}")
+async def work_on_labels(task: Literal["add", "plan", "estimate", "write"], caller: TheCaller) -> Response:
+    async with caller.body() as body:
+        content = await caller.in_sandbox(label_tasks.answer, task, body, caller.service.settings)
+    return Response(content, media_type="application/json")

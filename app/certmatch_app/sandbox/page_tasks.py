@@ -3,23 +3,21 @@
 import base64
 import hashlib
 import io
-from itertools import chain, islice, repeat
-from pathlib import Path
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from certmatch.checks import check_side
-from certmatch.cli.coco_labels import Annotation, annotations_in, is_untouched, key_of, still_doubtful
-from certmatch.cli.label_files import writer_for
-from certmatch.cli.labelled import Kind, Labelled, Landmark
-from certmatch.cli.targets import Target
 from certmatch.errors import InputError
-from certmatch.images import decode_small
+from certmatch.images import decode_small, displayed_size
 from certmatch.keypoints import read_objects
 from certmatch.keypoints.choosing import choose, on_offer
+from certmatch.keypoints.objects import Keypoints
 from certmatch.keypoints.placing import placed
-from certmatch.request import Box, JobRequest, Label, Labels, SideOptions, Strict
+from certmatch.labels.files import LabelFile
+from certmatch.labels.model import Image, Landmark
+from certmatch.request import JobRequest, SideOptions
 from certmatch.result import Result
 from certmatch.sides import side_from_file
 from certmatch_app.sandbox.forms import Body, Form
@@ -31,6 +29,7 @@ from certmatch_worker.settings import Settings
 SHOWN_SIZE = (4096, 4096)
 LOSSLESS_PIXELS = 1_000_000  # a small picture is looked at pixel by pixel
 LISTED_OBJECTS = 1000
+MARKING_FORMATS = ("coco", "certmatch", "json")
 POINTS = {"keypoints", "labels", "box"}
 Length = Annotated[int, Field(ge=1, le=10**6)]
 
@@ -42,43 +41,10 @@ class PointsOptions(SideOptions):
     """The image file's name."""
 
 
-class LabelledImage(Strict):
-    name: Label
-    size: tuple[Length, Length]
-    sha256: Label | None = None
-    box: Box | None = None
-    landmarks: list[Landmark]
-    tolerance: float | None = None
-    """Null once a person has corrected or checked it."""
-
-
-class LabelSet(Strict):
-    file_name: str
-    """Which says the format."""
-    names: Labels
-    images: list[LabelledImage] = Field(min_length=1)
-
-
-def write_labels(body: Body, settings: Settings) -> bytes:
-    """The very file that `certmatch transfer` would write."""
-    asked = parse_json(LabelSet, body.content, "body", settings)
-    if not asked.names or any(len(one.landmarks) != len(asked.names) for one in asked.images):
-        raise InputError("images", "each needs one landmark for each name")
-    try:
-        writer = writer_for(Path(asked.file_name), None)
-    except ValueError:
-        raise InputError("file_name", "it must end in .json, .csv or .tps") from None
-    objects = [
-        Labelled(
-            Target(Path(one.name), one.name, one.box, sha256=one.sha256),
-            one.size,
-            one.landmarks,
-            one.tolerance,
-        )
-        for one in asked.images
-    ]
-    writer(file := io.StringIO(newline=""), objects, Kind.named(asked.names, {}))
-    return file.getvalue().encode()
+def measure_image(body: Body, settings: Settings) -> dict[str, Any]:
+    """Its size and its hash, by which a label set knows it."""
+    check_image_bytes(body.content, "image", settings)
+    return {"size": displayed_size(body.content), "sha256": hashlib.sha256(body.content).hexdigest()}
 
 
 def show_image(body: Body, settings: Settings) -> dict[str, Any]:
@@ -120,30 +86,23 @@ def read_points(body: Body, settings: Settings) -> dict[str, Any]:
     ]
     if options.object is None and len(offered) > 1:
         return {"objects": listed}
-    found = placed(choose(objects, options.object, "points", *names), options.size, options.frame, "points")
+    chosen = choose(objects, options.object, "points", *names)
+    found = placed(chosen, options.size, options.frame, "points")
     if len(found.points) > settings.max_points:
         raise InputError("points", f"{len(found.points)} points is over the limit of {settings.max_points}")
     side, reading = side_from_file(b"", found, options, "points")
     check_labels(side, "points", settings)
     check_side(side, options.size, "points", fewest=1)
-    annotation = annotations_in(content).get(key_of(found.points), {}) if found.format == "coco" else {}
-    estimates = _estimates(annotation, found.labels or [])
-    return {"objects": listed, "reading": reading, "estimates": estimates, **side.model_dump(include=POINTS)}
+    category = (found.category or {}).get("name")
+    estimates = _estimates(content, chosen, options, category) if found.format in MARKING_FORMATS else None
+    read = {"objects": listed, "reading": reading, "estimates": estimates, "category": category}
+    return read | side.model_dump(include=POINTS)
 
 
-def _estimates(annotation: Annotation, names: list[str | None]) -> list[dict[str, Any] | None] | None:
-    """In our own COCO file, the points that no person has set or checked."""
-    doubtful = still_doubtful(annotation)
-    if not is_untouched(annotation):
-        return [{"trusted": False} if one in doubtful else None for one in names] if doubtful else None
-    figures = (annotation.get(name) for name in ("confidence", "error_radius"))
-    padded = (chain(one if isinstance(one, list) else [], repeat(None)) for one in figures)
-    return [
-        {
-            "confidence": confidence,
-            "radius": radius,
-            "trusted": name not in doubtful,
-            "tolerance": annotation.get("tolerance"),
-        }
-        for name, confidence, radius in zip(names, *padded, strict=False)
-    ]
+def _estimates(
+    content: bytes, found: Keypoints, options: PointsOptions, category: str | None
+) -> list[Landmark | None] | None:
+    """In a file of ours, the points that are no person's."""
+    file = LabelFile(content, "points", options.format, category)
+    (one,) = file.on_one_image(found, Image("", options.size), options).objects
+    return [None if point.state == "label" else point for point in one.points] if one.has_estimates else None

@@ -28,12 +28,13 @@ export function reveal(button, isOpen = button.ariaExpanded !== "true") {
   $(`#${button.getAttribute("aria-controls")}`).hidden = !isOpen;
 }
 
-/** A handler whose failure is shown beside `place`. */
+/** A handler whose failure, or the text that it gives, is shown beside `place`. */
 export function reported(place, action) {
   return async (...inputs) => {
     say(place);
     try {
-      await action(...inputs);
+      const outcome = await action(...inputs);
+      if (typeof outcome === "string") say(place, outcome, true);
     } catch (error) {
       complain(place, error.message);
     }

@@ -1,6 +1,8 @@
 // Which side each dropped file is for.
 import { complain } from "./dom.js";
-import { isImage, loadFolder, loadImage, loadPoints } from "./loading.js";
+import { isImage } from "./files.js";
+import { isRecord, loadFolder } from "./folder-loading.js";
+import { loadImage, loadPoints } from "./loading.js";
 import { KEYS, work } from "./work.js";
 
 /** [path, file] of everything in a dropped folder. */
@@ -24,11 +26,11 @@ function sharedName(file, imageName = "") {
 }
 
 /** Two images fill both sides in the order of their names, and more make a folder. Points follow their image's name. */
-export async function loadDropped(key, { files, items }) {
+export async function loadDropped(key, { files, items = [] }) {
   const folders = [...items].map((item) => item.webkitGetAsEntry()).filter((entry) => entry?.isDirectory);
   const sorted = [...files].toSorted((one, other) => one.name.localeCompare(other.name)),
     images = sorted.filter(isImage),
-    others = sorted.filter((file) => !isImage(file));
+    others = sorted.filter((file) => !isImage(file) && !isRecord(file));
   if (folders.length) {
     const found = folders.map((one) => filesIn(one, folders.length > 1 ? `${one.name}/` : ""));
     return Promise.all(found).then(
@@ -36,9 +38,10 @@ export async function loadDropped(key, { files, items }) {
       (error) => complain("folder", `The folder was not read. ${error.message}`),
     );
   }
-  if (images.length > 2) return loadFolder(images.map((file) => [file.name, file]));
+  if (images.length > (work().folder ? 1 : 2)) return loadFolder(sorted.map((file) => [file.name, file]));
   if (others.length > 2) return complain(`${key}.points`, "Drop at most two keypoint files.");
 
+  for (const file of sorted.filter(isRecord)) loadPoints(key, file);
   const names = { a: work().a.image?.name, b: work().b.image?.name };
   images.forEach((file, index) => {
     const side = images.length > 1 ? KEYS[index] : key;

@@ -1,9 +1,9 @@
 // What the mouse, fingers and keys do on the pictures.
-import { $, fill } from "./dom.js";
+import { $, fill, say } from "./dom.js";
 import { review, selected, selectPair, selectPoint } from "./pairs.js";
 import { dragged, redraw } from "./picture.js";
 import { viewports } from "./viewport.js";
-import { changeSide, editPoints, KEYS, onChange, work } from "./work.js";
+import { accept, changeSide, editPoints, KEYS, onChange, refresh, work } from "./work.js";
 
 const REACH = { mouse: 9, touch: 20 },
   SLIP = { mouse: 3, touch: 8 }; // CSS pixels
@@ -55,6 +55,7 @@ const slotOf = (key) => $(`#side-${key} [name=slot]`);
 
 /** In the slot of a missing point, or at the end. */
 function add(key, point) {
+  if (slotOf(key).value === "none") return say(`${key}.points`, 'To add a point here, pick it under "Next point to add".', true);
   const { points, labels } = work()[key],
     index = slotOf(key).value ? Number(slotOf(key).value) : points.length;
   editPoints(key, points.toSpliced(index, 1, viewports[key].tidied(point)), labels);
@@ -70,11 +71,11 @@ function move(key, index, point, gesture) {
 function remove() {
   const { key, index } = selected.point,
     { points, labels, estimates } = work()[key],
-    leavesNoSlot = index === points.length - 1 && !labels && !estimates;
+    leavesNoSlot = index === points.length - 1 && !labels?.[index] && !estimates;
   editPoints(key, leavesNoSlot ? points.slice(0, -1) : points.with(index, null), labels);
   selectPoint(null);
-  slotOf(key).value = leavesNoSlot ? "" : index;
   $("[name=tool][value=add]").click();
+  slotOf(key).value = leavesNoSlot ? "" : index;
 }
 
 function click(key, place, reach) {
@@ -215,7 +216,8 @@ function pressKey(key, event) {
     event.key in ARROWS
       ? arrow
       : {
-          enter: () => add(key, view.pointAt(view.middle())),
+          enter: () => ($("[name=tool][value=add]").click(), add(key, view.pointAt(view.middle()))),
+          a: () => work()[key].estimates?.[index] && accept(key, index),
           n: () => stepThrough(key, 1),
           p: () => stepThrough(key, -1),
           delete: erase,
@@ -248,12 +250,16 @@ function followSelection() {
   if (!own) return;
   const { key, index } = selected.point;
   $("#selection output").value = `${key} ${index} at ${own.map((value) => value.toFixed(1)).join(", ")}`;
+  $("#accept").disabled = !work()[key].estimates?.[index];
   fill($("#name"), work()[key].labels?.[index] ?? "");
 }
 
 for (const key of KEYS) {
   watchPointers(key);
-  slotOf(key).onchange = () => $("[name=tool][value=add]").click();
+  slotOf(key).onchange = ({ target }) => {
+    target.wasPicked = true;
+    $(`[name=tool][value=${target.value === "none" ? "select" : "add"}]`).click();
+  };
   viewports[key].pane.onkeydown = (event) => pressKey(key, event);
 }
 for (const [id, factor] of [
@@ -269,6 +275,7 @@ for (const [id, factor] of [
   };
 }
 $("#delete").onclick = remove;
+$("#accept").onclick = () => accept(selected.point.key, selected.point.index);
 // As it is typed, since a click on another point would come before the field's `change`.
 $("#name").oninput = () => {
   const { key, index } = selected.point,
@@ -281,5 +288,6 @@ $("#name").oninput = () => {
   );
 };
 $("#name").onblur = () => setTimeout(followSelection);
-($("#tools .choice").onchange = () => (document.body.dataset.tool = tool()))();
+document.body.dataset.tool = tool();
+$("#tools .choice").onchange = () => ((document.body.dataset.tool = tool()), refresh());
 onChange(followSelection);

@@ -1,76 +1,76 @@
-// Transferred points become b's own, to correct. A corrected image then serves as a template for the others.
-import { otherSlots, slotsOn } from "./landmarks.js";
-import { held } from "./storage.js";
-import { amend, isSameInput, onChange, work } from "./work.js";
+// A job's transferred points join b's, to correct.
+import { say } from "./dom.js";
+import { asObject, asPicture, ask, asSide, namesOf, objectIn, withObject } from "./labels.js";
+import { call, persistently } from "./service.js";
+import { held, recall } from "./storage.js";
+import { amend, isSameInput, objectOn, onChange, work } from "./work.js";
 
-const MOST_TEMPLATES = 20; // each job uploads them all
+const STORED_SECONDS = 3600;
+const stored = new Map();
+let isBusy = false;
 
-export const isDoubtful = (side, index) => side.estimates?.[index]?.trusted === false;
+export const isAdopting = () => isBusy;
+export const forgetStored = () => stored.clear();
 
-/** By the user's word, or else if they have set any of its points. */
-export const isChecked = (side) =>
-  side.points.some(Boolean) && (side.isChecked ?? (!side.estimates || side.estimates.includes(null)));
-
-/** Unless the user has vouched for the whole image, a point that is still doubtful is no label. */
-export const needsReview = (side, index) => isDoubtful(side, index) && !side.isChecked;
-
-export const isSamePhoto = ({ image: one }, { image: other }) =>
-  Boolean(one && other) && (one.id === other.id || (Boolean(one.sha256) && one.sha256 === other.sha256));
-
-export const isSameObject = (one, other) => isSamePhoto(one, other) && String(one.box) === String(other.box);
-
-/** a's points are sent as they are. Which of them were only estimates is set aside, until they are b's again. */
-export const asA = (side) => ({
-  ...side,
-  estimates: null,
-  setAside: side.estimates && { points: side.points, estimates: side.estimates },
-});
-
-export function asB({ setAside, ...side }) {
-  const kept = (point, index) => (String(point) === String(setAside.points[index]) ? setAside.estimates[index] : null);
-  return setAside ? { ...side, estimates: side.points.map(kept) } : side;
+/** The folder's templates, what is left to estimate, and the order in which to review. */
+export async function planned() {
+  const { models } = await persistently("page", () => call("v1/models")),
+    { folder, options, a } = work();
+  const plan = await ask("plan", { labels: folder.labels, options, models, first: a.key });
+  return { ...plan, templates: plan.templates.map((one) => ({ ...one, image: asPicture(one.image) })) };
 }
 
-/** [{image, keypoints, box}], in the order of a's points. */
-export function templatesOf({ a, b, folder = [] }) {
-  return folder
-    .map((entry) => entry.side)
-    .filter((side) => side && isChecked(side) && !side.misfit && !isSamePhoto(side, a) && !isSamePhoto(side, b))
-    .map((side) => ({
-      image: side.image,
-      keypoints: slotsOn(side, a).map((slot) => (needsReview(side, slot) ? null : (side.points[slot] ?? null))),
-      box: side.box,
-    }))
-    .filter(({ keypoints }) => keypoints.some(Boolean))
-    .slice(-MOST_TEMPLATES);
+/** What each job needs of the plan. Templates are sent once, and one that cannot be stored goes with every job. */
+export async function forJobs({ templates, model, wanted, basis }) {
+  if (!templates.length) throw new Error("No point is yours yet, so there is no template. Place or accept some.");
+  for (const { image } of templates.slice(1)) {
+    if (stored.get(image.id)?.until > Date.now()) continue;
+    const body = (await recall("files", image.id)).file;
+    const { id } = await call(`v1/images?expires_in=${STORED_SECONDS}`, { method: "POST", body }).catch(() => ({}));
+    stored.set(image.id, { id, until: Date.now() + 500 * STORED_SECONDS });
+  }
+  return { templates: templates.map((one) => ({ ...one, storedId: stored.get(one.image.id)?.id })), model, wanted, basis };
 }
 
-/** What the user has set stays, and so do a's labels on a's own photo. */
-function withEstimates({ a, b }, { transferred, tolerance }) {
-  const found = new Map(transferred.map((one) => [one.a, one])),
-    isOnB = (point) => point.every((value, axis) => value >= 0 && value <= b.image.size[axis]);
-  const isA = isSameObject(a, b),
-    before = slotsOn(b, a);
-  const slots = a.points.map((start, index) => {
-    const slot = before[index],
-      label = a.labels?.[index] ?? b.labels?.[slot] ?? null;
-    if (b.estimates && slot >= 0 && (b.isChecked || b.estimates[slot] === null))
-      return [b.points[slot], b.estimates[slot], label];
-    const { point_b, confidence = 0, error_radius: radius, trusted = false } = found.get(index) ?? {};
-    if (isA && start) return [start, { confidence, radius, trusted: true, tolerance }, label];
-    const point = point_b && isOnB(point_b) ? point_b.map((value) => Math.round(value * 100) / 100) : null;
-    return [point, start || point_b ? { confidence, radius, trusted, tolerance } : { isUnasked: true }, label];
-  });
-  const added = otherSlots(b, before)
-    .filter((slot) => b.estimates && (b.isChecked || !b.estimates[slot]))
-    .map((slot) => [b.points[slot], null, b.labels?.[slot] ?? null]);
-  const [points, estimates, labels] = [0, 1, 2].map((part) => [...slots, ...added].map((slot) => slot[part]));
-  return { ...b, points, estimates, labels: labels.some(Boolean) ? labels : null, file: null, notice: null };
+/** It is asked again if the user has changed the object meanwhile. */
+export async function addEstimates(key, result, { wanted, basis }) {
+  for (let object; (object = objectIn(work().folder, key)); ) {
+    const estimated = await ask("estimate", { object, result, wanted, basis });
+    if (object === objectIn(work().folder, key)) return amend({ folder: withObject(work().folder, estimated) });
+  }
 }
 
-onChange(() => {
-  const { jobId, adopted } = work(),
+/** With no folder, a and b are a label set for the moment. */
+async function estimatedSide({ a, b }, result) {
+  const unnamed = b.estimates && !a.labels && !b.labels && Array(Math.max(a.points.length, b.points.length)).fill(null);
+  const sides = [
+    { names: unnamed || namesOf(a), object: { ...asObject({ ...a, estimates: null }), is_copy: true } },
+    { names: unnamed || namesOf(b), object: asObject(b) },
+  ];
+  const { labels, keys, notes } = await ask("add", { sides });
+  if (!keys[1]) throw new Error(`${notes.join(" ")} Clear b's points to transfer these.`);
+  const object = objectIn({ labels }, keys[1]),
+    estimated = await ask("estimate", { object, result, wanted: a.points.map(Boolean), basis: "" });
+  const { points, labels: names, estimates } = asSide(estimated, labels.names);
+  return { ...b, points, labels: names, estimates, file: null, notice: null };
+}
+
+onChange(async () => {
+  const before = work(),
+    { jobId } = before,
     { input, job } = held("jobs", jobId) ?? {};
-  if (jobId !== adopted && job?.result?.transferred.length && isSameInput(input, work()))
-    amend({ adopted: jobId, b: withEstimates(work(), job.result) });
+  if (isBusy || jobId === before.adopted || !job?.result) return;
+  const isInFolder = input.plan && objectOn(input.b);
+  if (!isInFolder && !(job.result.transferred.length && isSameInput(input, before))) return;
+  isBusy = true;
+  let changes = { adopted: jobId };
+  try {
+    if (isInFolder) await addEstimates(input.b.key, job.result, input.plan);
+    else changes.b = await estimatedSide(before, job.result);
+  } catch (error) {
+    say("run", `The points were not placed on b. ${error.message}`);
+  }
+  isBusy = false;
+  if (work().jobId !== jobId || (changes.b && (work().a !== before.a || work().b !== before.b))) changes = {};
+  amend(changes);
 });

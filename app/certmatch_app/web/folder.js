@@ -1,98 +1,132 @@
-// A folder of images, each of which is b in turn, and the one file of all their labels.
-import { $, counted, reported } from "./dom.js";
-import { asB, isChecked, isSameObject, isSamePhoto, needsReview } from "./estimates.js";
+// The folder's bar and its list: stepping through the images, and saving all their labels.
+import { $, counted, element, reported } from "./dom.js";
+import { planned } from "./estimates.js";
+import { loaded } from "./files.js";
+import { showObject } from "./folder-loading.js";
 import { isRunning, run } from "./jobs.js";
-import { otherSlots, slotsOn } from "./landmarks.js";
-import { loaded, showFromFolder } from "./loading.js";
+import { ask } from "./labels.js";
 import { selectPoint } from "./pairs.js";
 import { download } from "./saving.js";
-import { call } from "./service.js";
-import { change, changeSide, givenPoints, onChange, placeInFolder, work } from "./work.js";
+import { accept, amend, change, objectOn, onChange, refresh, work } from "./work.js";
 
-let isStepping = false;
+const byName = new Intl.Collator("en", { numeric: true });
+let worstFirst = null, // each key's place, as it was when the user asked
+  isStepping = false,
+  drawn = {};
 
-/** An image with no points yet gets them at once. One that cannot be read leaves the folder. */
-async function step(direction) {
-  const { folder } = work(),
-    entry = folder[Math.max(placeInFolder(work()) + direction, 0)];
-  if (isStepping || !entry) return;
+const count = (object, test) => object.points.filter(test).length;
+const hasPoints = (object) => object.points.some((point) => point.at);
+const isOwn = (point) => point.state === "label";
+const isChecked = (object, { names }) => names.length > 0 && count(object, isOwn) === names.length;
+
+function stateOf(object, labels) {
+  if (!object.image.location) return "its image is not loaded";
+  if (isChecked(object, labels)) return "checked";
+  const parts = [
+    [count(object, (point) => point.needs_review), "to review"],
+    [count(object, (point) => point.state === "estimate" && !point.needs_review), "trusted"],
+    [count(object, (point) => isOwn(point) && point.at), "yours"],
+  ].filter(([number]) => number);
+  return parts.map((part) => part.join(" ")).join(", ") || "no points yet";
+}
+
+const isToLabel = ({ image }) => Boolean(image.location) && !image.is_aside;
+
+/** Those to label come first. */
+function listed() {
+  const place = (object) => worstFirst?.get(object.key) ?? 0;
+  return (work().folder?.labels.objects ?? []).toSorted(
+    (one, other) => isToLabel(other) - isToLabel(one) || place(one) - place(other) || byName.compare(one.image.name, other.image.name),
+  );
+}
+
+/** An image with no points yet gets them at once. */
+async function jump(object) {
+  if (isStepping || !object) return;
   isStepping = true;
   selectPoint(null);
-  await showFromFolder(entry);
+  await showObject("b", object.key);
   isStepping = false;
-  const { a, b } = work();
-  if (b.image?.id === entry.id && !b.points.length && givenPoints(a)) run();
+  const { b, folder } = work(),
+    isEmpty = b.estimates?.every((point) => point?.state === "missing");
+  if (b.key === object.key && isEmpty && folder.labels.objects.some(hasPoints)) run();
 }
 
-const isByHand = (side) => isChecked(side) || Boolean(side.estimates?.includes(null));
+let tried = null; // so that Next gets past an image that cannot be shown
 
-/** In the order of `kind`'s points. If a `later` photo has the same name, this one's gets a folder in front. */
-function labelled(side, kind, later) {
-  const estimate = side.estimates?.find((one) => one?.tolerance);
-  const landmarks = slotsOn(side, kind).map((slot) => ({
-    at: side.points[slot] ?? null,
-    estimated_confidence: side.estimates?.[slot]?.confidence ?? null,
-    error_radius: side.estimates?.[slot]?.radius ?? null,
-    needs_review: needsReview(side, slot),
-  }));
-  const { name, size, sha256 } = side.image,
-    namesakes = later.filter((other) => other.image.name === name && !isSamePhoto(side, other)).length;
-  const tolerance = isByHand(side) ? null : (estimate?.tolerance ?? null);
-  return { name: "template/".repeat(namesakes) + name, size, sha256, box: side.box, landmarks, tolerance };
+function step(direction) {
+  const objects = listed().filter(isToLabel),
+    from = tried?.from === work().b.key ? tried.key : work().b.key;
+  const object = objects[Math.max(objects.findIndex((one) => one.key === from) + direction, 0)];
+  tried = object && { from: work().b.key, key: object.key };
+  return jump(object);
 }
 
-/** A template's own labels stand for its copy in the folder, unless that copy has been corrected. */
-function sidesToSave({ a, b, folder }) {
-  const has = (side) => side?.image && !side.misfit && side.points.some(Boolean);
-  const inFolder = folder.map((entry) => entry.side).filter(has);
-  const outside = [asB(a), ...(placeInFolder({ folder, b }) < 0 ? [b] : [])].filter(has);
-  const yields = (side, copy) => isSameObject(side, copy) && side.image.id !== copy.image.id && isByHand(copy);
-  const own = outside.filter((side) => !inFolder.some((copy) => yields(side, copy)));
-  return [...own, ...inFolder.filter((copy) => !own.some((side) => isSameObject(side, copy)))];
-}
-
-/** The landmarks of all the sides, as one side. */
-function kindOf(sides) {
-  const kind = { points: [], labels: [] };
-  for (const side of sides) {
-    const slots = slotsOn(side, kind);
-    slots.forEach((slot, index) => (kind.labels[index] ??= side.labels?.[slot] ?? null));
-    for (const slot of otherSlots(side, slots)) {
-      kind.points.push(null);
-      kind.labels.push(side.labels?.[slot] ?? null);
-    }
-  }
-  return kind;
+export async function sortList() {
+  const keys = $("#worst-first").checked && work().folder && (await planned()).worst_first;
+  worstFirst = keys ? new Map(keys.map((key, place) => [key, place])) : null;
+  refresh();
 }
 
 async function saveLabels() {
   await loaded();
-  const sides = sidesToSave(work()),
-    kind = kindOf(sides),
-    file_name = $("#label-file").value;
-  if (!sides.length) throw new Error("No image has points yet.");
-  const images = sides.map((side, index) => labelled(side, kind, sides.slice(index + 1)));
-  const body = JSON.stringify({ file_name, names: kind.labels, images });
-  download(file_name, await call("v1/page/labels", { method: "POST", body, as: "blob" }));
+  const { labels, editedAt } = work().folder;
+  if (!labels.objects.some(hasPoints)) throw new Error("No image has points yet.");
+  const files = Object.entries(await ask("write", { labels, file_name: $("#label-file").value }));
+  for (const [name, text] of files) download(name, text);
+  if (work().folder) amend({ folder: { ...work().folder, savedAt: editedAt } });
+  return files.length > 1 ? `Keep ${files[1][0]} beside ${files[0][0]}: it says which points are only estimates.` : "";
+}
+
+function close() {
+  const { editedAt, savedAt, labels } = work().folder,
+    isUnsaved = editedAt !== savedAt && labels.objects.some(hasPoints);
+  if (!isUnsaved || confirm("This folder has labels that are not saved. Close it anyway?")) change({ folder: null });
+}
+
+function drawList(labels) {
+  const objects = listed(),
+    { key } = work().b,
+    list = $("#folder-list");
+  const row = (object, index) => {
+    const { image, individual } = object,
+      isOneOfSeveral = [objects[index - 1], objects[index + 1]].some((other) => other?.image.name === image.name);
+    const name = image.name + (isOneOfSeveral ? ` (${individual ?? object.id ?? "another"})` : "");
+    const text = `${name} · ${image.is_aside ? "template, " : ""}${stateOf(object, labels)}`;
+    return element("option", { value: object.key, disabled: !image.location }, text);
+  };
+  if (drawn.labels !== labels || drawn.worstFirst !== worstFirst) {
+    const { scrollTop } = list;
+    list.replaceChildren(...objects.map(row));
+    list.scrollTop = scrollTop;
+  }
+  drawn = { labels, worstFirst };
+  Object.assign(list, { value: key, disabled: isRunning() });
+  return objects.filter(isToLabel);
 }
 
 $("#previous").onclick = () => step(-1);
 $("#next").onclick = () => step(1);
-$("#checked").onchange = () => changeSide("b", { isChecked: $("#checked").checked });
+$("#folder-list").onchange = ({ target }) => jump(listed().find((one) => one.key === target.value));
+$("#worst-first").onchange = reported("folder", sortList);
+$("#checked").onchange = () => accept("b");
 $("#save-labels").onclick = reported("folder", saveLabels);
-$("#close-folder").onclick = () => change({ folder: [] });
+$("#close-folder").onclick = close;
 
 onChange(() => {
-  const { folder, b } = work(),
-    place = placeInFolder(work()),
-    sides = folder.map((entry) => entry.side).filter((side) => side?.points.some(Boolean));
-  $("#folder").hidden = !folder.length;
+  const { folder, b } = work();
+  $("#folder").hidden = !folder;
+  if (!folder) return;
+  const objects = drawList(folder.labels),
+    object = objectOn(b),
+    place = objects.indexOf(object);
   $("#previous").disabled = place <= 0 || isRunning();
-  $("#next").disabled = place === folder.length - 1 || isRunning();
-  Object.assign($("#checked"), { checked: isChecked(b), disabled: place < 0 || !b.points.some(Boolean) });
+  $("#next").disabled = place === objects.length - 1 || isRunning();
+  const checked = Boolean(object) && isChecked(object, folder.labels);
+  Object.assign($("#checked"), { checked, disabled: !object || checked || !hasPoints(object) });
   $("#folder output").value = [
-    place < 0 ? counted(folder.length, "image") : `${place + 1} of ${folder.length}`,
-    `${sides.length} labelled`,
-    `${sides.filter(isChecked).length} checked`,
+    place >= 0 ? `${place + 1} of ${objects.length}` : counted(objects.length, "image") + (object ? "" : ", and b is none of them"),
+    `${objects.filter(hasPoints).length} labelled`,
+    `${objects.filter((one) => isChecked(one, folder.labels)).length} checked`,
   ].join(" · ");
 });

@@ -1,11 +1,15 @@
 // Sending a job, following it to its end, and opening an earlier one.
 import { $, complain, say } from "./dom.js";
-import { keptImage, loaded } from "./loading.js";
-import { optionsOf, readingsOf, settingsFrom, templatesFor, wayOf } from "./request.js";
+import { forgetStored, forJobs, isAdopting, planned } from "./estimates.js";
+import { keptImage, loaded } from "./files.js";
+import { showObject } from "./folder-loading.js";
+import { hasEdits, UNDO } from "./loading.js";
+import { upgradedSide } from "./migration.js";
+import { imagesOf, optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
 import { call, form, hasKey, persistently } from "./service.js";
 import { NOT_RUN, troubleOf } from "./sides.js";
 import { held, newId, recall, store } from "./storage.js";
-import { amend, change, EMPTY_SIDE, isSameInput, KEYS, onChange, refresh, work } from "./work.js";
+import { amend, change, EMPTY_SIDE, isSameInput, KEYS, objectOn, onChange, refresh, work } from "./work.js";
 
 const JOB_ID = /^[0-9a-f]{32}$/;
 const SETTINGS = {
@@ -19,11 +23,10 @@ let isStarting = false,
   followed = null,
   latest = null; // the input that any message under Run is about
 
-const inputOf = (now) => ({ a: now.a, b: now.b, options: now.options, templates: templatesFor(now) });
 const record = () => held("jobs", work().jobId);
 
 export const isRunning = () =>
-  isStarting || Boolean(work().sending) || Boolean(record()?.job && !record().job.finished_at && !record().isGone);
+  isStarting || isAdopting() || Boolean(work().sending) || Boolean(record()?.job && !record().job.finished_at && !record().isGone);
 
 function clearMessages() {
   for (const message of document.querySelectorAll("#options .message")) say(message.dataset.for);
@@ -36,11 +39,19 @@ export async function run() {
   refresh();
   clearMessages();
   await loaded();
-  const isReady = await checked(work());
+  const input = await inputToRun().catch((error) => complain("run", error.message));
   isStarting = false;
   // Kept with the work, so that after a reload the same key finds the same job.
-  amend({ sending: isReady && !isCanceled ? { key: newId(), input: inputOf(work()) } : null });
+  amend({ sending: input && !isCanceled ? { key: newId(), input } : null });
   await send();
+}
+
+/** In a folder, a shows the first of the templates. */
+async function inputToRun() {
+  const plan = objectOn(work().b) && (await forJobs(await planned()));
+  if (plan && plan.templates[0].key !== work().a.key) await showObject("a", plan.templates[0].key);
+  const { a, b, options } = work();
+  return (await checked(work())) && { a, b, options, plan };
 }
 
 async function checked(input) {
@@ -59,23 +70,26 @@ async function checked(input) {
   return true;
 }
 
+/** The job. The same `key` finds the same job again. */
+export async function submit(input, key) {
+  const images = Object.entries(imagesOf(input)),
+    metadata = Object.fromEntries(images.slice(0, 2).map(([side, { name }]) => [`image_${side}`, name.slice(0, 200)]));
+  const files = await Promise.all(images.map(async ([field, { id }]) => [`image_${field}`, (await recall("files", id)).file]));
+  const body = form({ ...Object.fromEntries(files), options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
+  return call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": key }, seconds: 600 }).catch((error) => {
+    if (error.field.endsWith("image_id")) forgetStored();
+    throw error;
+  });
+}
+
 export async function send() {
   const { sending } = work();
   if (!sending) return;
-  const { input } = sending,
-    metadata = Object.fromEntries(KEYS.map((key) => [`image_${key}`, input[key].image.name.slice(0, 200)]));
+  const { input } = sending;
   try {
-    const pictures = [
-      ...KEYS.map((key) => [key, input[key].image]),
-      ...(input.templates ?? []).map(({ image }, index) => [`templates.${index}`, image]),
-    ];
-    const files = await Promise.all(pictures.map(async ([key, { id }]) => [`image_${key}`, (await recall("files", id)).file]));
-    const body = form({ ...Object.fromEntries(files), options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
     // After Cancel it goes on until it knows whether a job was made, since an answer may have been lost.
     const post = () =>
-      call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": sending.key }, seconds: 600 }).catch(
-        (error) => (error.status === 429 && work().sending?.isCanceled ? null : Promise.reject(error)),
-      );
+      submit(input, sending.key).catch((error) => (error.status === 429 && work().sending?.isCanceled ? null : Promise.reject(error)));
     const job = await persistently("run", post);
     if (job) store("jobs", { id: job.id, input, job, isCanceled: work().sending?.isCanceled });
     amend({ sending: null, ...(job && { jobId: job.id }) });
@@ -129,11 +143,20 @@ async function follow(id) {
   }
 }
 
-/** Its input takes the place of the work, as a step that can be undone. */
+/** A job's input takes the place of the work, as a step that can be undone. Corrections since then stay. */
+export function goBackTo(jobId, input) {
+  const { b: before } = work(),
+    [a, then] = [input.a, input.b].map(upgradedSide);
+  const isSameB = isSameInput({ ...work(), b: then }, work()) && Boolean(objectOn(then)) === Boolean(objectOn(before)),
+    isDropped = !isSameB && !objectOn(before) && hasEdits(before);
+  const b = isSameB && !objectOn(then) ? before : { ...then, notice: isDropped ? `This dropped your edits on ${before.image.name}. ${UNDO}` : null };
+  change({ a, b, options: input.options, jobId, adopted: objectOn(b)?.points.length ? jobId : null });
+}
+
 export async function open(id) {
   if (!JOB_ID.test(id)) throw new Error("The address names no job.");
   const known = await recall("jobs", id);
-  if (known?.input) return change({ a: known.input.a, b: known.input.b, options: known.input.options, jobId: id, adopted: null });
+  if (known?.input) return goBackTo(id, known.input);
   const job = await persistently("page", () => call(`v1/jobs/${id}`)).catch((error) => {
     throw new Error(error.message + (error.status === 404 && hasKey() ? " If it is another key's, enter that key." : ""));
   });
@@ -151,7 +174,8 @@ export async function open(id) {
   };
   const input = sides ? { a: side("a"), b: side("b"), options: settingsFrom(sides.options) } : null;
   store("jobs", { id, input, job });
-  change({ ...input, jobId: id });
+  if (input) goBackTo(id, input);
+  else change({ jobId: id });
 }
 
 export const jobInAddress = () => new URLSearchParams(location.hash.slice(1)).get("job");
@@ -177,7 +201,7 @@ onChange(() => {
   latest = work();
   $("#run").disabled = running;
   $("#cancel").hidden = $("#progress").hidden = !running;
-  if (running && !isSending && job.progress.done)
+  if (running && !isSending && job?.progress.done)
     Object.assign($("#progress"), { max: job.progress.total, value: job.progress.done });
   else $("#progress").removeAttribute("value");
   const doing = isSending

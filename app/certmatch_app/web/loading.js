@@ -1,51 +1,11 @@
-// Images and keypoint files. The service decodes and reads them, so the page shows what a job would get.
-import { complain, say } from "./dom.js";
-import { asA } from "./estimates.js";
-import { call, form, persistently } from "./service.js";
-import { newId, recall, store } from "./storage.js";
-import { change, changeSide, EMPTY_SIDE, NO_POINTS, ownBox, work } from "./work.js";
+// An image or a keypoint file, onto one side.
+import { decoded, inTurn, post } from "./files.js";
+import { addImage, addLabelFile, isRecord, kept, replacePoints } from "./folder-loading.js";
+import { call, form } from "./service.js";
+import { recall } from "./storage.js";
+import { amend, change, changeSide, EMPTY_SIDE, NO_POINTS, objectOn, ownBox, work } from "./work.js";
 
-const IMAGE_NAME = /\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[pgbn]m|avif|jp[2x]|j2[kc]|hei[cf])$/i;
-const UNDO = "Undo brings back what was there.";
-let line = Promise.resolve();
-
-export const isImage = (file) => file.type.startsWith("image/") || IMAGE_NAME.test(file.name);
-
-/** Loads happen in the order that they were asked for, and a run waits for them. */
-export const loaded = () => line;
-
-function inTurn(place, action) {
-  return (line = line.then(async () => {
-    say(place, "Reading…", true);
-    try {
-      say(place, await action(), true);
-    } catch (error) {
-      complain(place, error.message);
-    }
-  }));
-}
-
-// A copy, since the browser refuses to read a file again once it has changed on the disk.
-const copied = async (file) => new File([await file.arrayBuffer()], file.name);
-
-/** Without `file`, the picture can be shown and not sent. */
-export function keptImage(name, { url, size, sha256 }, file = null, id = newId()) {
-  const image = { id, name, size, sha256 };
-  store("files", { id: image.id, file, url });
-  return image;
-}
-
-/** It waits for an API key, if the service wants one. */
-const post = (path, body) => persistently("page", () => call(path, { method: "POST", body }));
-
-async function decoded(file, name = file.name, id = newId()) {
-  try {
-    const copy = await copied(file);
-    return keptImage(name, await post("v1/page/picture", copy), copy, id);
-  } catch (error) {
-    throw new Error(`${name} was not loaded. ${error.message}`);
-  }
-}
+export const UNDO = "Undo brings back what was there.";
 
 /** The changes to a side that reading `file` on `image` makes. A file with no clear reading is left waiting. */
 async function reading(file, image) {
@@ -58,16 +18,16 @@ async function reading(file, image) {
   };
   try {
     const body = form({ file: (await recall("files", file.id)).file, options });
-    const { objects, reading, keypoints, labels, box, estimates } = await post("v1/page/points", body);
+    const { objects, reading, keypoints, labels, box, estimates, category } = await post("v1/page/points", body);
     if (!keypoints) return { waiting: { ...file, objects, refusal: null } };
-    const read = { ...file, objects, reading, box, refusal: null, isEdited: false };
+    const read = { ...file, objects, reading, box, category, refusal: null, isEdited: false };
     return { ...NO_POINTS, points: keypoints, labels, estimates, ...(box && { box }), file: read };
   } catch (error) {
     return { waiting: { ...file, refusal: error.message } };
   }
 }
 
-const hasEdits = (side) => Boolean(side.file?.isEdited || side.estimates?.includes(null));
+export const hasEdits = (side) => Boolean(side.file?.isEdited || side.estimates?.includes(null));
 
 /** What the user did by hand, and these changes would drop. */
 function lossIn(side, changes) {
@@ -78,23 +38,24 @@ function lossIn(side, changes) {
   return lost.length ? `This dropped ${lost.join(" and ")}. ${UNDO}` : null;
 }
 
-const onSide = (key, changes) => (key === "a" && changes.estimates ? asA(changes) : changes);
-
 async function read(key, file) {
   const { image } = work()[key],
     found = image ? await reading(file, image) : { waiting: file },
     side = work()[key];
-  const changes = found.points ? { box: ownBox(side), ...found } : found;
+  const changes = found.points ? { box: ownBox(side), ...found } : found,
+    notice = lossIn(side, changes);
   // From choosing a file until it is read is one step.
   const gesture = side.file?.id === file.id && !side.waiting ? null : `read ${file.id}`;
-  changeSide(key, { ...onSide(key, changes), notice: lossIn(side, changes) }, gesture);
+  if (found.points && objectOn(side)) await replacePoints(key, { ...side, ...changes, notice }, gesture);
+  else changeSide(key, { ...changes, notice }, gesture);
 }
 
+/** A record of estimates waits for the file that it is about, and so is loaded first. */
 export const loadPoints = (key, file) =>
   inTurn(`${key}.points`, async () => {
-    const id = newId();
-    store("files", { id, file: await copied(file) });
-    await read(key, { id, name: file.name, objects: [] });
+    const own = { ...(await kept(file)), objects: [] };
+    if (isRecord(file)) amend({ records: [...work().records, own] });
+    else if (!(work().folder && (await addLabelFile(key, own)))) await read(key, own);
   });
 
 /** `settings` are the object, the format or the frame. */
@@ -107,13 +68,14 @@ export const readAgain = (key, settings) =>
 export const loadImage = (key, file) =>
   inTurn(`${key}.image`, async () => {
     const image = await decoded(file);
+    if (work().folder) return addImage(key, image);
     const before = work()[key],
       changes = await fitted(before, image);
     const { name } = before.misfit ?? before.image ?? {},
       isKept = before.points.length && !changes.points && !changes.misfit && name !== image.name;
     const kept = isKept && `These are the points of ${name}. Clear them if this is another picture.`;
     const notice = [kept, before.image && lossIn(before, changes)].filter(Boolean).join(" ") || null;
-    changeSide(key, { image, ...onSide(key, changes), notice });
+    changeSide(key, { image, key: null, ...changes, notice });
   });
 
 /**
@@ -125,7 +87,7 @@ async function fitted(side, image) {
     { file, waiting } = side;
   const waited = waiting && (await reading(side.image ? { ...waiting, object: null } : waiting, image));
   if (waited?.points) return { box: null, ...waited };
-  if (!side.points.length || side.estimates) return { ...cleared, ...waited };
+  if (!side.points.length || (side.estimates && !file)) return { ...cleared, ...waited };
 
   const fresh = file && (await reading({ ...file, object: null }, image)),
     numbers = (objects) => String(objects.map((one) => one.number));
@@ -145,34 +107,6 @@ async function fitted(side, image) {
     misfit: cause ? { cause, placedOn, name } : null,
   };
 }
-
-/** `files` are [path, file]. Each is decoded only when it is shown. */
-export const loadFolder = (files) =>
-  inTurn("folder", async () => {
-    const wanted = files
-      .filter(([path, file]) => isImage(file) && !/(^|\/)\./.test(path))
-      .sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }));
-    if (!wanted.length) throw new Error("The folder holds no images.");
-    const folder = wanted.map(([name]) => ({ id: newId(), name, side: null })),
-      hadLabels = work().folder.some((entry) => entry.side?.points.length);
-    for (const [index, { id }] of folder.entries()) await store("files", { id, file: await copied(wanted[index][1]) });
-    const gesture = `folder ${folder[0].id}`;
-    change({ folder }, gesture);
-    await show(folder[0], gesture);
-    return hadLabels ? `This closed the earlier folder. ${UNDO}` : "";
-  });
-
-async function show({ id, name, side }, gesture) {
-  try {
-    side ??= { ...EMPTY_SIDE, image: await decoded((await recall("files", id)).file, name, id) };
-  } catch (error) {
-    change({ folder: work().folder.filter((entry) => entry.id !== id) }, gesture);
-    throw new Error(`${error.message} It was left out of the folder.`);
-  }
-  change({ b: side, jobId: null }, gesture);
-}
-
-export const showFromFolder = (entry) => inTurn("folder", () => show(entry));
 
 export const loadExample = () =>
   inTurn("page", async () => {

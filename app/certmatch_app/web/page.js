@@ -1,5 +1,5 @@
 // Starts the page. Each module draws its own part whenever the work changes, in the order of these imports.
-import { asA, asB } from "./estimates.js";
+import "./estimates.js";
 import "./pairs.js";
 import { offerFormats } from "./sides.js";
 import "./editing.js";
@@ -7,14 +7,15 @@ import "./report.js";
 import "./table.js";
 import "./registration.js";
 import "./folder.js";
+import "./transfer-all.js";
 import "./recent.js";
 import { $, fill, reported, reveal, say } from "./dom.js";
-import { cancel, isRunning, jobInAddress, open, run, send, showJobInAddress } from "./jobs.js";
+import { cancel, goBackTo, isRunning, jobInAddress, open, run, send, showJobInAddress } from "./jobs.js";
 import { loadExample } from "./loading.js";
 import { review, selectPoint } from "./pairs.js";
 import { call, persistently } from "./service.js";
-import { recall, tidy } from "./storage.js";
-import { canRedo, canUndo, change, isSameInput, onChange, refresh, resume, walk, work } from "./work.js";
+import { resume, tidy } from "./tabs.js";
+import { canRedo, canUndo, change, isSameInput, onChange, refresh, walk, work } from "./work.js";
 
 const settings = [...$("#options").querySelectorAll("input, select")];
 const valueOf = (input) =>
@@ -75,7 +76,6 @@ const openAddress = reported("page", async () => {
 });
 
 await resume();
-if (work().jobId) await recall("jobs", work().jobId);
 onChange(showSettings);
 
 $("#example").onclick = loadExample;
@@ -83,13 +83,9 @@ $("#undo").onclick = () => walk(true, isRunning());
 $("#redo").onclick = () => walk(false, isRunning());
 $("#swap").onclick = () => {
   selectPoint(null);
-  change({ a: asA(work().b), b: asB(work().a) });
+  change({ a: work().b, b: work().a });
 };
-$("#restore").onclick = () => {
-  const { a, b, options } = review.input,
-    isSameB = isSameInput({ ...work(), b }, work()); // which may have been corrected since
-  change({ a, b: isSameB ? work().b : b, options, adopted: null });
-};
+$("#restore").onclick = () => goBackTo(work().jobId, review.input);
 $("#others button").onclick = () => takeSettings([]);
 $("#show-settings").onclick = () => reveal($("#show-settings"));
 $("#options").onchange = ({ target }) => {

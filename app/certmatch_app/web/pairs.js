@@ -1,5 +1,6 @@
 // The result as the picture and the table share it: its pairs, which of them are shown, and what is selected.
 import { $ } from "./dom.js";
+import { isAdopting } from "./estimates.js";
 import { held } from "./storage.js";
 import { isSameInput, KEYS, onChange, refresh, work } from "./work.js";
 
@@ -46,15 +47,15 @@ function corrected(transferred, { points, estimates }) {
 }
 
 let filteredBy = null,
-  pointsOnB = null;
+  estimatesOnB = null;
 
 onChange(() => {
   const { input = null, job } = held("jobs", work().jobId) ?? {},
-    result = job?.result ?? null;
+    result = (!isAdopting() && job?.result) || null;
   const { b, adopted, jobId } = work(),
     isAdopted = Boolean(result && b.estimates) && adopted === jobId && input.b.image.id === b.image.id;
-  if (result !== review.result || pointsOnB !== (isAdopted && b.points)) {
-    pointsOnB = isAdopted && b.points;
+  if (result !== review.result || estimatesOnB !== (isAdopted && b.estimates)) {
+    estimatesOnB = isAdopted && b.estimates;
     review.all = isAdopted ? corrected(result.transferred, b) : result ? [...result.matches, ...result.transferred] : [];
     for (const key of KEYS)
       review.unmatched[key] =

@@ -1,6 +1,6 @@
 // Both images with their points and matches, on one canvas that lies over the two panes.
 import { $, counted } from "./dom.js";
-import { needsReview } from "./estimates.js";
+import { needsReview } from "./labels.js";
 import { kindOf, review, selected } from "./pairs.js";
 import { recall } from "./storage.js";
 import { viewports } from "./viewport.js";
@@ -145,8 +145,8 @@ function drawErrors(key, points) {
   const side = work()[key],
     view = viewports[key];
   side.estimates?.forEach((estimate, index) => {
-    if (!estimate?.radius || !view.shows(points[index])) return;
-    const trace = () => circle(view.placeOf(points[index]), estimate.radius * view.scale);
+    if (!estimate?.error_radius || !view.shows(points[index])) return;
+    const trace = () => circle(view.placeOf(points[index]), estimate.error_radius * view.scale);
     if (needsReview(side, index)) stroke(trace, colours.neither, 1.2, [4, 3]);
     else stroke(trace, colours.trusted, 1.2);
   });

@@ -1,8 +1,6 @@
 // The work as a request: to send, or to copy as curl or Python.
-import { counted } from "./dom.js";
-import { templatesOf } from "./estimates.js";
 import { hasKey } from "./service.js";
-import { givenPoints, KEYS } from "./work.js";
+import { givenPoints, KEYS, objectOn } from "./work.js";
 
 const WAYS = {
   "true,true": "matches a's points with b's",
@@ -11,15 +9,20 @@ const WAYS = {
   "false,true": "needs points on a too, or a and b swapped",
 };
 
-export const templatesFor = (now) => (givenPoints(now.a) && !givenPoints(now.b) ? templatesOf(now) : []);
+/** In a folder, a and the other templates are the plan's. */
+function asSent({ plan, ...input }) {
+  if (!plan) return { ...input, templates: [] };
+  const [{ image, keypoints, box }, ...templates] = plan.templates,
+    labels = input.a.labels?.length === keypoints.length ? input.a.labels : null;
+  const options = { ...input.options, ...(plan.model && { model: plan.model }) };
+  return { a: { image, points: keypoints, labels, box }, b: input.b, options, templates };
+}
 
 export function wayOf(now) {
-  const { a, b, options } = now,
-    templates = templatesFor(now).length;
-  if (!a.image || !b.image) return "needs two images; points are optional";
+  const { a, b, options } = now;
+  if (!objectOn(b) && (!a.image || !b.image)) return "needs two images; points are optional";
   return (
-    WAYS[[a, b].map((side) => Boolean(givenPoints(side)))] +
-    (templates ? `, with ${counted(templates, "more template")}` : "") +
+    (objectOn(b) ? "transfers your points, from every image that has any, to b" : WAYS[KEYS.map((key) => Boolean(givenPoints(now, key)))]) +
     (options.transform ? ", and fits a transform" : "") +
     (b.estimates?.includes(null) ? "; your corrections stay" : "")
   );
@@ -28,14 +31,15 @@ export function wayOf(now) {
 const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
 
 /** The upload route's `options`. */
-export function optionsOf(input) {
-  const { sigma, max_error, ...options } = input.options;
+export function optionsOf(asked) {
+  const input = asSent(asked),
+    { sigma, max_error, ...options } = input.options;
   const sides = KEYS.map((key) => {
     const { labels, box } = input[key],
-      keypoints = givenPoints(input[key]);
+      keypoints = givenPoints(input, key);
     return [key, given({ keypoints, labels: keypoints && labels, box, max_error })];
   });
-  const templates = (input.templates ?? []).map(({ keypoints, box }) => given({ keypoints, box }));
+  const templates = input.templates.map(({ keypoints, box, storedId }) => given({ keypoints, box, image_id: storedId }));
   return {
     ...options,
     ...(sigma != null && { noise: { ...options.noise, sigma } }),
@@ -64,10 +68,17 @@ export function readingsOf(input) {
 const address = () => new URL(".", location.href).href.replace(/\/$/, "");
 const forShell = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
 
+/** By field, those that go with the request. */
+export function imagesOf(input) {
+  const { a, b, templates } = asSent(input),
+    images = { a: a.image, b: b.image };
+  templates.forEach(({ image, storedId }, index) => storedId || (images[`templates.${index}`] = image));
+  return images;
+}
+
 /** By field. Different images of one name are told apart by a folder. */
-export function pathsOf({ a, b, templates = [] }) {
-  const images = { a: a.image, b: b.image };
-  templates.forEach(({ image }, index) => (images[`templates.${index}`] = image));
+export function pathsOf(input) {
+  const images = imagesOf(input);
   const isShared = ({ id, name }) => Object.values(images).some((other) => other.name === name && other.id !== id);
   return Object.fromEntries(
     Object.entries(images).map(([key, image]) => [key, isShared(image) ? `${key}/${image.name}` : image.name]),

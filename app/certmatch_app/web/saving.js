@@ -1,9 +1,10 @@
 // Results, points and requests, out of the page.
 import { $, element, reported } from "./dom.js";
+import { planned } from "./estimates.js";
 import { review } from "./pairs.js";
-import { asCurl, asPython, pathsOf, templatesFor } from "./request.js";
+import { asCurl, asPython, pathsOf } from "./request.js";
 import { call } from "./service.js";
-import { KEYS, work } from "./work.js";
+import { KEYS, objectOn, work } from "./work.js";
 
 // A spreadsheet would run a label such as =1+1, also after a separator that it takes for its own.
 const FORMULA_START = /(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])|^(?=[\t\r])/g;
@@ -43,9 +44,9 @@ const cell = (value) =>
 
 /** The side's own points or, where it has none, those that the result found there. */
 export function pointsToSave(key) {
-  const { points, labels } = work()[key],
+  const { points, labels, estimates } = work()[key],
     { result, isOnImages } = review;
-  if (points.some(Boolean)) return { keypoints: points, labels };
+  if (points.some(Boolean)) return { keypoints: points, labels, ...(estimates?.some(Boolean) && { estimates }) };
   return isOnImages && result.detected?.[key].length ? { keypoints: result.detected[key] } : null;
 }
 
@@ -61,7 +62,8 @@ async function copy(write) {
   if (!KEYS.every((key) => work()[key].image)) throw new Error("Choose both images first.");
   // With the seed of the result that is shown, the request gives that result again.
   const seed = review.result && !review.isOld && { seed: review.result.provenance.seed };
-  const input = { ...work(), options: { ...work().options, ...seed }, templates: templatesFor(work()) },
+  const plan = objectOn(work().b) && (await planned());
+  const input = { ...work(), options: { ...work().options, ...seed }, plan: plan?.templates.length ? plan : null },
     text = write(input),
     apart = Object.values(pathsOf(input)).filter((path) => /^(a|b|templates\.\d+)\//.test(path));
   $("#request textarea").value = text;
@@ -76,7 +78,12 @@ async function copy(write) {
   $("#request textarea").select();
 }
 
-$("#save-json").onclick = () => download(resultName("json"), JSON.stringify(review.result, null, 1));
+$("#save-json").onclick = () => {
+  const { result, all } = review,
+    asSaved = ({ b, isCorrected, ...pair }) => (isCorrected ? { ...pair, confidence: 1, corrected: true } : pair);
+  const transferred = result.transferred.length ? all.map(asSaved) : [];
+  download(resultName("json"), JSON.stringify({ ...result, transferred }, null, 1));
+};
 $("#save-csv").onclick = () => {
   const rows = [
     Object.keys(COLUMNS),

@@ -17,6 +17,7 @@ const CONTROLS = [
   [/\bmin_confidence/g, '"Trust from"'],
   [/\btarget_radius/g, "the target radius"],
   [/\bsee subspaces/g, "see the radii by the number of pairs kept"],
+  [/choose one of them with --category/, "load one of its objects on a first"],
   [/Make them null/g, "Delete them"],
 ];
 
@@ -31,8 +32,8 @@ class Refusal extends Error {
   }
 }
 
-export const plainly = (text) =>
-  sentence(CONTROLS.reduce((words, change) => words.replace(...change), text).replaceAll("`", '"'));
+export const inPageWords = (text) => CONTROLS.reduce((words, change) => words.replace(...change), text).replaceAll("`", '"');
+export const plainly = (text) => sentence(inPageWords(text));
 export const hasKey = () => Boolean(sessionStorage.apiKey);
 const keyEntered = () =>
   new Promise((resolve) => $("#key-form").addEventListener("submit", resolve, { once: true }));

@@ -1,8 +1,9 @@
 // The controls under each picture.
 import { $, complain, counted, element, fill, say, sentence } from "./dom.js";
 import { loadDropped } from "./dropping.js";
-import { needsReview } from "./estimates.js";
-import { loadFolder, loadImage, loadPoints, readAgain } from "./loading.js";
+import { isRecord, loadFolder } from "./folder-loading.js";
+import { needsReview } from "./labels.js";
+import { loadImage, loadPoints, readAgain } from "./loading.js";
 import { pointsToSave, savePoints } from "./saving.js";
 import { changeSide, clearPoints, KEYS, onChange, work } from "./work.js";
 
@@ -27,7 +28,7 @@ function build(key) {
     [controls.points, loadPoints],
   ]) {
     input.onchange = () => {
-      if (input.files[0]) load(key, input.files[0]);
+      for (const file of [...input.files].sort((one, other) => isRecord(other) - isRecord(one))) load(key, file);
       input.value = ""; // so that the same file can be chosen again
     };
   }
@@ -84,14 +85,22 @@ export function troubleOf({ image, waiting, misfit, points }) {
   return misfit ? { text: `${misfit.cause} Load other points, clear these, or undo.` } : null;
 }
 
-/** The missing points. The first is next, unless the user has chosen another. */
-function offerSlots(list, { points, labels }) {
-  const slots = [...points.keys()].filter((index) => !points[index]),
-    chosen = list.options.length > 1 ? list.value : null;
-  const named = (index) => new Option(`${index} ${labels?.[index] ?? ""}`.trim(), index);
-  list.replaceChildren(...slots.slice(0, MOST_SLOTS).map(named), new Option("a new one", ""));
-  if ([...list].some((option) => option.value === chosen)) list.value = chosen;
-  list.parentElement.hidden = !slots.length;
+/**
+ * The missing points. While a click adds points, the first is next, unless the user has chosen another. Where b's
+ * landmarks are a template's, a new one must be asked for.
+ */
+function offerSlots(list, { points, labels, estimates }, key) {
+  const slots = [...points.keys()].filter((index) => !points[index]).slice(0, MOST_SLOTS),
+    isFixed = key === "b" && Boolean(estimates) && points.length > 0,
+    isAdding = $("[name=tool]:checked").value === "add";
+  const named = (index) => [`${index} ${labels?.[index] ?? ""}`.trim(), index],
+    offered = [...slots.map(named), ["a new one", ""], ["none", "none"]],
+    state = JSON.stringify([offered, points.length, isAdding, isFixed]);
+  list.parentElement.hidden = !slots.length && !isFixed;
+  if (state === list.offered) return;
+  const chosen = slots.includes(parseInt(list.value)) || (list.value === "" && list.wasPicked) ? list.value : null;
+  list.replaceChildren(...offered.map((one) => new Option(...one)));
+  Object.assign(list, { offered: state, wasPicked: false, value: isAdding ? (chosen ?? slots[0] ?? (isFixed ? "none" : "")) : "none" });
 }
 
 function render(key) {
@@ -112,11 +121,11 @@ function render(key) {
   controls.save.disabled = !pointsToSave(key);
   controls.box.disabled = !image;
   if (side !== shown[key]) {
-    offerSlots(controls.slot, side);
     fill(controls.box, box?.map((edge) => +edge.toFixed(1)).join(", ") ?? "");
     for (const place of ["image", "points", "box"]) say(`${key}.${place}`);
     if ($("[data-for=run]").textContent.startsWith(NOT_RUN)) say("run");
   }
+  offerSlots(controls.slot, side, key);
   shown[key] = side;
 
   const source = waiting ?? file,
@@ -144,7 +153,9 @@ function render(key) {
         `${file.name} was read as ${format}${file.isEdited ? ", and edited since" : ""}.`,
         ...[...notes, ...warnings].map(sentence),
       ].join(" ")
-    : "";
+    : side.readInto
+      ? `${side.readInto} was read into the folder's labels.`
+      : "";
 }
 
 export function offerFormats(formats) {

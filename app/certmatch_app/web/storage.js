@@ -1,8 +1,6 @@
 // What outlives a reload, in the browser's IndexedDB: each tab's work, its jobs, and the files of both.
 import { say } from "./dom.js";
 
-const KEPT = { works: 8, jobs: 20 };
-const SPARED_MS = 3600_000; // another tab may be about to name a new file
 const memory = { works: new Map(), jobs: new Map(), files: new Map() };
 
 const settled = (request) =>
@@ -54,25 +52,6 @@ export async function newestFirst(storeName) {
   );
 }
 
-/** Forgets the oldest works and jobs, and the files that none of the rest names. */
-export async function tidy() {
-  const works = await newestFirst("works"),
-    jobs = await newestFirst("jobs"),
-    files = await newestFirst("files");
-  const steps = works.slice(0, KEPT.works).flatMap(({ past, now, future }) => [...past, now, ...future]);
-  const isKept = (job, index) => index < KEPT.jobs || steps.some((step) => step.jobId === job.id);
-  const entries = [...new Set(steps.flatMap((step) => step.folder ?? []))];
-  const sides = [...steps, ...jobs.filter(isKept).map((job) => job.input)]
-    .flatMap((input) => [input?.a, input?.b])
-    .concat(entries.map((entry) => entry.side));
-  const named = new Set(sides.flatMap((side) => [side?.image?.id, side?.file?.id, side?.waiting?.id]));
-  for (const { id } of entries) named.add(id);
-  const old = {
-    works: works.slice(KEPT.works),
-    jobs: jobs.filter((job, index) => !isKept(job, index)),
-    files: files.filter((file) => !named.has(file.id) && file.savedAt < Date.now() - SPARED_MS),
-  };
-  for (const [storeName, records] of Object.entries(old)) {
-    for (const { id } of records) (await database).transaction(storeName, "readwrite").objectStore(storeName).delete(id);
-  }
+export async function forget(storeName, id) {
+  await settled((await database).transaction(storeName, "readwrite").objectStore(storeName).delete(id));
 }

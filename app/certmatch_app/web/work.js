@@ -1,29 +1,36 @@
 // The user's work, as a line of steps that Undo walks. A step is never changed, only replaced.
-import { newestFirst, newId, recall, store } from "./storage.js";
+import { asObject, asSide, namesOf, objectIn, withObject } from "./labels.js";
+import { store } from "./storage.js";
 
 export const KEYS = ["a", "b"];
-export const NO_POINTS = {
-  points: [],
-  labels: null,
-  file: null,
-  waiting: null,
-  misfit: null,
-  notice: null,
-  estimates: null,
-  setAside: null,
-  isChecked: null,
-};
+export const NO_POINTS = { points: [], labels: null, file: null, waiting: null, misfit: null, readInto: null, notice: null, estimates: null };
 /**
  * image: {id, name, size, sha256}. file: the keypoint file of the points. waiting: one that is not read yet.
  * misfit: why the points do not belong on this image. notice: what the latest load kept or dropped.
- * estimates: for transferred points, each one's {confidence, radius, trusted, tolerance}, or null once the user has set it.
+ * estimates: for each point that is no person's, the label set's account of it, and null for the others.
+ * readInto: the name of a file that was loaded here and went into the folder's labels.
+ * key: of the folder's object that the side shows. Its image, box and points are then only a view of that.
  */
-export const EMPTY_SIDE = { image: null, box: null, ...NO_POINTS };
-/** folder: [{id, name, side}], with no side until that image has been shown as b. adopted: the job that gave b its points. */
-const NOTHING = { a: EMPTY_SIDE, b: EMPTY_SIDE, options: {}, folder: [], jobId: null, sending: null, adopted: null };
+export const EMPTY_SIDE = { image: null, box: null, key: null, ...NO_POINTS };
+/**
+ * folder: {id, labels, editedAt, savedAt}. records: files that say which points of other files are estimates.
+ * adopted: the job that gave b its points. madeAt: when the user made this step.
+ */
+export const NOTHING = {
+  a: EMPTY_SIDE,
+  b: EMPTY_SIDE,
+  options: {},
+  folder: null,
+  records: [],
+  jobId: null,
+  sending: null,
+  adopted: null,
+  madeAt: 0,
+};
 const MOST_STEPS = 300;
 
-const listeners = [];
+const listeners = [],
+  views = new WeakMap();
 let history = { past: [], now: NOTHING, future: [] };
 let latestGesture = null;
 
@@ -32,51 +39,57 @@ export const canUndo = () => history.past.length > 0;
 export const canRedo = () => history.future.length > 0;
 export const onChange = (listener) => listeners.push(listener);
 export const refresh = () => listeners.forEach((listener) => listener());
+export const objectOn = (side) => objectIn(work().folder, side.key);
 
-export async function resume() {
-  const saved = (await recall("works", (sessionStorage.tab ??= newId()))) ?? (await newestFirst("works"))[0];
-  // A duplicated tab inherits the session of one that is still open, and must not write over its work.
-  if (sessionStorage.isOpen) sessionStorage.tab = newId();
-  sessionStorage.isOpen = "1";
-  addEventListener("pagehide", () => delete sessionStorage.isOpen);
-  addEventListener("pageshow", () => (sessionStorage.isOpen = "1"));
-  if (!saved) return;
-  const whole = (step) => ({ ...NOTHING, ...step });
-  history = { past: saved.past.map(whole), now: whole(saved.now), future: saved.future.map(whole) };
-  store("works", { id: sessionStorage.tab, ...history });
+function asViewOf(folder, side) {
+  const object = objectIn(folder, side.key),
+    [shown, names] = views.get(side) ?? [];
+  if (!object || (object === shown && folder.labels.names === names)) return side;
+  const view = { ...side, ...asSide(object, folder.labels.names) };
+  views.set(view, [object, folder.labels.names]);
+  return view;
 }
 
-export const placeInFolder = ({ folder, b }) => folder.findIndex((entry) => entry.id === b.image?.id);
-
-function set(next) {
-  const { folder, b } = next.now,
-    place = placeInFolder(next.now);
-  const isBehind = place >= 0 && folder[place].side !== b;
-  history = isBehind ? { ...next, now: { ...next.now, folder: folder.with(place, { ...folder[place], side: b }) } } : next;
+export function setHistory({ past, now, future }) {
+  history = { past, future, now: { ...now, a: asViewOf(now.folder, now.a), b: asViewOf(now.folder, now.b) } };
   store("works", { id: sessionStorage.tab, ...history });
   refresh();
+}
+
+/** With the time of the user's act, by which tabs tell whose work is newer. */
+function dated(step) {
+  const madeAt = Math.max(Date.now(), work().madeAt + 1),
+    { folder } = step;
+  const editedAt = folder?.labels === work().folder?.labels ? work().folder?.editedAt : madeAt;
+  return { ...step, madeAt, folder: folder && { ...folder, editedAt } };
 }
 
 /** Changes in a row under one `gesture`, such as nudges of one point, are one step. */
 export function change(changes, gesture = null) {
   const past = gesture && gesture === latestGesture ? history.past : [...history.past, work()].slice(-MOST_STEPS);
   latestGesture = gesture;
-  set({ past, now: { ...work(), ...changes }, future: [] });
+  setHistory({ past, now: dated({ ...work(), ...changes }), future: [] });
 }
 
-export const changeSide = (key, changes, gesture) => change({ [key]: { ...work()[key], ...changes } }, gesture);
+/** This alone carries a user's edit into the folder's labels. */
+export function changeSide(key, changes, gesture) {
+  const side = { ...work()[key], ...changes },
+    object = ["points", "estimates", "box"].some((name) => name in changes) && objectOn(side);
+  const folder = object && withObject(work().folder, asObject(side, object), side.points.length ? namesOf(side) : undefined);
+  change({ [key]: side, ...(folder && { folder }) }, gesture);
+}
 
 /** A change that is no step of its own. */
-export const amend = (changes) => set({ ...history, now: { ...work(), ...changes } });
+export const amend = (changes) => setHistory({ ...history, now: { ...work(), ...changes } });
 
 /** A step comes back with the result that it had, but a job that is under way stays in sight. */
 export function walk(isBack, isRunning) {
   const { past, now, future } = history,
     step = (isBack ? past : future).at(-1);
   if (!step) return;
-  const next = { ...step, jobId: (!isRunning && step.jobId) || now.jobId, sending: now.sending };
+  const next = dated({ ...step, jobId: (!isRunning && step.jobId) || now.jobId, sending: now.sending });
   latestGesture = null;
-  set(
+  setHistory(
     isBack
       ? { past: past.slice(0, -1), now: next, future: [...future, now] }
       : { past: [...past, now], now: next, future: future.slice(0, -1) },
@@ -91,22 +104,29 @@ export const clearPoints = (key) => changeSide(key, { ...NO_POINTS, box: null })
 /** A point that is moved, placed or deleted is no estimate any more. */
 export function editPoints(key, points, labels, gesture) {
   const { file, estimates, points: before } = work()[key];
-  labels = labels?.some(Boolean) ? points.map((_, index) => labels[index] ?? null) : null;
+  labels = labels?.some(Boolean) ? namesOf({ points, labels }) : null;
   if (!points.some(Boolean) && !labels && !estimates) return changeSide(key, NO_POINTS);
   const left = estimates && points.map((point, index) => (point === before[index] ? estimates[index] : null));
   changeSide(key, { points, labels, estimates: left, file: file && { ...file, isEdited: true } }, gesture);
 }
 
-/** What a job gets. Transferred points are its answer, so a new run transfers again. */
-export const givenPoints = ({ points, estimates }) => (!estimates && points.some(Boolean) ? points : null);
+/** One estimate, or all, becomes the user's own where it lies. */
+export const accept = (key, index = null) =>
+  changeSide(key, { estimates: work()[key].estimates.map((one, at) => (index === null || at === index ? null : one)) });
+
+/** What a job gets. Points that were transferred to b are its answer, so a new run transfers again. */
+export function givenPoints(input, key) {
+  const { points, estimates } = input[key];
+  return points.some(Boolean) && !(key === "b" && estimates) ? points : null;
+}
 
 const isSameList = (one, other) =>
   one === other ||
   (Boolean(one && other) &&
     one.length === other.length &&
     one.every((item, i) => item === other[i] || (Array.isArray(item) && isSameList(item, other[i]))));
-const partsOf = ({ a, b, options }) => [
-  [a, b].map((side) => [side.image?.id, givenPoints(side), givenPoints(side) && side.labels, side.box]),
-  JSON.stringify(Object.entries(options).sort()),
+const partsOf = (input) => [
+  KEYS.map((key) => [input[key].image?.id, givenPoints(input, key), givenPoints(input, key) && input[key].labels, input[key].box]),
+  JSON.stringify(Object.entries(input.options).sort()),
 ];
 export const isSameInput = (one, other) => isSameList(partsOf(one), partsOf(other));

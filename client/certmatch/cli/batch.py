@@ -12,10 +12,10 @@ from certmatch.cli import ERROR
 from certmatch.cli.batch_file import Earlier, line_for
 from certmatch.cli.jobs import Failures, as_options, check_model, open_client, options_from, outcomes_of
 from certmatch.cli.match_rows import write_matches
-from certmatch.cli.outputs import check_writable
 from certmatch.cli.pair_list import FILES, Row, read_pair_list
 from certmatch.cli.same_model import SameModel
 from certmatch.cli.verdicts import EXIT_CODES, verdict
+from certmatch.outputs import check_writable
 from certmatch.result import Result
 from certmatch.sides import checked_options
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from certmatch.cli.outputs import replacing
 from certmatch.cli.pair_list import Row
 from certmatch.cli.verdicts import verdict
+from certmatch.outputs import replacing
 from certmatch.request import CallOptions
 from certmatch.result import Provenance, Result
 

@@ -101,3 +101,8 @@ class Failures:
 def printable(text: str) -> str:
     """Control characters would act on the terminal."""
     return "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)

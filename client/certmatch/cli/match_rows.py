@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from certmatch.cli.batch_file import entries_of
-from certmatch.cli.outputs import replacing, write_table
 from certmatch.cli.pair_list import Row
+from certmatch.outputs import replacing, write_table
 from certmatch.result import Match, Result, Transferred
 
 COLUMNS = (

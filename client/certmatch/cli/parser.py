@@ -105,6 +105,13 @@ def _transfer(command: AddCommand) -> None:
     transfer.add_argument(
         "--out-format", choices=["coco", "csv", "tps", "deeplabcut"], help="default: by the name of --out"
     )
+    transfer.add_argument(
+        "--accept",
+        action="append",
+        default=[],
+        metavar="IMAGE",
+        help="you have checked this image, so its estimates become your labels; it may be repeated",
+    )
     transfer.set_defaults(usage_error=transfer.error)
     _box_flag(transfer)
     _object_flags(transfer)

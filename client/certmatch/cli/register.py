@@ -8,9 +8,9 @@ from PIL import Image
 
 from certmatch.cli.certify import about_the_transform
 from certmatch.cli.jobs import open_client, options_from, printable
-from certmatch.cli.outputs import check_writable
 from certmatch.cli.verdicts import exit_code
 from certmatch.images import displayed_size
+from certmatch.outputs import check_writable
 from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch.warping import GDAL_NODATA, blend, checkerboard, deep_pixels, no_data_in, warped, warped_deep

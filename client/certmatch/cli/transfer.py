@@ -1,107 +1,113 @@
 import re
-import sys
+import time
 from argparse import Namespace
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from certmatch.cli import ABSTAINED, CERTIFIED, ERROR
-from certmatch.cli.jobs import Failures, check_model, open_client, options_from, outcomes_of, printable
-from certmatch.cli.label_files import Writer, writer_for
-from certmatch.cli.labelled import Labelled
-from certmatch.cli.outputs import replacing
+from certmatch.cli.jobs import Failures, check_model, open_client, options_from, outcomes_of, say
 from certmatch.cli.same_model import SameModel
-from certmatch.cli.template_images import with_image_marks
-from certmatch.cli.transfer_plan import Plan
+from certmatch.cli.transfer_inputs import Inputs, read_inputs
 from certmatch.cli.transfer_report import about_the_estimates, about_the_templates, totals
 from certmatch.errors import InputError
+from certmatch.labels.estimating import Plan, plan_for, with_estimates
+from certmatch.labels.model import LabelledObject
 from certmatch.request import Template
-from certmatch.result import LeaveOneOut, ModelInfo, Result
+from certmatch.result import LeaveOneOut, Result
 
 SHOWN_WARNINGS = 3
+WRITING_SHARE = 0.03  # of the time, so that a run that is killed loses little
 
 
-@dataclass
 class Progress:
-    plan: Plan
-    estimated: dict[int, Labelled] = field(default_factory=dict)
-    failures: Failures = field(default_factory=Failures)
-    warnings: Counter[str] = field(default_factory=Counter)
-    leave_one_out: LeaveOneOut | None = None
+    def __init__(self, inputs: Inputs, failures: Failures) -> None:
+        self.inputs, self.failures, self.labels = inputs, failures, inputs.labels
+        self.objects = {one.key: one for one in inputs.labels.objects}
+        self.estimated, self.warnings = 0, Counter[str]()
+        self.leave_one_out: LeaveOneOut | None = None
+        self._write_at = 0.0
 
-    def add(self, index: int, outcome: Result | Exception) -> None:
-        target = self.plan.targets[index]
+    @property
+    def targets(self) -> list[LabelledObject]:
+        return [one for key, one in self.objects.items() if key in self.inputs.targets]
+
+    def add(self, key: str, outcome: Result | Exception, plan: Plan) -> None:
         if isinstance(outcome, InputError) and not outcome.field.startswith(("b.", "body")):
             raise outcome  # it would be the same for every image
         if isinstance(outcome, Exception):
-            return self.failures.add(target.name, outcome)
+            self.failures.add(self.objects[key].image.name, outcome)
+            return
         self.warnings.update(re.sub(r" \(related is .*?\)", "", one) for one in outcome.warnings)
-        self.leave_one_out = outcome.leave_one_out
-        wanted = [any(points) for points in zip(*(one.points for one in self.plan.templates), strict=True)]
-        try:
-            self.estimated[index] = Labelled.estimated(target, outcome, wanted)
-        except ValueError as error:
-            self.failures.add(target.name, error)
+        self.leave_one_out, self.estimated = outcome.leave_one_out, self.estimated + 1
+        self.objects[key] = with_estimates(self.objects[key], outcome, plan.wanted, plan.basis)
+        if (start := time.monotonic()) >= self._write_at:
+            self.write()
+            self._write_at = start + (time.monotonic() - start) / WRITING_SHARE
+
+    def write(self) -> None:
+        objects = [one for key, one in self.objects.items() if not one.is_empty or key in self.inputs.listed]
+        self.labels = self.inputs.output.write(replace(self.labels, objects=objects))
+        self.objects |= {one.key: one for one in self.labels.objects}
 
 
 def run(arguments: Namespace) -> int:
-    writer, plan = writer_for(arguments.out, arguments.out_format), Plan.of(arguments)
-    options, progress, todo = options_from(arguments) | _from(plan.templates), Progress(plan), plan.to_label
-    pairs = [{"image_b": plan.targets[index].path, "b": {"box": plan.targets[index].box}} for index in todo]
+    inputs = read_inputs(arguments, failures := Failures())
+    if not any(inputs.labels.labelled):
+        raise ValueError("the templates hold only estimates; correct some, or give --accept for an image")
+    options, progress = options_from(arguments), Progress(inputs, failures)
     with open_client(arguments.url) as client:
         check_model(arguments.model, models := client.models())
-        if not arguments.model and all(one.box for one in plan.targets) and _auto_is_the_default(models):
-            options["model"] = "otgm"  # boxes mark objects, so auto would only spend time looking for a scene
-        same_model, image_a = SameModel(models, "run it again"), options.pop("image_a")
+        plan, same_model = plan_for(inputs.labels, options, models), SameModel(models, "run it again")
+        say(*plan.left_out)
+        todo = [progress.objects[key] for key in plan.to_estimate if key in inputs.targets]
+        options |= _shared(plan)
+        image_a = options.pop("image_a")
+        pairs = [{"image_a": image_a, "image_b": one.image.location, "b": {"box": one.box}} for one in todo]
         try:
-            with outcomes_of(
-                client, [one | {"image_a": image_a} for one in pairs], arguments, options
-            ) as outcomes:
+            with outcomes_of(client, pairs, arguments, options) as outcomes:
                 for number, outcome in outcomes:
                     if isinstance(outcome, Result):
                         same_model.check(outcome.provenance)
-                    progress.add(todo[number], outcome)
+                    progress.add(todo[number].key, outcome, plan)
         finally:
-            _write(arguments, writer, progress)
-    if progress.failures.count:
+            _finish(progress, plan, len(todo), arguments.out)
+    if failures.count:
         return ERROR
-    return CERTIFIED if all(any(one.points) for one in progress.estimated.values()) else ABSTAINED
+    is_blank = (one.has_estimates and not any(point.at for point in one.points) for one in progress.targets)
+    return ABSTAINED if any(is_blank) else CERTIFIED
 
 
-def _auto_is_the_default(models: list[ModelInfo]) -> bool:
-    return {("auto", True), ("otgm", False)} <= {(model.name, model.default) for model in models}
-
-
-def _from(templates: list[Labelled]) -> dict[str, Any]:
-    """The arguments that every pair shares."""
+def _shared(plan: Plan) -> dict[str, Any]:
+    """The arguments that every pair has."""
+    if not plan.templates:
+        raise ValueError("no template's image was found; give --image-folder")
     first, *others = (
-        Template(image=one.target.path.read_bytes(), keypoints=one.points, box=one.target.box)
-        for one in templates
+        Template(image=Path(str(one.image.location)).read_bytes(), keypoints=one.keypoints, box=one.box)
+        for one in plan.templates
     )
-    return {
-        "image_a": first.image,
-        "keypoints_a": first.keypoints,
-        "a": {"box": first.box},
-        "templates": others,
-    }
+    a = {"image_a": first.image, "keypoints_a": first.keypoints, "a": {"box": first.box}}
+    return a | {"templates": others, "model": plan.model}
 
 
-def _write(arguments: Namespace, writer: Writer, progress: Progress) -> None:
-    plan = progress.plan
-    if plan.to_label and not progress.estimated:
-        print(f"Nothing was labelled, so {arguments.out} was not written.", file=sys.stderr)
+def _finish(progress: Progress, plan: Plan, asked: int, out: Path) -> None:
+    if (asked or not progress.targets) and not progress.estimated:
+        say(f"Nothing was labelled, so {out} was not written.")
         return
-    objects = with_image_marks(plan.with_kept(progress.estimated), arguments.out)
-    with replacing(arguments.out, keeps_the_old=True) as file:  # which may have been reviewed since
-        writer(file, objects, plan.kind)
-    lines = [
-        f"Warning, on {count} of them: {one}" for one, count in progress.warnings.most_common(SHOWN_WARNINGS)
-    ]
+    progress.write()
+    labels, targets = replace(progress.labels, objects=progress.targets), progress.targets
+    say(
+        *(
+            f"Warning, on {count} of them: {one}"
+            for one, count in progress.warnings.most_common(SHOWN_WARNINGS)
+        )
+    )
     if progress.leave_one_out:
-        lines += about_the_templates(progress.leave_one_out, plan.templates, plan.kind)
-    done = len(plan.targets) - len(plan.to_label) + len(progress.estimated)
-    lines += [
-        *about_the_estimates(objects),
-        f"{done} of {len(plan.targets)} labelled: {totals(objects)}; see {arguments.out}",
-    ]
-    print("\n".join(map(printable, lines)), file=sys.stderr)
+        say(*about_the_templates(progress.leave_one_out, plan.templates, labels))
+    say(*about_the_estimates(labels))
+    planned = {*plan.to_estimate}
+    if unchanged := sum(one.has_estimates for one in targets if one.key not in planned):
+        say(f"The estimates on {unchanged} were up to date.")
+    done = len(targets) - asked + progress.estimated
+    say(f"{done} of {len(targets) + progress.inputs.unusable} labelled: {totals(targets)}; see {out}")

@@ -23,19 +23,24 @@ def read_keypoints(content: bytes, choice: int | None = None, field: str = "keyp
 def read_objects(content: bytes, field: str = "keypoints", stated: str | None = None) -> Objects:
     """Each in the file's own frame. `stated` is the caller's name for the format."""
     with as_input_errors(field):
-        source, wanted = Source(content, bool(stated)), stated and format_named(stated)
-        if (objects := _first_of(BINARY, source, wanted)) is None:
-            if cause := seeming(content):
-                raise ValueError(cause)
-            if (objects := _first_of(TEXT, source, wanted)) is None:
-                raise ValueError(f"this is no {wanted} file; leave `format` out to have it recognised")
-        return objects
+        return objects_in_source(Source(content, bool(stated)), stated)[1]
 
 
-def _first_of(readers: dict[str, Reader], source: Source, wanted: str | None) -> Objects | None:
+def objects_in_source(source: Source, stated: str | None) -> tuple[str, Objects]:
+    """With the name of its format."""
+    wanted = stated and format_named(stated)
+    if (found := _first_of(BINARY, source, wanted)) is None:
+        if cause := seeming(source.content):
+            raise ValueError(cause)
+        if (found := _first_of(TEXT, source, wanted)) is None:
+            raise ValueError(f"this is no {wanted} file; leave `format` out to have it recognised")
+    return found
+
+
+def _first_of(readers: dict[str, Reader], source: Source, wanted: str | None) -> tuple[str, Objects] | None:
     for name, read in readers.items():
         if (not wanted or name == wanted) and (objects := read(source)) is not None:
-            return {key: replace(one, format=name) for key, one in objects.items()}
+            return name, {key: replace(one, format=name) for key, one in objects.items()}
     return None
 
 

@@ -2,7 +2,9 @@
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 MOST_ROWS, MOST_CELLS = 20_000, 500_000
@@ -12,6 +14,10 @@ GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 CLEARLY_GROUPED = re.compile(r"([1-9]\d{0,2})(?:,(\d{3}\.\d+)|\.(\d{3},\d+)|[\xa0\u202f](\d{3}(?:[.,]\d+)?))")
 COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # but not a spreadsheet's error, such as #REF!
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+# Also after what a spreadsheet with other settings would take for the end of a cell.
+FORMULA_START = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])|^(?=[\t\r])')
+GUARDED_FORMULA = re.compile(r"""(^|[;\t\r\n])'(?=[\s"]*[=+\-@＝＋－＠])""")
+IS_LIMITED = ContextVar("is_limited", default=True)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,17 @@ def as_number(cell: str) -> float | None:
 
 def as_typed(cell: str) -> str:
     """Without the apostrophe that kept it from being a formula."""
-    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    return GUARDED_FORMULA.sub(r"\1", cell) if "'" in cell else cell
+
+
+@contextmanager
+def without_limits() -> Iterator[None]:
+    """The limits suit one job's points. A folder's labels may have any number of rows."""
+    token = IS_LIMITED.set(False)
+    try:
+        yield
+    finally:
+        IS_LIMITED.reset(token)
 
 
 def is_index(values: list[float | None]) -> bool:
@@ -64,6 +80,8 @@ def is_index(values: list[float | None]) -> bool:
 
 def lines_of(text: str) -> list[str]:
     """With their ends."""
+    if not IS_LIMITED.get():
+        return text.splitlines(keepends=True)
     if text.count("\n") <= MOST_ROWS:
         lines = text.splitlines(keepends=True)
         if max([len(lines), *map(len, lines)]) <= MOST_ROWS:
@@ -78,7 +96,7 @@ def split_table(text: str) -> list[Row]:
 
 
 def check_cells(count: int) -> None:
-    if count > MOST_CELLS:
+    if count > MOST_CELLS and IS_LIMITED.get():
         raise ValueError(f"the table is over the limit of {MOST_CELLS} cells; keep the points' columns")
 
 

@@ -10,6 +10,7 @@ from certmatch.keypoints import as_input_errors
 from certmatch.keypoints.objects import Keypoints, box_of, named_points
 
 OVERSHOOT = 0.1  # of the image; a detector's point further off than that suggests another image
+CORNER = 0.15  # of the image; a specimen that ends within it was measured in another unit
 FEWEST_INSIDE = 0.25  # likewise, as a share of the points
 
 
@@ -19,6 +20,8 @@ def placed(found: Keypoints, size: tuple[int, int], stated: str | None, field: s
         cause = f"the file says {found.other_frame!r}, so these may not be pixels from the top left"
         raise InputError(field, f"{cause}; convert them, or state the `frame`")
     _check_size(found, size, stated, field)
+    if found.format == "tps" and not stated:
+        _check_unit(found, size, field)
     with as_input_errors(field):
         return _converted(found, size, stated)
 
@@ -64,6 +67,15 @@ def _check_size(found: Keypoints, size: tuple[int, int], stated: str | None, fie
         cause = "the file was labelled on a {} x {} image, and this one is {} x {} as displayed"
         advice = "; if the points do fit this one, state the `frame`" if is_loose else ""
         raise InputError(field, cause.format(*labelled, *size) + advice)
+
+
+def _check_unit(found: Keypoints, size: tuple[int, int], field: str) -> None:
+    """Programs for morphometrics also write TPS in millimetres, and the file does not say so."""
+    points = np.abs([one for one in found.points if one]).reshape(-1, 2)
+    if len(points) > 1 and (points <= CORNER * np.array(size)).all():
+        cause = f"no number is over {points.max():g} on a {size[0]} x {size[1]} image, so they are not pixels"
+        advice = "divide them by the size of a pixel or, if they are pixels, state the `frame` y_up"
+        raise InputError(field, f"{cause} but perhaps millimetres; {advice}")
 
 
 def _may_be_percent(points: np.ndarray, size: tuple[int, int]) -> bool:

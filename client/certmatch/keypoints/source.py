@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from certmatch.keypoints.cells import Row, split_table
+from certmatch.keypoints.cells import IS_LIMITED, Row, split_table
 from certmatch.keypoints.objects import MOST_OBJECTS
 
 LAST_HEADER_ROW = 500
@@ -31,7 +31,7 @@ class Source:
         """None if it is no JSON."""
         if not self.is_json:
             return None
-        if sum(map(self.text.count, "[{")) > MOST_CONTAINERS:
+        if sum(map(self.text.count, "[{")) > MOST_CONTAINERS and IS_LIMITED.get():
             raise ValueError(f"the file is over the limit of {MOST_CONTAINERS} lists and objects")
         try:
             return json.loads(self.text, object_pairs_hook=_without_repeats)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from certmatch.result import FailedModel, ModelInfo, ModelLimits, ModelList, ModelNoise
 from certmatch_models.catalogue.entries import Abilities, Model, catalogue
 from certmatch_worker.engine.choice import with_auto
+from certmatch_worker.engine.provenance import VERSION
 from certmatch_worker.settings import Settings
 
 if TYPE_CHECKING:
@@ -143,4 +144,5 @@ def _info(model: Model, settings: Settings) -> ModelInfo:
             max_error=abilities.max_error,
         ),
         crop_size=model.crop_size,
+        version=VERSION,
     )

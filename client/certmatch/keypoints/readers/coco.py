@@ -15,12 +15,24 @@ from certmatch.keypoints.objects import (
 from certmatch.keypoints.source import Source
 
 
-def read_coco(source: Source) -> Objects | None:
+def as_data_set(source: Source) -> dict[str, Any] | None:
     document = source.document
-    if not (isinstance(document, dict) and "annotations" in document):
-        if not (source.entries and _is_annotation(source.entries[0], isinstance(document, list))):
-            return None
-        document = {"annotations": source.entries}
+    if isinstance(document, dict) and ("annotations" in document or _lists_images(document)):
+        return {"annotations": []} | document
+    is_listed = source.entries and _is_annotation(source.entries[0], isinstance(document, list))
+    return {"annotations": source.entries} if is_listed else None
+
+
+def _lists_images(document: dict[str, Any]) -> bool:
+    images = document.get("images")
+    return isinstance(images, list) and all(
+        isinstance(one, dict) and {"id", "file_name"} <= {*one} and "keypoints" not in one for one in images
+    )
+
+
+def read_coco(source: Source) -> Objects | None:
+    if (document := as_data_set(source)) is None:
+        return None
     categories = {category["id"]: category for category in document.get("categories", [])}
     images = {image["id"]: image for image in document.get("images", [])}
     annotations = [annotation for annotation in document["annotations"] if annotation.get("keypoints")]
@@ -29,7 +41,7 @@ def read_coco(source: Source) -> Objects | None:
     ids = [annotation.get("id") for annotation in annotations]
     usable_ids = all(isinstance(one, int) for one in ids) and len(set(ids)) == len(ids)
     return {
-        key: _object(
+        key: object_of(
             key, one, categories.get(one.get("category_id"), {}), images.get(one.get("image_id"), {})
         )
         for key, one in zip(ids if usable_ids else range(len(ids)), annotations, strict=True)
@@ -45,11 +57,11 @@ def _is_annotation(entry: dict[str, Any], is_listed: bool) -> bool:
     return not any(item is None or isinstance(item, list | dict) for item in listed)
 
 
-def _object(
-    key: int, annotation: dict[str, Any], category: dict[str, Any], image: dict[str, Any]
+def object_of(
+    key: Any, annotation: dict[str, Any], category: dict[str, Any], image: dict[str, Any]
 ) -> Keypoints:
-    flat, what = annotation["keypoints"], f"the keypoints of object {key}"
-    marks = flat if isinstance(flat[0], list) else in_threes(flat, what)
+    flat, what = annotation.get("keypoints") or [], f"the keypoints of object {key}"
+    marks = flat if flat and isinstance(flat[0], list) else in_threes(flat, what)
     # A detector's score may stand in for the visibility.
     if not all(len(mark) == 3 and 0 <= float(mark[2]) <= 2 for mark in marks):
         raise ValueError(f"{what} are not triples of x, y and visibility")

@@ -32,10 +32,14 @@ class Block:
 def read_tps(source: Source) -> Objects | None:
     if source.is_json or not re.search(r'(?im)^[ \t"]*LM3?[ \t]*=', source.text):
         return None
+    return numbered(map(specimen_of, tps_blocks(source)))
+
+
+def tps_blocks(source: Source) -> list[Block]:
     blocks = _blocks(source.text, ("lm", "lm3"))
     if any("lm3" in block.settings for block in blocks):
         raise ValueError("LM3 holds 3D landmarks, which are not pixels of an image")
-    return numbered(map(_specimen, blocks))
+    return blocks
 
 
 def read_pts(source: Source) -> Objects | None:
@@ -60,7 +64,7 @@ def _blocks(text: str, counts: tuple[str, ...]) -> list[Block]:
     return blocks
 
 
-def _specimen(block: Block) -> Keypoints:
+def specimen_of(block: Block) -> Keypoints:
     image = block.settings.get("image") or None
     name = " in ".join(
         map(shortened, filter(None, (f"specimen {block.settings.get('id', '')}".strip(), image)))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from certmatch.keypoints.cells import Row, as_typed
-from certmatch.keypoints.objects import Objects, marked, numbered, shortened
+from certmatch.keypoints.objects import Keypoints, Objects, marked, numbered, shortened
 from certmatch.keypoints.source import Source
 
 COLUMNS = ["image", "object", "label", "x", "y", "visibility", "confidence", "trusted", "needs_review"]
@@ -11,23 +11,36 @@ TOTALS = ("total", "sum")
 
 
 def read_transferred(source: Source) -> Objects | None:
-    top = [] if source.is_json else source.top
-    headers = [[cell.lower().replace(" ", "_") for cell in row.cells] for row in top]
-    header = next((one for one in headers if set(COLUMNS) <= set(one)), None)
-    if header is None:
+    if (layout := layout_of(source)) is None:
         return None
-    image_at, object_at, label_at, x_at, y_at = map(header.index, COLUMNS[:5])
+    return numbered(object_of(layout[0], rows) for rows in layout[1])
+
+
+def heading_of(cell: str) -> str:
+    return cell.lower().replace(" ", "_")
+
+
+def layout_of(source: Source) -> tuple[Row, list[list[Row]]] | None:
+    """The header, and each object's rows."""
+    top = [] if source.is_json else source.top
+    start = next((i for i, row in enumerate(top) if {*COLUMNS} <= {*map(heading_of, row.cells)}), None)
+    if start is None:
+        return None
+    image_at, object_at = map([*map(heading_of, top[start].cells)].index, COLUMNS[:2])
     objects = defaultdict[tuple[str, str], list[Row]](list)
-    for row in source.rows[headers.index(header) + 1 :]:
+    for row in source.rows[start + 1 :]:
         if row.cell(image_at).lower() not in TOTALS:
             objects[row.cell(image_at), row.cell(object_at)].append(row)
-    return numbered(
-        marked(
-            [row.pair(x_at, y_at) for row in rows],
-            labels=[as_typed(row.cell(label_at)) for row in rows],
-            image_name=as_typed(image),
-            name=f"object {shortened(number)} in {shortened(image)}",
-            frame="pixels",
-        )
-        for (image, number), rows in objects.items()
+    return top[start], [*objects.values()]
+
+
+def object_of(header: Row, rows: list[Row]) -> Keypoints:
+    image_at, object_at, label_at, x_at, y_at = map([*map(heading_of, header.cells)].index, COLUMNS[:5])
+    image = as_typed(rows[0].cell(image_at)).removeprefix("./")
+    return marked(
+        [row.pair(x_at, y_at) for row in rows],
+        labels=[as_typed(row.cell(label_at)) for row in rows],
+        image_name=image,
+        name=f"object {shortened(rows[0].cell(object_at))} in {shortened(image)}",
+        frame="pixels",
     )

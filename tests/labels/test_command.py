@@ -10,8 +10,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from certmatch.cli import main
-from certmatch.cli.targets import find_targets
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH
+from tests.labels.helpers import points_in, write
 
 NAMES = [*"abcdefghij", "=hidden"]
 
@@ -92,9 +92,10 @@ def test_a_coco_files_boxes_keep_their_ids(transfer, capsys, flags):
     assert np.median(np.abs(errors)) < 0.5
 
 
-def test_images_of_one_name_stay_apart(tmp_path):
-    for name in ("a/10.jpg", "a/2.jpg", "b/2.jpg"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    targets = find_targets([tmp_path / "a", tmp_path / "b", tmp_path / "a/2.jpg"], None, None, None)
-    assert [one.name for one in targets] == ["a/2.jpg", "a/10.jpg", "b/2.jpg"]
+def test_images_of_one_name_stay_apart(run, estimator):
+    for index, name in enumerate(("a/10.png", "a/2.png", "b/2.png"), 1):
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(f"photos/{index}.png", name)
+    write("photos/one.json", [0])
+    run("--templates", "photos/one.json", "a", "b", "a/2.png", "--out", "out.json")
+    assert [name for name, _ in points_in("out.json")] == ["a/2.png", "a/10.png", "b/2.png"]

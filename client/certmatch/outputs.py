@@ -1,17 +1,19 @@
 """Files that the commands write."""
 
 import csv
-import glob
+import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TextIO
 
+from certmatch.keypoints.cells import FORMULA_START
+
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
-# Also after what a spreadsheet with other settings would take for the end of a cell.
-FORMULA_START = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])|^(?=[\t\r])')
 
 
 @contextmanager
@@ -21,17 +23,18 @@ def replacing(path: Path, keeps_the_old: bool = False) -> Iterator[TextIO]:
     try:
         with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         if keeps_the_old and path.exists() and path.read_bytes() != partial.read_bytes():
-            backups = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
-            path.replace(next(one for one in backups if not one.exists()))
+            shutil.copy2(path, free_backup_of(path))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def backups_of(path: Path) -> list[Path]:
-    """The oldest first."""
-    return sorted(path.parent.glob(f"{glob.escape(path.name)}.~*~"), key=lambda one: one.stat().st_mtime)
+def free_backup_of(path: Path, ending: str = "") -> Path:
+    names = (path.with_name(f"{path.name}.~{number}~{ending}") for number in count(1))
+    return next(one for one in names if not one.exists())
 
 
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:
@@ -40,6 +43,10 @@ def check_writable(path: Path, inputs: Iterable[Path]) -> None:
         raise ValueError(f"{path} cannot be written: it is a folder, or its folder does not exist")
     if path.resolve() in {one.resolve() for one in inputs}:
         raise ValueError(f"{path} is also one of this command's other files; choose another name")
+    try:
+        TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ValueError(f"{path} cannot be written: {error.strerror}") from None
 
 
 def write_table(file: TextIO, columns: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -48,6 +55,11 @@ def write_table(file: TextIO, columns: list[str], rows: Iterable[Mapping[str, An
 
 def write_rows(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
     csv.writer(file).writerows(map(_cell, row) for row in rows)
+
+
+def as_path_cell(name: str) -> str:
+    """`./-1.png` is no formula or comment, and still finds its file."""
+    return f"./{name}" if FORMULA_START.match(name) or name.startswith("#") else name
 
 
 def _cell(value: Any) -> Any:

@@ -1,0 +1,72 @@
+// Estimates for every image of the folder that could get new ones. The user can correct others meanwhile.
+import { $, counted, reported } from "./dom.js";
+import { addEstimates, forJobs, planned } from "./estimates.js";
+import { loaded } from "./files.js";
+import { sortList } from "./folder.js";
+import { submit } from "./jobs.js";
+import { asSide, objectIn } from "./labels.js";
+import { call, persistently } from "./service.js";
+import { newId } from "./storage.js";
+import { change, work } from "./work.js";
+
+const AT_ONCE = 2;
+let isOn = false;
+
+/** Without a result if the user has stopped it. */
+async function ended(job, isWanted) {
+  const path = `v1/jobs/${job.id}`;
+  while (job && !job.finished_at)
+    job = await persistently("folder", () => call(path, { headers: { Prefer: "wait=1" }, seconds: 30 }), isWanted);
+  if (!job) call(`${path}/cancel`, { method: "POST" }).catch(() => {}); // it ends by itself too
+  if (job && !job.result) throw new Error(job.error ?? "The job was canceled.");
+  return job?.result;
+}
+
+async function transferAll() {
+  await loaded();
+  const { options, folder } = work(),
+    plan = await planned(),
+    waiting = [...plan.to_estimate],
+    failures = [];
+  const isWanted = () => isOn && work().folder?.id === folder.id,
+    progress = Object.assign($("#folder progress"), { max: waiting.length || 1, value: 0 });
+  let done = 0;
+  await forJobs(plan);
+  if (waiting.length) change({}); // so that undoing an earlier step does not take these with it unseen
+
+  async function transferNext() {
+    for (let object; isWanted() && (object = objectIn(work().folder, waiting.shift())); ) {
+      try {
+        const input = { a: { labels: null }, b: asSide(object, folder.labels.names), options, plan: await forJobs(plan) },
+          key = newId();
+        const job = await persistently("folder", () => submit(input, key), isWanted),
+          result = job && (await ended(job, isWanted));
+        if (!result) return;
+        await addEstimates(object.key, result, plan);
+        done++;
+      } catch (error) {
+        failures.push(`${object.image.name}: ${error.message}`);
+      }
+      progress.value = done + failures.length;
+      $("#transfer-all").textContent = `Stop (${progress.value} of ${progress.max})`;
+    }
+  }
+  await Promise.all(Array.from({ length: AT_ONCE }, transferNext));
+  await sortList();
+  if (failures.length) throw new Error(`Transferred to ${done}, and ${failures.length} failed. ${failures[0]}`);
+  const outcome = plan.to_estimate.length ? `Transferred to ${counted(done, "image")}.` : "All estimates are up to date.";
+  return [outcome, ...plan.left_out].join(" ");
+}
+
+let isBusy = false;
+
+$("#transfer-all").onclick = async () => {
+  isOn = !isBusy;
+  if (isBusy) return;
+  const show = (text) => (($("#transfer-all").textContent = text), ($("#folder progress").hidden = !isBusy));
+  isBusy = true;
+  show("Stop");
+  await reported("folder", transferAll)();
+  isBusy = isOn = false;
+  show("Transfer to all");
+};

@@ -1,0 +1,1 @@
+"""Labelling, for `certmatch transfer` and the page alike. Start with `model.py`."""
