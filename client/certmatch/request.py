@@ -91,6 +91,8 @@ class Template(Picture):
     keypoints: Points
     """The same landmarks as a's, in a's order. null is a missing one."""
     box: Box | None = None
+    partial: bool = False
+    """Only some points were corrected here. A null then does not say that the image lacks the landmark."""
 
 
 class Side(Picture):

@@ -104,9 +104,16 @@ class RequestBuilder:
             raise InputError(key, "give (image, keypoints), or a dict with `image` and `keypoints`")
         own = dict(source)
         image, points, image_id = own.pop("image", b""), own.pop("keypoints"), own.pop("image_id", None)
+        partial = own.pop("partial", False)
         try:
             side, _ = self._side(image, points, SideOptions.model_validate(own), key)
-            return Template(image=side.image, image_id=image_id, keypoints=side.keypoints or [], box=side.box)
+            return Template(
+                image=side.image,
+                image_id=image_id,
+                keypoints=side.keypoints or [],
+                box=side.box,
+                partial=partial,
+            )
         except ValidationError as error:
             inner = first_input_error(error)
             raise InputError(f"{key}.{inner.field}", inner.cause) from None

@@ -178,3 +178,33 @@ def test_our_csv_reads_the_same_after_a_spreadsheet_has_moved_its_columns_and_ad
 def test_a_folders_file_may_be_longer_than_a_jobs(tmp_path):
     write(tmp_path / "a.tps", [(f"{i}.png", TRUTH[0]) for i in range(2600)])
     assert len(LabelFile((tmp_path / "a.tps").read_bytes(), "a.tps").entries) == 2600
+
+
+@pytest.mark.parametrize("images", ["photos", "mine.json"])
+def test_categories_stay_apart(again, estimator, images):
+    write("mine.json", [0, 1])
+    document = json.loads(Path("mine.json").read_text())
+    document["categories"] += [{"id": 2, "name": "dog", "keypoints": NAMES}]
+    document["annotations"][1]["category_id"] = 2
+    document["annotations"] += [
+        {"id": 2 + kind, "image_id": 3 - kind, "category_id": kind} for kind in (1, 2)
+    ]
+    Path("mine.json").write_text(json.dumps(document))
+    for number, (category, photo) in enumerate([("cat", 0), ("cat", 0), ("dog", 1), ("cat", 0)], 1):
+        again(
+            "mine.json",
+            "out.json",
+            "--category",
+            category,
+            "--tolerance",
+            number,
+            "--image-folder",
+            "photos",
+            images=images,
+        )
+        assert estimator.templates == [TRUTH[photo]]
+        by_id = COCO("out.json").anns
+        for one in document["annotations"][:2]:
+            assert by_id[one["id"]] | one == by_id[one["id"]]
+    again("mine.json", "out.tps", "--category", "cat")
+    assert "each a 'cat'" in again("mine.json", "out.tps", "--category", "dog", code=1)

@@ -56,6 +56,7 @@ def test_a_moved_point_alone_becomes_a_label_and_a_deleted_one_stays_so(again, e
     before = points_in(out)
     again(out, out)
     assert estimator.templates == [TRUTH[0], only(3, [33.5, 44.5])]
+    assert estimator.requests[0].templates[0].partial
     after = points_in(out)
     assert (after[0], after[1][1][3], after[2][1][0]) == (before[0], [33.5, 44.5], None)
     assert after[1][1][0] != before[1][1][0] and after[2][1][1] != before[2][1][1]
@@ -363,3 +364,43 @@ def test_a_copy_of_a_photo_in_the_folder_gets_its_own_row(again):
     for _ in range(2):
         again("one.json")
         assert [name for name, _ in points_in("out.json")] == [*(f"{i}.png" for i in range(6)), "copy.png"]
+
+
+def test_a_frame_of_one_video_is_not_taken_for_its_namesake_in_another(again, estimator):
+    for video, photo in ("v1", 0), ("v2", 1):
+        Path("labeled-data", video).mkdir(parents=True)
+        Path("labeled-data", video, "0.png").write_bytes(PHOTOS[photo])
+    first, second = (f"labeled-data/{video}/CollectedData_me.csv" for video in ("v1", "v2"))
+    write(first, [("labeled-data/v1/0.png", TRUTH[0])])
+    again(first, second, images="labeled-data/v2")
+    assert estimator.requests[0].a.image == PHOTOS[0]
+    assert [name for name, _ in points_in(second)] == ["labeled-data/v2/0.png"]
+
+
+def test_a_second_animal_joins_the_first_even_under_its_id(again):
+    left, right = ([[x / 3 + shift, y] for x, y in TRUTH[0]] for shift in (0, 200))
+    write("left.json", [("0.png", left)])
+    write("right.json", [("0.png", right)])
+    again("left.json")
+    again("out.json", "out.json", "--templates", "right.json")
+    assert [points for name, points in points_in("out.json") if name == "0.png"] == [left, right]
+
+
+def test_a_template_that_is_no_longer_given_stays_in_the_output_and_serves_no_more(again, estimator):
+    write("few.json", [0, 1])
+    again("few.json")
+    write("few.json", [0])
+    again("few.json")
+    assert estimator.templates == [TRUTH[0]] and points_in("out.json")[1][1] == TRUTH[1]
+
+
+@every_format
+def test_an_object_whose_points_are_all_deleted_stays_without_any(run, again, out):
+    write("one.json", [0])
+    again("one.json", out)
+    assert "only estimates" in run("photos/2.png", out, "photos", "--out", "new.json", code=1)
+    for index in range(5):
+        move(out, 1, index, None)
+    for tolerance in "23":
+        again(out, out, "--tolerance", tolerance)
+        assert points_in(out)[1] == ("1.png", [None] * 5)

@@ -92,7 +92,10 @@ def test_a_folder_is_stepped_through_and_a_corrected_point_becomes_a_template(la
         page.click("#next")
     user.sees("#side-b [name=about]", "3.png, 300 × 300 · 5 points")
     assert len(embedded.http.get(f"/v1/jobs/{user.job_id}").json()["result"]["provenance"]["templates"]) == 1
-    assert f'{[None, corrected[1], None, corrected[3], None]}, "image": "2.png"' in user.copies("python")
+    assert (
+        f'{[None, corrected[1], None, corrected[3], None]}, "partial": True, "image": "2.png"'
+        in user.copies("python")
+    )
     page.check("#checked")
     page.check("#worst-first")
     expect(page.locator("#folder-list option")).to_contain_text(
@@ -349,3 +352,78 @@ def test_a_persons_points_change_only_by_a_persons_edit(labeller, folder):
         own[name, index] = user.points("b")[index]
         action()
         assert labels(user) == own
+
+
+def test_undo_in_one_tab_keeps_anothers_edits_and_a_recent_job_shows_the_folders_object(
+    labeller, folder, embedded
+):
+    opens(labeller, folder)
+    transfers_to_all(labeller)
+    (other := User(labeller.page.context.new_page())).page.goto(embedded.url)
+    other.sees("#folder output", "1 of 3")
+    saved(labeller)
+    labeller.page.click("#close-folder")
+    other.page.click("#show-recent")
+    other.page.click("#recent a:text('template.png and 3.png') >> nth=0")
+    other.sees("#folder output", "3 of 3")
+    nudges(other)
+    wanted = labels(other)
+    labeller.page.click("#undo")
+    assert ("3.png", 0) in wanted and labels(labeller) == labels(other) == wanted
+
+
+@pytest.mark.parametrize("name", ["mine.json", "mine.tps"])
+def test_a_template_that_was_edited_still_fits_its_file(visit, folder, name):
+    write(name, [1, 2])
+    page = (user := visit()).page
+    user.loads("a", "image", "1.png", PHOTOS[1])
+    user.loads("a", "points", name, Path(name).read_bytes())
+    user.loads("b", "image", "5.png", PHOTOS[5])
+    user.sees("#side-b [name=about]", "5.png")
+    for key in "ba":
+        page.mouse.click(*user.place(key, (20, 280), SIZE))
+    page.mouse.click(*user.place("a", TRUTH[1][2], SIZE))
+    page.fill("#name", "snout")
+    opens(user, folder)
+    user.sees("#side-b .standing", "dropped your edits on 5.png")
+    before = user.saves("#save-labels")
+    page.mouse.click(*user.place("a", (20, 280), SIZE))
+    page.keyboard.press("Delete")
+    expect(page.locator("#side-a [name=about]")).to_have_text("1.png, 300 × 300 · 5 points")
+    page.mouse.click(*user.place("a", TRUTH[1][2], SIZE))
+    page.fill("#name", "muzzle")
+    assert saved(user) == {"1.png": TRUTH[1], "2.png": TRUTH[2]}
+    user.loads("b", "points", "before.json", before)
+    user.sees("#side-b [name=reading]", "before.json was read")
+    names = json.loads(user.saves("#save-labels"))["categories"][0]["keypoints"]
+    assert b"snout" in before and b"nose" not in before and (names[2], len(names)) == ("muzzle", 6)
+
+
+def test_a_record_counts_before_the_folder_and_after_its_file(visit, folder, embedded):
+    write("one.json", [1])
+    assert (
+        main(["transfer", "--templates", "one.json", "photos", "--out", "a.tps", "--url", embedded.url]) == 0
+    )
+    user = visit()
+    opens(user, folder)
+    for name in "a.tps", "a.tps.estimates":
+        user.loads("b", "points", name, Path(name).read_bytes())
+    assert labels(user) == {("1.png", index): at for index, at in enumerate(TRUTH[1])}
+    user = visit()
+    user.drops(
+        "a", {name: Path(name).read_bytes() for name in ("a.tps", "a.tps.estimates")} | {"2.png": PHOTOS[2]}
+    )
+    user.sees("#side-a [name=about]", "5 points")
+    assert all(json.loads(user.saves("#side-a [name=save]"))["estimates"])
+
+
+def test_two_folders_with_the_same_names_are_labelled_from_scratch(visit, folder):
+    Path("more").mkdir()
+    Path("more/1.png").write_bytes(PHOTOS[4])
+    opens(user := visit(), folder)
+    for point in TRUTH[1][:3]:
+        user.page.mouse.click(*user.place("b", point, SIZE))
+    user.page.set_input_files("#side-b [name=folder]", "more")
+    user.sees("#folder-list", "1.png (more/1.png)")
+    transfers_to_all(user, "Transferred to 3")
+    assert [*saved(user)] == ["photos/1.png", "2.png", "3.png", "1.png"] and len(labels(user)) == 3

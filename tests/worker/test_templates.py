@@ -206,3 +206,15 @@ def test_a_copy_or_an_unrelated_picture_among_the_templates_shrinks_no_radius(en
     alone, copied, blank = run(), run(A, A, A), run(Image.new("RGB", A.size, "white"))
     assert np.median(radii(copied) / radii(alone)) > 0.9 < np.median(radii(blank) / radii(alone))
     assert any("unrelated to every other template" in one for one in blank.warnings) and not copied.warnings
+
+
+def test_what_a_partial_template_lacks_is_not_taken_for_hidden(engine):
+    def trusted(**flag):
+        corrected = [
+            {"image": image, "keypoints": [at if place == index else None for place, at in enumerate(points)]}
+            | flag
+            for index, (image, points) in enumerate(OTHERS)
+        ]
+        return sum(one.trusted for one in engine.run(request(templates=corrected)).transferred)
+
+    assert trusted(partial=True) > trusted()

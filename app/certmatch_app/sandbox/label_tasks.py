@@ -44,7 +44,7 @@ class Writing:
 
 def plan(asked: Planning) -> dict[str, Any]:
     made = plan_for(asked.labels, asked.options, asked.models)
-    templates = sorted(made.templates, key=lambda one: one.key != asked.first)
+    templates = sorted(made.templates, key=lambda one: one.partial or one.key != asked.first)
     return vars(made) | {
         "templates": templates,
         "worst_first": [one.key for one in worst_first(asked.labels)],

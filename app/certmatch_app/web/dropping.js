@@ -34,7 +34,7 @@ export async function loadDropped(key, { files, items = [] }) {
   if (folders.length) {
     const found = folders.map((one) => filesIn(one, folders.length > 1 ? `${one.name}/` : ""));
     return Promise.all(found).then(
-      (some) => loadFolder(some.flat()),
+      (some) => loadFolder(some.flat(), folders.length > 1 ? null : folders[0].name),
       (error) => complain("folder", `The folder was not read. ${error.message}`),
     );
   }

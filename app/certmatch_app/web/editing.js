@@ -1,5 +1,6 @@
 // What the mouse, fingers and keys do on the pictures.
 import { $, fill, say } from "./dom.js";
+import { dropStrays } from "./folder-loading.js";
 import { review, selected, selectPair, selectPoint } from "./pairs.js";
 import { dragged, redraw } from "./picture.js";
 import { viewports } from "./viewport.js";
@@ -70,12 +71,13 @@ function move(key, index, point, gesture) {
 // The other points keep their numbers, and the next click puts this one back.
 function remove() {
   const { key, index } = selected.point,
-    { points, labels, estimates } = work()[key],
-    leavesNoSlot = index === points.length - 1 && !labels?.[index] && !estimates;
+    { points, labels, estimates, file } = work()[key],
+    leavesNoSlot = index === points.length - 1 && !labels?.[index] && !estimates && index >= (file?.names?.length ?? 0);
   editPoints(key, leavesNoSlot ? points.slice(0, -1) : points.with(index, null), labels);
   selectPoint(null);
   $("[name=tool][value=add]").click();
   slotOf(key).value = leavesNoSlot ? "" : index;
+  if (index >= work().folder?.labels.declared) dropStrays();
 }
 
 function click(key, place, reach) {

@@ -1,10 +1,10 @@
 // Images and label files join the folder's label set. Nothing that is loaded takes anything out of it.
 import { say } from "./dom.js";
 import { copied, decoded, inTurn, isImage, post } from "./files.js";
-import { asImage, asObject, asPicture, ask, namesOf, objectIn } from "./labels.js";
+import { asImage, asObject, asPicture, ask, asSide, namesOf, objectIn } from "./labels.js";
 import { inPageWords } from "./service.js";
 import { newId, recall, store } from "./storage.js";
-import { amend, change, EMPTY_SIDE, objectOn, work } from "./work.js";
+import { amend, change, EMPTY_SIDE, leaving, objectOn, work } from "./work.js";
 
 const LABEL_FILE = /\.(json|csv|tps|xml|pts|estimates)$/i;
 const AT_ONCE = 3;
@@ -34,14 +34,35 @@ async function added({ images = [], sides = [], files = [] }, prepared = (labels
   }
 }
 
-const asAdded = (side) => ({ names: namesOf(side), object: asObject(side) });
+/** Under the names that its file gave, so that the file's other objects fit it. */
+function asAdded(side) {
+  const read = side.file?.names ?? namesOf(side);
+  return { names: [...read, ...namesOf(side).slice(read.length)], object: asObject(side), added: side.points.length - read.length };
+}
+
+/** A record waits for the file that it is about, which may also have come before it. */
+export async function addRecord(file) {
+  amend({ records: [...work().records, file] });
+  if (work().folder) change({ folder: (await added({})).folder });
+}
+
+/** Which of a side's points the waiting records know as estimates. */
+export async function onRecord(side) {
+  if (!work().records.length) return null;
+  const { labels, keys } = await added({ sides: [asAdded(side)] }, () => undefined),
+    { estimates } = asSide(objectIn({ labels }, keys[0]), labels.names);
+  return estimates.some(Boolean) ? estimates : null;
+}
+
+/** After a deletion, which may have been that of a stray landmark's last point. */
+export const dropStrays = () => inTurn("folder", async () => work().folder && amend({ folder: (await added({})).folder }));
 
 async function show(side, key, gesture) {
   const image = asPicture(objectIn(work().folder, key).image),
     { file, url } = await recall("files", image.id);
   const seen = url ? image : await decoded(file, image.name, image.id);
   if (!image.size) amend({ folder: (await added({ images: [seen] })).folder });
-  change({ [side]: { ...EMPTY_SIDE, key }, jobId: null }, gesture);
+  change({ [side]: { ...EMPTY_SIDE, key, notice: leaving(work()[side]) }, jobId: null }, gesture);
 }
 
 export const showObject = (side, key) => inTurn("folder", () => show(side, key));
@@ -67,8 +88,8 @@ async function measured(files, refusals) {
   return images.filter(Boolean);
 }
 
-/** `files` are [path, file]. The template on a joins them, with the file that its points came in. */
-export const loadFolder = (files) =>
+/** `files` are [path, file] within the folder `top`. The template on a joins them, with the file that its points came in. */
+export const loadFolder = (files, top = null) =>
   inTurn("folder", async () => {
     const wanted = files
       .filter(([path]) => !/(^|\/)\./.test(path))
@@ -84,9 +105,12 @@ export const loadFolder = (files) =>
       ...[a, b].filter((side) => (side.file ?? side.waiting) && !objectOn(side)).map((side) => ({ ...(side.file ?? side.waiting), image: side.image })),
       ...(await Promise.all(found.map(([path, file]) => kept(file, path)))),
     ];
-    const { folder, keys, notes, unused, unread } = await added({ images, sides: sides.map(asAdded), files: labelFiles });
+    const { folder, keys, notes, unused, unread } = await added({ images: images.map((one) => ({ ...one, path: top && `${top}/${one.name}` })), sides: sides.map(asAdded), files: labelFiles });
     const gesture = `folder ${images[0].id}`;
-    change({ folder, records: [], ...(sides[0] === a && { a: { ...a, key: keys[images.length] } }) }, gesture);
+    const keyed = (side) => (sides.includes(side) ? { ...side, key: keys[images.length + sides.indexOf(side)] } : side),
+      renamed = new Map(a.file?.names?.map((name, index) => [name ?? index, a.labels?.[index] ?? null]));
+    const names = folder.labels.names.map((name, index) => (sides[0] === a && renamed.get(name ?? index)) || name);
+    change({ folder: { ...folder, labels: { ...folder.labels, names } }, records: [], a: keyed(a), b: keyed(b) }, gesture);
     const template = !work().a.image && folder.labels.objects.find((one) => one.image.location && one.points.some((point) => point.at && point.state === "label"));
     if (template) await show("a", template.key, gesture);
     await show("b", keys[0], gesture);
@@ -98,7 +122,6 @@ export const loadFolder = (files) =>
       ...refusals.slice(0, 3),
       refusals.length > 3 && `Nor were ${refusals.length - 3} more.`,
       ...notes.slice(0, 5),
-      !sides.includes(b) && !objectOn(b) && b.estimates?.includes(null) && `This dropped your edits on ${b.image.name}. Undo brings them back.`,
     ]
       .filter(Boolean)
       .join(" ");
@@ -107,7 +130,7 @@ export const loadFolder = (files) =>
 /** On b it is one more to label, and on a one more template. */
 export async function addImage(side, image) {
   const { folder, keys, notes } = await added(side === "b" ? { images: [image] } : { sides: [asAdded({ ...EMPTY_SIDE, image })] });
-  change({ folder, [side]: { ...EMPTY_SIDE, key: keys[0] }, jobId: null });
+  change({ folder, [side]: { ...EMPTY_SIDE, key: keys[0], notice: leaving(work()[side]) }, jobId: null });
   say("folder", notes.join(" "), true);
 }
 

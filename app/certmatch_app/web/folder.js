@@ -90,8 +90,9 @@ function drawList(labels) {
     list = $("#folder-list");
   const row = (object, index) => {
     const { image, individual } = object,
-      isOneOfSeveral = [objects[index - 1], objects[index + 1]].some((other) => other?.image.name === image.name);
-    const name = image.name + (isOneOfSeveral ? ` (${individual ?? object.id ?? "another"})` : "");
+      twin = [objects[index - 1], objects[index + 1]].find((other) => other?.image.name === image.name);
+    const which = twin && (twin.image.location === image.location ? (individual ?? object.id) : image.relative_path),
+      name = image.name + (twin ? ` (${which ?? "another"})` : "");
     const text = `${name} · ${image.is_aside ? "template, " : ""}${stateOf(object, labels)}`;
     return element("option", { value: object.key, disabled: !image.location }, text);
   };

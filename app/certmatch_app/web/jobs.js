@@ -3,13 +3,13 @@ import { $, complain, say } from "./dom.js";
 import { forgetStored, forJobs, isAdopting, planned } from "./estimates.js";
 import { keptImage, loaded } from "./files.js";
 import { showObject } from "./folder-loading.js";
-import { hasEdits, UNDO } from "./loading.js";
+import { asSide } from "./labels.js";
 import { upgradedSide } from "./migration.js";
 import { imagesOf, optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
 import { call, form, hasKey, persistently } from "./service.js";
 import { NOT_RUN, troubleOf } from "./sides.js";
 import { held, newId, recall, store } from "./storage.js";
-import { amend, change, EMPTY_SIDE, isSameInput, KEYS, objectOn, onChange, refresh, work } from "./work.js";
+import { amend, change, EMPTY_SIDE, isSameInput, KEYS, leaving, objectOn, onChange, refresh, work } from "./work.js";
 
 const JOB_ID = /^[0-9a-f]{32}$/;
 const SETTINGS = {
@@ -74,6 +74,8 @@ async function checked(input) {
 export async function submit(input, key) {
   const images = Object.entries(imagesOf(input)),
     metadata = Object.fromEntries(images.slice(0, 2).map(([side, { name }]) => [`image_${side}`, name.slice(0, 200)]));
+  // By these, a job from the list of recent ones finds its objects in the folder.
+  if (input.plan) Object.assign(metadata, { object_a: input.plan.templates[0].key, object_b: input.b.key });
   const files = await Promise.all(images.map(async ([field, { id }]) => [`image_${field}`, (await recall("files", id)).file]));
   const body = form({ ...Object.fromEntries(files), options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
   return call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": key }, seconds: 600 }).catch((error) => {
@@ -147,9 +149,8 @@ async function follow(id) {
 export function goBackTo(jobId, input) {
   const { b: before } = work(),
     [a, then] = [input.a, input.b].map(upgradedSide);
-  const isSameB = isSameInput({ ...work(), b: then }, work()) && Boolean(objectOn(then)) === Boolean(objectOn(before)),
-    isDropped = !isSameB && !objectOn(before) && hasEdits(before);
-  const b = isSameB && !objectOn(then) ? before : { ...then, notice: isDropped ? `This dropped your edits on ${before.image.name}. ${UNDO}` : null };
+  const isSameB = isSameInput({ ...work(), b: then }, work()) && Boolean(objectOn(then)) === Boolean(objectOn(before));
+  const b = isSameB && !objectOn(then) ? before : { ...then, notice: leaving(before) };
   change({ a, b, options: input.options, jobId, adopted: objectOn(b)?.points.length ? jobId : null });
 }
 
@@ -163,7 +164,9 @@ export async function open(id) {
   const hasImages = !["failed", "canceled"].includes(job.status);
   const sides = hasImages && (await persistently("page", () => call(`v1/page/jobs/${id}`)));
   const side = (key) => {
-    const { keypoints, labels, box, ...picture } = sides[key];
+    const { keypoints, labels, box, ...picture } = sides[key],
+      object = objectOn({ key: job.metadata[`object_${key}`] });
+    if (object) return { ...EMPTY_SIDE, ...asSide(object, work().folder.labels.names) };
     return {
       ...EMPTY_SIDE,
       image: keptImage(job.metadata[`image_${key}`] ?? `image ${key}`, picture),

@@ -14,7 +14,7 @@ export const withObject = (folder, object, names = folder.labels.names) => ({
 });
 
 export const asPicture = ({ location, name, size, sha256 }) => ({ id: location, name, size, sha256 });
-export const asImage = ({ id, name, size, sha256 }) => ({ location: id, name, size, sha256 });
+export const asImage = ({ id, name, size, sha256, path }) => ({ location: id, name, size, sha256, relative_path: path });
 
 /** The fields of a side that shows this object. */
 export function asSide({ key, image, box, points }, names) {

@@ -1,11 +1,10 @@
 // An image or a keypoint file, onto one side.
 import { decoded, inTurn, post } from "./files.js";
-import { addImage, addLabelFile, isRecord, kept, replacePoints } from "./folder-loading.js";
+import { addImage, addLabelFile, addRecord, isRecord, kept, onRecord, replacePoints } from "./folder-loading.js";
+import { namesOf } from "./labels.js";
 import { call, form } from "./service.js";
 import { recall } from "./storage.js";
-import { amend, change, changeSide, EMPTY_SIDE, NO_POINTS, objectOn, ownBox, work } from "./work.js";
-
-export const UNDO = "Undo brings back what was there.";
+import { change, changeSide, EMPTY_SIDE, NO_POINTS, objectOn, ownBox, UNDO, work } from "./work.js";
 
 /** The changes to a side that reading `file` on `image` makes. A file with no clear reading is left waiting. */
 async function reading(file, image) {
@@ -20,19 +19,17 @@ async function reading(file, image) {
     const body = form({ file: (await recall("files", file.id)).file, options });
     const { objects, reading, keypoints, labels, box, estimates, category } = await post("v1/page/points", body);
     if (!keypoints) return { waiting: { ...file, objects, refusal: null } };
-    const read = { ...file, objects, reading, box, category, refusal: null, isEdited: false };
-    return { ...NO_POINTS, points: keypoints, labels, estimates, ...(box && { box }), file: read };
+    const read = { ...file, objects, reading, box, category, names: namesOf({ points: keypoints, labels }), refusal: null, isEdited: false };
+    return { ...NO_POINTS, points: keypoints, labels, estimates: estimates ?? (await onRecord({ image, points: keypoints, labels })), ...(box && { box }), file: read };
   } catch (error) {
     return { waiting: { ...file, refusal: error.message } };
   }
 }
 
-export const hasEdits = (side) => Boolean(side.file?.isEdited || side.estimates?.includes(null));
-
 /** What the user did by hand, and these changes would drop. */
 function lossIn(side, changes) {
   const lost = [
-    changes.points && hasEdits(side) && "your edits",
+    changes.points && side.isEdited && "your edits",
     ownBox(side) && changes.box !== undefined && String(changes.box) !== String(side.box) && "the box that you drew",
   ].filter(Boolean);
   return lost.length ? `This dropped ${lost.join(" and ")}. ${UNDO}` : null;
@@ -54,7 +51,7 @@ async function read(key, file) {
 export const loadPoints = (key, file) =>
   inTurn(`${key}.points`, async () => {
     const own = { ...(await kept(file)), objects: [] };
-    if (isRecord(file)) amend({ records: [...work().records, own] });
+    if (isRecord(file)) await addRecord(own);
     else if (!(work().folder && (await addLabelFile(key, own)))) await read(key, own);
   });
 

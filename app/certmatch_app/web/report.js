@@ -2,7 +2,7 @@
 import { $, counted, element } from "./dom.js";
 import { review } from "./pairs.js";
 import { plainly } from "./service.js";
-import { onChange } from "./work.js";
+import { isSameInput, KEYS, objectOn, onChange, work } from "./work.js";
 
 // Rounding a bound up would claim more than was proved.
 export const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1000 + 1e-9) / 1000).toFixed(3));
@@ -73,6 +73,8 @@ onChange(() => {
   const { result, isOld } = review;
   $("#result").hidden = !result;
   $("#old").hidden = !isOld;
+  // A folder's points and boxes go back by Undo alone.
+  $("#restore").disabled = isOld && Boolean(objectOn(review.input.b)) && isSameInput({ ...review.input, a: work().a, b: work().b }, work()) && KEYS.every((key) => review.input[key].key === work()[key].key);
   if (!result || result === shown) return;
   shown = result;
   if (!isOld) $("[name=tool][value=select]").click(); // so that a stray click adds no point

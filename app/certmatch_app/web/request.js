@@ -39,7 +39,7 @@ export function optionsOf(asked) {
       keypoints = givenPoints(input, key);
     return [key, given({ keypoints, labels: keypoints && labels, box, max_error })];
   });
-  const templates = input.templates.map(({ keypoints, box, storedId }) => given({ keypoints, box, image_id: storedId }));
+  const templates = input.templates.map(({ keypoints, box, partial, storedId }) => given({ keypoints, box, partial: partial || null, image_id: storedId }));
   return {
     ...options,
     ...(sigma != null && { noise: { ...options.noise, sigma } }),

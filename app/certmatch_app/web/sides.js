@@ -34,7 +34,9 @@ function build(key) {
   }
   controls.folder.parentElement.hidden = key === "a";
   controls.folder.onchange = () => {
-    loadFolder([...controls.folder.files].map((file) => [file.webkitRelativePath.replace(/^[^/]*\//, ""), file]));
+    const files = [...controls.folder.files],
+      top = files[0]?.webkitRelativePath.split("/")[0];
+    loadFolder(files.map((file) => [file.webkitRelativePath.slice(top.length + 1), file]), top);
     controls.folder.value = "";
   };
   $("form", side).onsubmit = (event) => event.preventDefault();
@@ -89,9 +91,10 @@ export function troubleOf({ image, waiting, misfit, points }) {
  * The missing points. While a click adds points, the first is next, unless the user has chosen another. Where b's
  * landmarks are a template's, a new one must be asked for.
  */
-function offerSlots(list, { points, labels, estimates }, key) {
+function offerSlots(list, { points, labels, estimates, key: own }, key) {
+  const isAlone = work().folder?.labels.objects.every((one) => one.key === own || !one.points.some((point) => point.at));
   const slots = [...points.keys()].filter((index) => !points[index]).slice(0, MOST_SLOTS),
-    isFixed = key === "b" && Boolean(estimates) && points.length > 0,
+    isFixed = key === "b" && Boolean(estimates) && points.length > 0 && !isAlone,
     isAdding = $("[name=tool]:checked").value === "add";
   const named = (index) => [`${index} ${labels?.[index] ?? ""}`.trim(), index],
     offered = [...slots.map(named), ["a new one", ""], ["none", "none"]],

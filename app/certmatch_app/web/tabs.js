@@ -2,7 +2,7 @@
 import { $, counted, element, reveal } from "./dom.js";
 import { upgraded } from "./migration.js";
 import { forget, newestFirst, newId, recall, store } from "./storage.js";
-import { amend, NOTHING, onChange, setHistory, work } from "./work.js";
+import { NOTHING, onChange, setHistory, takeUp, work } from "./work.js";
 
 const KEPT_WORKS = 8,
   KEPT_JOBS = 20;
@@ -26,15 +26,6 @@ function distinct(works) {
   return works.reduce((kept, one) => (hasWork(one) && !kept.some((other) => covers(other, one)) ? [...kept, one] : kept), []);
 }
 
-/** Undo is emptied, since it would take back the other tab's edits. */
-function takeUp(folder) {
-  const own = work().folder;
-  if (folder.id !== own?.id || folder.editedAt < own.editedAt) return;
-  told = folder;
-  if (folder.editedAt === own.editedAt) amend({ folder });
-  else setHistory({ past: [], now: { ...work(), folder }, future: [] });
-}
-
 export async function resume() {
   const works = await allWorks(),
     saved = (await recall("works", (sessionStorage.tab ??= newId()))) ?? works[0];
@@ -47,11 +38,17 @@ export async function resume() {
     const { past, now, future } = await upgraded(saved),
       whole = (step) => ({ ...NOTHING, ...step });
     if (now.jobId) await recall("jobs", now.jobId);
-    told = now.folder;
     setHistory({ past: past.map(whole), now: whole(now), future: future.map(whole) });
   }
-  for (const { now } of works) if (now.folder?.editedAt > work().folder?.editedAt) takeUp(now.folder);
-  channel.onmessage = ({ data }) => takeUp(data);
+  const versions = works.flatMap(stepsOf).map((step) => step.folder).filter((folder) => folder?.id);
+  versions.sort((one, other) => one.editedAt - other.editedAt);
+  for (const folder of new Map(versions.map((one) => [one.id, one])).values())
+    if (folder.editedAt !== work().folder?.editedAt) takeUp(folder);
+  told = work().folder;
+  channel.onmessage = ({ data }) => {
+    if (data.id === work().folder?.id && data.editedAt >= work().folder.editedAt) told = data;
+    takeUp(data);
+  };
   onChange(() => {
     const { folder } = work();
     if (folder && (folder.labels !== told?.labels || folder.savedAt !== told.savedAt)) channel.postMessage((told = folder));

@@ -3,7 +3,7 @@ import { $, counted, reported } from "./dom.js";
 import { addEstimates, forJobs, planned } from "./estimates.js";
 import { loaded } from "./files.js";
 import { sortList } from "./folder.js";
-import { submit } from "./jobs.js";
+import { isRunning, submit } from "./jobs.js";
 import { asSide, objectIn } from "./labels.js";
 import { call, persistently } from "./service.js";
 import { newId } from "./storage.js";
@@ -32,7 +32,7 @@ async function transferAll() {
     progress = Object.assign($("#folder progress"), { max: waiting.length || 1, value: 0 });
   let done = 0;
   await forJobs(plan);
-  if (waiting.length) change({}); // so that undoing an earlier step does not take these with it unseen
+  if (waiting.length) change(isRunning() ? {} : { jobId: null }); // the result that is shown would be out of date
 
   async function transferNext() {
     for (let object; isWanted() && (object = objectIn(work().folder, waiting.shift())); ) {

@@ -3,11 +3,12 @@ import { asObject, asSide, namesOf, objectIn, withObject } from "./labels.js";
 import { store } from "./storage.js";
 
 export const KEYS = ["a", "b"];
-export const NO_POINTS = { points: [], labels: null, file: null, waiting: null, misfit: null, readInto: null, notice: null, estimates: null };
+export const NO_POINTS = { points: [], labels: null, file: null, waiting: null, misfit: null, readInto: null, isEdited: false, notice: null, estimates: null };
 /**
  * image: {id, name, size, sha256}. file: the keypoint file of the points. waiting: one that is not read yet.
  * misfit: why the points do not belong on this image. notice: what the latest load kept or dropped.
  * estimates: for each point that is no person's, the label set's account of it, and null for the others.
+ * isEdited: whether the user has changed the points since they were loaded.
  * readInto: the name of a file that was loaded here and went into the folder's labels.
  * key: of the folder's object that the side shows. Its image, box and points are then only a view of that.
  */
@@ -56,6 +57,17 @@ export function setHistory({ past, now, future }) {
   refresh();
 }
 
+/** Another tab's version of a folder, if it is newer. Undo must not bring an older one back. */
+export function takeUp(folder) {
+  const { past, now, future } = history,
+    isOfIt = (step) => step.folder?.id === folder.id,
+    newest = Math.max(...[...past, now, ...future].filter(isOfIt).map((step) => step.folder.editedAt));
+  const updated = (step) => (isOfIt(step) ? { ...step, folder } : step);
+  if (folder.editedAt === newest && isOfIt(now)) amend({ folder });
+  else if (folder.editedAt > newest && newest > 0)
+    setHistory({ past: past.map(updated), now: updated(now), future: future.map(updated) });
+}
+
 /** With the time of the user's act, by which tabs tell whose work is newer. */
 function dated(step) {
   const madeAt = Math.max(Date.now(), work().madeAt + 1),
@@ -99,7 +111,17 @@ export function walk(isBack, isRunning) {
 /** A box goes with the file that it came in, and with points that were placed on another image. */
 export const ownBox = (side) => (side.misfit || String(side.box) === String(side.file?.box) ? null : side.box);
 
-export const clearPoints = (key) => changeSide(key, { ...NO_POINTS, box: null });
+/** In a folder the box tells the objects of an image apart, so it goes only once the points have. */
+export function clearPoints(key) {
+  const side = work()[key];
+  changeSide(key, { ...NO_POINTS, box: objectOn(side) && side.points.some(Boolean) ? side.box : null });
+}
+
+export const UNDO = "Undo brings back what was there.";
+
+/** The notice for another side that takes this one's place. A folder keeps its own objects. */
+export const leaving = (side) =>
+  side.isEdited && !objectOn(side) ? `This dropped your edits on ${side.image.name}. ${UNDO}` : null;
 
 /** A point that is moved, placed or deleted is no estimate any more. */
 export function editPoints(key, points, labels, gesture) {
@@ -107,12 +129,12 @@ export function editPoints(key, points, labels, gesture) {
   labels = labels?.some(Boolean) ? namesOf({ points, labels }) : null;
   if (!points.some(Boolean) && !labels && !estimates) return changeSide(key, NO_POINTS);
   const left = estimates && points.map((point, index) => (point === before[index] ? estimates[index] : null));
-  changeSide(key, { points, labels, estimates: left, file: file && { ...file, isEdited: true } }, gesture);
+  changeSide(key, { points, labels, estimates: left, isEdited: true, file: file && { ...file, isEdited: true } }, gesture);
 }
 
 /** One estimate, or all, becomes the user's own where it lies. */
 export const accept = (key, index = null) =>
-  changeSide(key, { estimates: work()[key].estimates.map((one, at) => (index === null || at === index ? null : one)) });
+  changeSide(key, { isEdited: true, estimates: work()[key].estimates.map((one, at) => (index === null || at === index ? null : one)) });
 
 /** What a job gets. Points that were transferred to b are its answer, so a new run transfers again. */
 export function givenPoints(input, key) {

@@ -59,7 +59,10 @@ def run(arguments: Namespace) -> int:
     options, progress = options_from(arguments), Progress(inputs, failures)
     with open_client(arguments.url) as client:
         check_model(arguments.model, models := client.models())
-        plan, same_model = plan_for(inputs.labels, options, models), SameModel(models, "run it again")
+        plan, same_model = (
+            plan_for(inputs.labels, options, models, inputs.passed_over),
+            SameModel(models, "run it again"),
+        )
         say(*plan.left_out)
         todo = [progress.objects[key] for key in plan.to_estimate if key in inputs.targets]
         options |= _shared(plan)
@@ -84,7 +87,12 @@ def _shared(plan: Plan) -> dict[str, Any]:
     if not plan.templates:
         raise ValueError("no template's image was found; give --image-folder")
     first, *others = (
-        Template(image=Path(str(one.image.location)).read_bytes(), keypoints=one.keypoints, box=one.box)
+        Template(
+            image=Path(str(one.image.location)).read_bytes(),
+            keypoints=one.keypoints,
+            box=one.box,
+            partial=one.partial,
+        )
         for one in plan.templates
     )
     a = {"image_a": first.image, "keypoints_a": first.keypoints, "a": {"box": first.box}}

@@ -8,13 +8,21 @@ from pathlib import Path
 
 from certmatch.cli.jobs import SIDE_FLAGS, Failures, say
 from certmatch.errors import InputError
+from certmatch.frames import Frame
 from certmatch.images import PICTURE_NAME
 from certmatch.labels.files import LabelFile, format_for, read_boxes
 from certmatch.labels.image_search import ImageSearch
-from certmatch.labels.merging import for_targets, lacking, merged, with_copies_of
+from certmatch.labels.merging import Merged, for_targets, lacking, merged, with_copies_of
 from certmatch.labels.model import Image, LabelledObject, LabelSet
 from certmatch.labels.names import folded, legible
-from certmatch.labels.on_disk import DiskSearch, Output, image_at, pictures_in, read_from, records_near
+from certmatch.labels.on_disk import (
+    DiskSearch,
+    Output,
+    image_at,
+    pictures_in,
+    read_from,
+    records_for,
+)
 from certmatch.labels.recognising import recognised
 from certmatch.outputs import check_writable
 from certmatch.request import SideOptions
@@ -26,6 +34,7 @@ class Inputs:
     labels: LabelSet
     targets: set[str]  # the keys of the objects to label
     listed: set[str]  # of those that a label file has, which are written even without points
+    passed_over: set[str]  # of the output's copies of templates that are no longer given
     unusable: int  # how many of the images to label were not found, or are of another size
     output: Output
 
@@ -43,41 +52,50 @@ def read_inputs(arguments: Namespace, failures: Failures) -> Inputs:
     output = Output(out, arguments.out_format, search)
     given |= {one: _templates(one, file, search, out, options.frame) for one, file in files.items()}
 
-    is_out = next((one for one in files if one.resolve() == out.resolve()), None)
-    if is_out and options.frame and options.frame != files[is_out].entries[0].found.frame:
-        raise ValueError(f"{out} would be written in another frame than --frame; choose another --out")
-    earlier, labels, templates = (
-        _earlier(arguments, search, kind, options.frame if is_out else None),
-        LabelSet(),
-        LabelSet(),
-    )
-    for path, some in given.items():
-        labels = _merged(
-            labels, LabelSet(some.names, declared=some.declared, category=some.category), path, {}
-        )
-        if path != is_out:
-            templates = _merged(
-                templates, for_targets(_accepted(some, arguments.accept), targets.images), path, given
-            )
-    if not is_out:
-        earlier = replace(earlier, objects=[one for one in earlier.objects if not one.image.is_aside])
-        _check_nothing_is_lost(labels, earlier, out)
+    earlier = _earlier(arguments, search, kind, files)
+    return _assembled(arguments, given, earlier, targets, failures.count, output)
 
-    with_targets = merged(merged(labels, earlier).labels, targets, are_targets=True)
-    labels = _merged(with_targets.labels, templates, next(iter(given)), {out: earlier}, given)
-    labels = _accepted(with_copies_of(labels, templates), arguments.accept, must_exist=True)
-    chosen = {labels.objects[place].key for place in with_targets.places}
+
+def _assembled(
+    arguments: Namespace,
+    given: dict[Path, LabelSet],
+    earlier: LabelSet,
+    targets: LabelSet,
+    unusable: int,
+    output: Output,
+) -> Inputs:
+    """The landmarks are in the templates' order, and the objects in that of the earlier output."""
+    out, landmarks, templates = arguments.out, LabelSet(), LabelSet()
+    others = {path: some for path, some in given.items() if path.resolve() != out.resolve()}
+    for path, some in given.items():
+        landmarks = _merged(landmarks, replace(some, objects=[], kept={}), path, {}).labels
+    for path, some in others.items():
+        templates = _merged(
+            templates, for_targets(_accepted(some, arguments.accept), targets.images), path, others
+        ).labels
+    landmarks = replace(landmarks, category=targets.category or landmarks.category)
+    if len(others) == len(given):
+        earlier = replace(earlier, objects=[one for one in earlier.objects if not one.image.is_aside])
+        _check_nothing_is_lost(landmarks, earlier, out)
+
+    with_targets = merged(merged(landmarks, earlier).labels, targets, are_targets=True)
+    both = _merged(with_targets.labels, templates, next(iter(given)), others | {out: earlier})
+    say(
+        *(f"The labels on {one.image.name} follow their template, which has changed." for one in both.updated)
+    )
+    labels = _accepted(with_copies_of(both.labels, templates), arguments.accept, must_exist=True)
+    chosen, lent = ({labels.objects[place].key for place in one.places} for one in (with_targets, both))
     boxed, images = {one.image.key for one in targets.objects if one.box}, {one.key for one in targets.images}
     # Estimates go with a box that is no longer given.
     objects = [
         one for one in labels.objects if one.key in chosen or one.has_labels or one.image.key not in boxed
     ]
     return Inputs(
-        replace(labels, objects=objects, category=targets.category or labels.category),
+        replace(labels, objects=objects),
         {one.key for one in objects if one.image.key in images},
-        {one.key for one in earlier.objects}
-        | {labels.objects[place].key for place in merged(labels, templates).places},
-        failures.count,
+        {one.key for one in earlier.objects} | lent,
+        {one.key for one in objects if one.is_copy and len(others) == len(given)} - lent,
+        unusable,
         output,
     )
 
@@ -159,9 +177,8 @@ def _one_template(image: Path, points: Path, options: SideOptions, out: Path) ->
         say(f"{points.name}: {remark}")
     file = LabelFile(points.read_bytes(), str(points), options.format, (found.category or {}).get("name"))
     labels = file.on_one_image(found, replace(image_at(image), is_aside=True), options)
-    return replace(
-        labels, objects=recognised(labels, None, records_near(points, out, DiskSearch([], None))).objects[:1]
-    )
+    labels = recognised(labels, *records_for(points, file, DiskSearch([], None), out))
+    return replace(labels, objects=labels.objects[:1])
 
 
 def _templates(path: Path, file: LabelFile, search: DiskSearch, out: Path, frame: str | None) -> LabelSet:
@@ -181,43 +198,54 @@ def _templates(path: Path, file: LabelFile, search: DiskSearch, out: Path, frame
     return labels
 
 
-def _earlier(arguments: Namespace, search: DiskSearch, kind: str | None, frame: str | None) -> LabelSet:
+def _earlier(
+    arguments: Namespace, search: DiskSearch, kind: str | None, templates: dict[Path, LabelFile]
+) -> LabelSet:
     out, wanted = arguments.out, format_for(arguments.out.name, arguments.out_format)
-    if not (out.exists() and re.search(rb"\d", content := out.read_bytes())):
+    frame = arguments.frame if out.resolve() in map(Path.resolve, templates) else None
+    if not (out.exists() and re.search(rb"\d", out.read_bytes())):  # so it holds no labels
         return LabelSet()
     try:
-        file = LabelFile(content, str(out), category=kind)
+        file = LabelFile(out.read_bytes(), str(out), None, kind, is_required=bool(arguments.category))
         if file.format != wanted or (file.entries and not file.names_images):
             raise ValueError(f"It is a {file.format} file, which this command would not write in that form.")
+        if frame and any(
+            str(Frame.named(frame)) != str(Frame.named(one.found.frame or "")) for one in file.entries
+        ):
+            raise ValueError("It would be written in another frame than --frame.")
         return read_from(out, file, search, out, frame)
     except ValueError as error:
         raise ValueError(f"{out} holds labels that would be lost; choose another --out. {error}") from None
 
 
 def _check_nothing_is_lost(templates: LabelSet, earlier: LabelSet, out: Path) -> None:
+    kinds = {folded(one.category or "object") for one in (templates, earlier)} - {"object"}
     try:
+        if len(kinds) > 1 and any(earlier.labelled):
+            raise ValueError(
+                f"its objects are each a {earlier.category!r}, and these a {templates.category!r}"
+            )
         if names := lacking(templates, earlier):
             raise ValueError(f"no template has its point {names[0]!r}")
     except ValueError as error:
         raise ValueError(f"{out} holds labels that would be lost, so choose another --out: {error}") from None
 
 
-def _merged(ours: LabelSet, theirs: LabelSet, path: Path, *files: dict[Path, LabelSet]) -> LabelSet:
-    """`files` are searched for the two that disagree."""
+def _merged(ours: LabelSet, theirs: LabelSet, path: Path, files: dict[Path, LabelSet]) -> Merged:
+    """`files` are searched for those that disagree."""
     try:
         both = merged(ours, theirs)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     for image in (one.image for one in both.conflicts):
-        every = {name: labels for some in reversed(files) for name, labels in some.items()}
         named = [
             str(name)
-            for name, labels in every.items()
+            for name, labels in files.items()
             if any(one.has_labels and one.image.sha256 == image.sha256 for one in labels.objects)
         ]
         advice = "give only the right one as --templates, and as --out that one or a new file"
         raise ValueError(f"{' and '.join(named)} label an object of {image.name} differently; {advice}")
-    return both.labels
+    return both
 
 
 def _accepted(labels: LabelSet, names: list[str], must_exist: bool = False) -> LabelSet:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -20,6 +20,7 @@ class Template:
     image: Image
     keypoints: list[Point | None]
     box: Box | None
+    partial: bool  # some of its points are no labels
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,20 @@ class Plan:
     left_out: list[str]  # a sentence for each kind of label that is no template
 
 
-def plan_for(labels: LabelSet, options: Mapping[str, Any], models: list[ModelInfo]) -> Plan:
+def plan_for(
+    labels: LabelSet, options: Mapping[str, Any], models: list[ModelInfo], passed_over: Collection[str] = ()
+) -> Plan:
+    """The objects whose keys are `passed_over` are no templates."""
     count, targets = len(labels.names), [one for one in labels.objects if not one.image.is_aside]
     boxes = [one.box for one in targets if not one.has_labels or one.has_estimates]
-    templates, left_out = _templates(labels, any(boxes))
+    serving = [one for one in labels.objects if one.key not in passed_over]
+    templates, left_out = _templates(replace(labels, objects=serving), any(boxes))
     model = options.get("model")
     if not model and boxes and all(boxes) and _auto_is_the_default(models):
         model = "otgm"  # boxes mark objects, so auto would only spend time looking for a scene
     wanted = [any(one.keypoints[index] for one in templates) for index in range(count)]
     basis = _digest(
-        sorted(_digest(one.image.sha256, one.box, *one.keypoints) for one in templates),
+        sorted(_digest(one.image.sha256, one.box, one.partial, *one.keypoints) for one in templates),
         [{**options, "model": model}.get(name) for name in SETTINGS],
         _weights(model, models),
     )
@@ -59,18 +64,19 @@ def plan_for(labels: LabelSet, options: Mapping[str, Any], models: list[ModelInf
 def _templates(labels: LabelSet, targets_have_boxes: bool) -> tuple[list[Template], list[str]]:
     """Only a person's points serve. An object should fill its box as the new ones fill theirs, so a file's
     box is used only if those have boxes too."""
-    found, absent = dict[tuple, Template](), []
+    found, absent, labelled = dict[tuple, Template](), [], labels.labelled
     for one in labels.objects:
         if one.has_labels and not (one.image.location and one.image.size):
             absent.append(one.image.name)
         elif one.has_labels:
             points = [_on_image(point.label, one.image, 0.5) for point in one.padded(len(labels.names))]
             box = one.box or (one.stated_box if targets_have_boxes else None)
-            found.setdefault((one.image.sha256, *points), Template(one.key, one.image, points, box))
+            partial = any(point.state != "label" for point in compress(one.padded(len(points)), labelled))
+            found.setdefault((one.image.sha256, *points), Template(one.key, one.image, points, box, partial))
     # By content, so that the order of the files changes no estimate.
     templates = sorted(
         (one for one in found.values() if any(one.keypoints)),
-        key=lambda one: (one.keypoints.count(None), one.image.sha256, str(one.keypoints)),
+        key=lambda one: (one.partial, one.keypoints.count(None), one.image.sha256, str(one.keypoints)),
     )
     left_out = [f"{name} is not at hand, so its labels are kept but are no template." for name in absent[:5]]
     if len(templates) > MOST_TEMPLATES:

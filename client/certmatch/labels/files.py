@@ -19,7 +19,7 @@ from certmatch.keypoints.source import Source
 from certmatch.labels.formats import Entry, as_edited, coco, deeplabcut, image_of, table, tps
 from certmatch.labels.image_search import ImageSearch
 from certmatch.labels.model import Image, LabelledObject, LabelSet, Landmark
-from certmatch.labels.names import Names, folded, joined, reordered, without_strays
+from certmatch.labels.names import Names, distinct, folded, joined, reordered, without_strays
 from certmatch.labels.recognising import recognised
 from certmatch.request import Side, SideOptions
 
@@ -35,15 +35,20 @@ class LabelFile:
     """Read, and not yet placed on its images."""
 
     def __init__(
-        self, content: bytes, name: str, stated_format: str | None = None, category: str | None = None
+        self,
+        content: bytes,
+        name: str,
+        stated_format: str | None = None,
+        category: str | None = None,
+        is_required: bool = False,
     ) -> None:
-        """`category` chooses among a COCO file's."""
+        """`category` chooses among a COCO file's. Unless it `is_required`, the file's only one will do."""
         self.name, self.category, self.kept = name, None, {}
         with as_input_errors(name), without_limits():
             source = Source(content, bool(stated_format))
             self.format, objects = objects_in_source(source, stated_format)
             if self.format == "coco":
-                self.category = chosen_category(coco.categories_in(source, bool(objects)), category)
+                self.category = _chosen(*coco.categories_in(source, bool(objects)), category, is_required)
             if self.format in FORMATS:
                 entries, self.kept[self.format] = FORMATS[self.format].read(source, self.category)
                 self.entries = [replace(one, found=replace(one.found, format=self.format)) for one in entries]
@@ -54,24 +59,23 @@ class LabelFile:
     def names_images(self) -> bool:
         return any(one.object.image.name for one in self.entries)
 
-    def on_images(self, find: Finder, frame: str | None = None) -> LabelSet:
-        """An object whose image is not found is kept as the file has it."""
+    def on_images(self, find: Finder, frame: str | None = None, order: Names | None = None) -> LabelSet:
+        """An object whose image is not found is kept as the file has it. A table's rows may have been sorted,
+        so its landmarks keep the `order` that they had."""
         images, names_of = dict[Image, Image](), dict[tuple, str]()
-        for stated in {
-            one.object.image.key + (one.object.image.is_aside,): one.object.image for one in self.entries
-        }.values():
-            found = images[_mark(stated)] = find(stated)
+        for stated in dict.fromkeys(one.object.image for one in self.entries):
+            found = images[stated] = find(stated)
             if folded(other := names_of.setdefault(found.key, stated.name)) != folded(stated.name):
                 if not stated.sha256:
                     raise ValueError(f"{other!r} and {stated.name!r} both fit the image {found.name}")
-                images[_mark(stated)] = stated  # a copy of that image, which is gone
-        names, places = Names(), dict[tuple, list[int]]()
+                images[stated] = stated  # a copy of that image, which is gone
+        listed = {name for one in self.entries for name in distinct(one.names)}
+        is_sorted = order and self.format == "certmatch" and listed == {*distinct(order)}
+        names, places = Names(order if order and is_sorted else []), dict[tuple, list[int]]()
         for own in dict.fromkeys(tuple(one.names) for one in self.entries):
             names, places[own] = joined(names, [*own], must_share=False)
         objects = [
-            reordered(
-                _placed(one, images[_mark(one.object.image)], frame), places[tuple(one.names)], len(names)
-            )
+            reordered(_placed(one, images[one.object.image], frame), places[tuple(one.names)], len(names))
             for one in self.entries
         ]
         return LabelSet(names, objects, len(names), self.category, self.kept)
@@ -79,13 +83,9 @@ class LabelFile:
     def on_one_image(self, found: Keypoints, image: Image, options: SideOptions) -> LabelSet:
         """`found` is the object that was chosen for it. Its box is used, as a job would use it."""
         entry = next(one for one in self.entries if one.found.points == found.points)
-        one = _placed(entry, replace(image, kept=entry.object.image.kept), options.frame)
+        one = _placed(entry, image, options.frame)
         one = replace(one, box=options.box or one.box or (one.stated_box if one.history is None else None))
         return LabelSet(entry.names, [one], len(entry.names), self.category, self.kept)
-
-
-def _mark(image: Image) -> Image:
-    return replace(image, size=None, relative_path=None)
 
 
 def _entry(found: Keypoints, source: Source) -> Entry:
@@ -130,8 +130,12 @@ def _placed(entry: Entry, image: Image, frame: str | None) -> LabelledObject:
     return replace(one, stated_box=None if checked.box == (0, 0, *image.size) else checked.box)
 
 
-def chosen_category(names: list[str], wanted: str | None) -> str | None:
-    chosen = [one for one in names if folded(one) == folded(wanted or "")]
+def _chosen(
+    names: list[str], latest: str | None, wanted: str | None, is_required: bool = False
+) -> str | None:
+    chosen = [one for one in names if folded(one) == folded(wanted or latest or "")]
+    if is_required and wanted and names and not chosen:
+        return wanted
     if len(names) > 1 and not chosen:
         raise ValueError(f"it has the categories {', '.join(names[:30])}; choose one of them with --category")
     return next(iter(chosen or names), None)
@@ -142,11 +146,11 @@ def read_boxes(content: bytes, name: str, category: str | None, find: Finder) ->
     with as_input_errors(name), without_limits():
         if not (document := as_data_set(source := Source(content))) or "images" not in document:
             raise ValueError("this is no COCO file with images")
-        category = chosen_category(coco.categories_in(source, False), category)
+        category = _chosen(*coco.categories_in(source, False), category)
         entries, kept = coco.read(source, category)
     objects = [
         LabelledObject(
-            find(replace(one.image, kept={"coco": one.image.kept["coco"] | {"others": []}})),
+            find(replace(one.image, kept={"coco": {"entry": one.image.kept["coco"]["entry"]}})),
             box=one.stated_box,
             id=one.id,
             kept=one.kept,
@@ -154,7 +158,6 @@ def read_boxes(content: bytes, name: str, category: str | None, find: Finder) ->
         for one in (entry.object for entry in entries)
         if ("coco" in one.kept or not document["annotations"]) and not one.image.is_aside
     ]
-    kept["categories"] = [one for one in kept["categories"] if one.get("name") == category]
     return LabelSet([], objects, category=category, kept={"coco": kept})
 
 
@@ -174,7 +177,7 @@ def read_labels(
         return search.find(stated)
 
     try:
-        labels = file.on_images(find, frame)
+        labels = file.on_images(find, frame, record and record.names)
     except ValueError as error:
         raise ValueError(f"{file.name}: {error}") from None
     return recognised(labels, record, others)

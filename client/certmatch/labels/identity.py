@@ -58,20 +58,23 @@ def _difference(one: LabelledObject, other: LabelledObject) -> float:
     """Tools number objects anew when they export, so an id counts only where the points say nothing."""
     if one.key == other.key:
         return -1
-    if one.individual and other.individual:
-        return 0 if one.individual == other.individual else inf
     apart = [dist(a.at, b.at) for a, b in zip(one.points, other.points, strict=False) if a.at and b.at]
+    if one.individual and other.individual:
+        is_renamed = apart and median(apart) <= ROUNDING
+        return 0 if one.individual == other.individual else BY_BOX if is_renamed else inf
     extent = _extent(one) or (0, 0, 0, 0)
     if apart and (share := median(apart) / (dist(extent[:2], extent[2:]) + ROUNDING / NEAR)) <= NEAR:
         return share
-    replaceable = [each for each in (one, other) if each.is_copy or not each.has_labels]
     first, second = (each.box or each.stated_box or _extent(each) for each in (one, other))
-    has_boxes = replaceable and (one.box or other.box)
-    if has_boxes and first and second and (_holds(first, second) or _holds(second, first)):
+    overlap = first and second and (_holds(first, second) or _holds(second, first))
+    has_same_id = one.id is not None and str(one.id) == str(other.id)
+    if one.has_labels and other.has_labels:
+        is_version = has_same_id or ((one.is_copy or other.is_copy) and None in (one.id, other.id))
+        return BY_ID if is_version and (overlap or len(apart) < 2) else inf
+    if first and second and overlap and (one.box or other.box):
         return BY_ID - 1 / (BY_BOX + dist(first, second))
-    if one.id is not None and str(one.id) == str(other.id):
-        return BY_ID
-    return BY_DEFAULT if any(not each.box for each in replaceable) else inf
+    is_anywhere = any(not (each.box or each.has_labels) for each in (one, other))
+    return BY_ID if has_same_id else BY_DEFAULT if is_anywhere else inf
 
 
 def _extent(one: LabelledObject) -> Box | None:

@@ -13,10 +13,13 @@ class ImageSearch:
 
     advice = "keep only one of them"
 
-    def __init__(self, at_hand: Iterable[Image] = ()) -> None:
-        self._by_ending, self._by_content = defaultdict[str, list[Image]](list), dict[str | None, Image]()
+    def __init__(self, at_hand: Iterable[Image] = (), by_content_only: Iterable[Image] = ()) -> None:
+        self._by_ending, self._by_content = (
+            defaultdict[str, list[Image]](list),
+            {one.sha256: one for one in by_content_only},
+        )
         for one in at_hand:
-            self._by_content.setdefault(one.sha256, one)
+            self._by_content[one.sha256] = one
             for ending in endings(one.name):
                 self._by_ending[ending].append(one)
 

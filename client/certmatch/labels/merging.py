@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from certmatch.labels.identity import same_images, same_objects
-from certmatch.labels.model import Image, LabelledObject, LabelSet, Landmark
+from certmatch.labels.model import Image, LabelledObject, LabelSet, Landmark, both_kept
 from certmatch.labels.names import UNLISTED, distinct, folded, joined, reordered, with_only
 
 
@@ -35,7 +35,7 @@ def merged(ours: LabelSet, theirs: LabelSet, are_targets: bool = False) -> Merge
         if any(map(_disagree, old.points, new.points)):
             updated += [old] if old.is_copy else []
             conflicts += [] if old.is_copy or new.is_copy else [old]
-    category, kept = ours.category or theirs.category, theirs.kept | ours.kept
+    category, kept = ours.category or theirs.category, both_kept(ours.kept, theirs.kept)
     return Merged(replace(ours, objects=objects, category=category, kept=kept), places, conflicts, updated)
 
 
@@ -45,6 +45,8 @@ def aligned(ours: LabelSet, theirs: LabelSet) -> tuple[LabelSet, LabelSet]:
         theirs = _within(theirs, ours)
     elif ours.objects and any(theirs.labelled) and not any(ours.labelled):
         ours = _within(ours, theirs)
+    elif ours.names and ours.names != theirs.names:
+        theirs = _as_renamed(ours, theirs)
     names, places = joined(ours.names, theirs.names)
     declared = max([ours.declared, *(place + 1 for place in places[: theirs.declared])])
 
@@ -53,6 +55,23 @@ def aligned(ours: LabelSet, theirs: LabelSet) -> tuple[LabelSet, LabelSet]:
         return replace(labels, names=names, objects=objects, declared=declared)
 
     return moved(ours, [*range(len(ours.names))]), moved(theirs, places)
+
+
+def _as_renamed(ours: LabelSet, theirs: LabelSet) -> LabelSet:
+    """A landmark that only they have is one of ours if it lies on that, and goes if it is only estimated."""
+    places, names = joined(ours.names, theirs.names)[1], [*theirs.names]
+    free = {mark: ours.names[i] for i in {*range(len(ours.names))} - {*places} for mark in _places(ours, i)}
+    stays = [True] * len(names)
+    for index, is_labelled in enumerate(theirs.labelled):
+        if places[index] >= len(ours.names):
+            marks = _places(theirs, index)
+            twin = next((free[one] for one in marks if free.get(one) and free[one] not in names), None)
+            names[index], stays[index] = twin or names[index], bool(twin or is_labelled or not marks)
+    return with_only(replace(theirs, names=names), stays)
+
+
+def _places(labels: LabelSet, index: int) -> set[tuple]:
+    return {(one.image.sha256, at) for one in labels.objects if (at := one.padded(index + 1)[index].at)}
 
 
 def _within(estimates: LabelSet, other: LabelSet) -> LabelSet:
@@ -121,7 +140,7 @@ def _image(ours: Image, theirs: Image, is_target: bool) -> Image:
         first.location or second.location,
         ours.relative_path or theirs.relative_path,
         ours.is_aside and theirs.is_aside,
-        theirs.kept | ours.kept,
+        both_kept(ours.kept, theirs.kept),
     )
 
 
@@ -135,17 +154,17 @@ def _object(ours: LabelledObject, theirs: LabelledObject, count: int, is_target:
         box=(theirs.box or ours.box) if is_target else (first.box or second.box),
         stated_box=first.stated_box or second.stated_box,
         id=theirs.id if ours.id is None else ours.id,
-        individual=ours.individual or theirs.individual,
+        individual=first.individual or second.individual,
         tolerance=estimated.tolerance,
         basis=estimated.basis,
-        kept=theirs.kept | ours.kept,
+        kept=both_kept(ours.kept, theirs.kept),
     )
     is_copy = first.is_copy and same_labels(both, first)
     return replace(both, is_copy=is_copy).remembering(theirs.history)
 
 
 def _point(first: Landmark, second: Landmark) -> Landmark:
-    best, kept = max(first, second, key=_rank), second.kept | first.kept
+    best, kept = max(first, second, key=_rank), both_kept(first.kept, second.kept)
     return best if best.kept == kept else replace(best, kept=kept)
 
 

@@ -12,6 +12,13 @@ Kept = dict[str, Any]
 """By format, what the user's file had here. Only that format's module looks inside."""
 
 
+def both_kept(first: Kept, second: Kept) -> Kept:
+    """The first goes before the second."""
+    inner = [key for key, one in first.items() if isinstance(one, dict) and isinstance(second.get(key), dict)]
+    rest = {key: one for key, one in second.items() if key not in first}
+    return first | {key: both_kept(first[key], second[key]) for key in inner} | rest
+
+
 @dataclass(frozen=True)
 class Landmark:
     """A `label` is a person's, and one that is `at` no place says that the image does not show it."""

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from unicodedata import normalize
 
 from certmatch.labels.model import MISSING, LabelledObject, LabelSet, Landmark
@@ -92,6 +93,7 @@ def with_only(labels: LabelSet, stays: Sequence[bool]) -> LabelSet:
     return replace(labels, names=[labels.names[i] for i in order], objects=objects, declared=declared)
 
 
-def without_strays(labels: LabelSet) -> LabelSet:
+def without_strays(labels: LabelSet, keeps_numbers: bool = False) -> LabelSet:
     """A landmark that a click added lasts while a person has it placed somewhere."""
-    return with_only(labels, [one or index < labels.declared for index, one in enumerate(labels.labelled)])
+    stays = [one or index < labels.declared for index, one in enumerate(labels.labelled)]
+    return with_only(labels, [*accumulate(stays[::-1], max)][::-1] if keeps_numbers else stays)

@@ -71,8 +71,12 @@ class DiskSearch(ImageSearch):
         yield self._at([self._folder / name] if self._folder else [])
         yield self._at([self._beside / stated.relative_path] if stated.relative_path else [])
         yield self._at([self._beside / name])
-        yield from super().candidates(stated)
-        yield self._at([top / short for top in (self._folder, self._beside) if top][:1])
+        for top in self._beside.resolve().parents if name != short else ():  # such as DeepLabCut's project
+            yield self._at([top / name])
+        among_targets = super().candidates(stated)
+        yield next(among_targets)
+        yield self._at([(self._folder or self._beside) / short])
+        yield from among_targets
         yield self._at([top / short for top in self._tops])
 
     def _at(self, paths: list[Path]) -> list[Image]:
@@ -105,10 +109,8 @@ def read_from(
     path: Path, file: LabelFile, search: DiskSearch, out: Path, frame: str | None = None
 ) -> LabelSet:
     """With the estimates that are on record beside it or beside `out`."""
-    own, search = record_of(path), search.beside(path)
-    labels = read_labels(
-        file, search, _record(own, search) if own.exists() else None, records_near(path, out, search), frame
-    )
+    labels = read_labels(file, search.beside(path), *records_for(path, file, search, out), frame)
+    search = search.beside(path)
     # Estimates for a picture that another has replaced go, and the object stays.
     labelled = {one.image.key for one in labels.objects if one.has_labels}
     objects = [
@@ -120,26 +122,30 @@ def read_from(
     return replace(labels, objects=objects)
 
 
-def records_near(path: Path, out: Path, search: DiskSearch) -> Iterator[LabelSet]:
-    """The newest first. A COCO output records itself."""
-    paths = {one.resolve() for top in (path.parent, out.parent) for one in top.glob(f"*{RECORD}")}
-    paths |= (
-        {out.resolve()}
-        if out.suffix.lower() == ".json" and out.exists() and not record_of(out).exists()
-        else set()
-    )
-    for one in sorted(
-        paths - {path.resolve(), record_of(path).resolve()}, key=lambda one: -one.stat().st_mtime
-    ):
-        with suppress(ValueError):  # it need not be of this file
-            yield _record(one, search)
+def records_for(
+    path: Path, file: LabelFile, search: DiskSearch, out: Path
+) -> tuple[LabelSet | None, Iterator[LabelSet]]:
+    """The file's own, and the others in its folder and in the output's, the newest first."""
 
+    def read(record: Path) -> LabelSet:
+        find = search.beside(record).find
+        try:
+            found = LabelFile(record.read_bytes(), record.name, None, file.category, is_required=True)
+            return found.on_images(lambda one: find(one) if one.is_aside else one)
+        except ValueError as error:
+            raise ValueError(
+                f"{record} should say which points are estimates, but cannot be read: {error}"
+            ) from None
 
-def _record(path: Path, search: DiskSearch) -> LabelSet:
-    find = search.beside(path).find
-    return LabelFile(path.read_bytes(), str(path), "coco").on_images(
-        lambda one: find(one) if one.is_aside else one
-    )
+    def others() -> Iterator[LabelSet]:
+        paths = {one.resolve() for top in (path.parent, out.parent) for one in top.glob(f"*{RECORD}")}
+        yield from map(read, sorted(paths - {own.resolve()}, key=lambda one: -one.stat().st_mtime))
+        if out.suffix.lower() == ".json" and out.exists() and not record_of(out).exists():
+            with suppress(ValueError):  # which is told when the output itself is read
+                yield read(out)  # the page's COCO file is its own record
+
+    own = record_of(path)
+    return read(own) if own.exists() else None, others()
 
 
 class Output:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 from certmatch.labels.files import RECORD, LabelFile, read_labels
 from certmatch.labels.image_search import ImageSearch
-from certmatch.labels.merging import as_copies, for_targets, merged
+from certmatch.labels.merging import aligned, as_copies, for_targets, merged
 from certmatch.labels.model import Image, LabelledObject, LabelSet
-from certmatch.labels.names import Names, folded
+from certmatch.labels.names import Names, folded, without_strays
 from certmatch.labels.recognising import recognised
 from certmatch.request import ImageBytes, Label
 
@@ -27,6 +27,7 @@ class Upload:
 class Side:
     names: Names
     object: LabelledObject
+    added: int = 0  # how many of its last points were clicked on top of its file's
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,12 @@ def add(asked: Additions) -> Outcome:
     ]
     labels = _with_late_images(asked.labels, ImageSearch(at_hand + asked.images))
     if not labels.names and asked.sides:
-        labels = replace(labels, names=asked.sides[0].names, declared=len(asked.sides[0].names))
+        first = asked.sides[0]
+        labels = replace(
+            labels,
+            names=first.names[: len(first.names) - first.added],
+            declared=len(first.names) - first.added,
+        )
 
     read, records = Outcome(LabelSet(labels.names, declared=labels.declared)), dict[str, LabelSet]()
     for one in sorted(asked.files, key=lambda one: not one.name.endswith(RECORD)):
@@ -87,7 +93,7 @@ def add(asked: Additions) -> Outcome:
             )
             some = for_targets(some, folder)
             if any(image.location for image in some.images):
-                read.take(some, one.name)
+                read.take(aligned(labels, some)[1], one.name)
             else:
                 read.unused.append(one.name)
         except ValueError as error:
@@ -96,19 +102,21 @@ def add(asked: Additions) -> Outcome:
     if absent := _listed([one for one in read.labels.images if not one.location]):
         read.notes.append(f"Not loaded, but kept in the labels: {absent}.")
 
-    outcome = replace(read, labels=labels)
+    outcome = replace(read, labels=recognised(labels, None, records.values()) if records else labels)
     if read.labels.objects:
         outcome.take(as_copies(read.labels), "The file")
     outcome.keys += outcome.take(LabelSet(objects=[*map(LabelledObject, asked.images)]), "", are_targets=True)
     for side in asked.sides:
-        own = LabelSet(side.names, [side.object.remembering(None)], len(side.names))
+        own = LabelSet(side.names, [side.object.remembering(None)], len(side.names) - side.added)
+        if side.added and len(outcome.labels.names) == own.declared:
+            outcome.labels = replace(outcome.labels, names=outcome.labels.names + side.names[own.declared :])
         try:
             outcome.keys += outcome.take(recognised(own, None, [labels, *records.values()]), "The picture")
         except ValueError as error:
             outcome.keys.append(None)
             outcome.notes.append(f"The points of {side.object.image.name} stay out of the labels: {error}.")
     inside = {one.location for one in folder}
-    outcome.labels = outcome.labels.with_images(
+    outcome.labels = without_strays(outcome.labels, keeps_numbers=True).with_images(
         lambda one: replace(one, is_aside=one.location not in inside) if one.location else one
     )
     return outcome
@@ -141,7 +149,8 @@ def _search(upload: Upload, folder: list[Image], at_hand: list[Image]) -> ImageS
     own = upload.image
     if own and any(folded(one.name) == folded(own.name) and one.sha256 != own.sha256 for one in folder):
         return ImageSearch([own])
-    return ImageSearch({folded(one.name): one for one in (*at_hand, *folder)}.values())
+    names = {folded(one.name) for one in folder}
+    return ImageSearch([*(one for one in at_hand if folded(one.name) not in names), *folder], at_hand)
 
 
 def _image_beside(name: str, folder: list[Image]) -> Image | None:

@@ -99,6 +99,7 @@ def _rotated(points: np.ndarray, quarters: int) -> np.ndarray:
 class Template:
     image: Encoded
     points: np.ndarray  # (k, 2) in its unit box, with NaN for a missing one
+    is_partial: bool = False  # its points are corrections, and it may well show the missing ones
 
     @property
     def has(self) -> np.ndarray:

@@ -46,6 +46,8 @@ def locate(image: Encoded, templates: Sequence[Template], detector: Detector) ->
         off_shape.append(np.nan_to_num(np.linalg.norm(misses, axis=2), nan=1).min(axis=0))
     shares = 1 / repeats_among(templates)
     labelled = shares @ [one.has for one in templates]
+    asked = shares @ [one.has | (not one.is_partial) for one in templates]
+    nearest = min(voters, key=lambda one: one.is_partial)  # a partial one may be this very image
     signals: Signals = {
         **coarse,
         **fine,
@@ -53,8 +55,8 @@ def locate(image: Encoded, templates: Sequence[Template], detector: Detector) ->
         "refined_by": _log_length((points - start) * image.pose.shape),
         "off_shape": np.log(np.concatenate(off_shape) + 0.005),
         "templates": np.log(labelled.clip(min=1)),
-        "often_missing": 1 - labelled / shares.sum(),
-        "likeness": float(voters[0].image.summary @ image.summary),
+        "often_missing": 1 - labelled / asked.clip(min=1e-9),
+        "likeness": float(nearest.image.summary @ image.summary),
     }
     for name in ("correlation_0", "off_vote", "raw_cosine"):
         signals[f"mean_{name}"] = float(np.average(signals[name], weights=labelled))
@@ -74,7 +76,7 @@ def most_similar_first(image: Encoded, templates: Sequence[Template]) -> list[Te
 def _voters(image: Encoded, templates: Sequence[Template]) -> list[Template]:
     chosen, votes = list[Template](), np.zeros(len(templates[0].points), int)
     for one in most_similar_first(image, templates):
-        if len(chosen) < NEAREST or (one.has & (votes < FEWEST_VOTES)).any():
+        if sum(not each.is_partial for each in chosen) < NEAREST or (one.has & (votes < FEWEST_VOTES)).any():
             chosen.append(one)
             votes += one.has
     return chosen

@@ -1,6 +1,6 @@
 """Points from one object to another of its kind."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -146,11 +146,14 @@ class TransferModel:
     def prepare(self, a: View, b: View) -> PreparedTransfer:
         return PreparedTransfer((a, b), self)
 
-    def fit(self, views: Iterable[View], labels: Sequence[np.ndarray]) -> Templates:
+    def fit(
+        self, views: Iterable[View], labels: Sequence[np.ndarray], partial: Collection[int] = ()
+    ) -> Templates:
         """Each view's points (k, 2) in its pixels, NaN where missing. No view is kept."""
         images = map(self.encoded, views, rotations_by_labels(labels))
         members = [
-            Template(one, one.pose.to_unit(points)) for one, points in zip(images, labels, strict=True)
+            Template(one, one.pose.to_unit(points), index in partial)
+            for index, (one, points) in enumerate(zip(images, labels, strict=True))
         ]
         return Templates.fitted(members, self.errors, self.relatedness)
 

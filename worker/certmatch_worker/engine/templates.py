@@ -10,7 +10,7 @@ import numpy as np
 
 from certmatch.checks import CheckedSide, check_template
 from certmatch.images import decode_with_mask, displayed_size
-from certmatch.request import Side, Template, template_field
+from certmatch.request import JobRequest, Side, Template, template_field
 from certmatch.result import Disagreement, InputRecord, LeaveOneOut
 from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
@@ -55,7 +55,13 @@ class LatestFits:
     def of(self, decoded: Decoded, model: TransferModel) -> Fitted:
         pictures: list[Side | Template] = [decoded.request.a, *decoded.request.templates]
         contents = ((hashlib.sha256(one.image).digest(), one.box, *(one.keypoints or [])) for one in pictures)
-        key = OWNER.get(), model.weights_hash, model.backbone.weights_hash, *contents
+        key = (
+            OWNER.get(),
+            model.weights_hash,
+            model.backbone.weights_hash,
+            _partial(decoded.request),
+            *contents,
+        )
         fitted = self._kept[key] = self._kept.get(key) or _fitted(decoded, model)
         self._kept.move_to_end(key)
         while (
@@ -82,7 +88,7 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
             yield View(image, checked[key].box, mask)
 
     labels = [_with_gaps(one, count) for one in (decoded.sides[0], *checked.values())]
-    templates = model.fit(views(), labels)
+    templates = model.fit(views(), labels, _partial(request))
     warnings = [warning for one in checked.values() for warning in one.warnings]
     if unrelated := [*compress(["a", *named], templates.is_unrelated)]:
         warnings.append(
@@ -91,6 +97,10 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
     return Fitted(
         templates, [record_of(one, sizes[key], checked[key]) for key, one in named.items()], warnings
     )
+
+
+def _partial(request: JobRequest) -> frozenset[int]:
+    return frozenset(index for index, one in enumerate(request.templates, 1) if one.partial)
 
 
 def _with_gaps(side: CheckedSide, count: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from itertools import chain, repeat
 from statistics import fmean
 from typing import Any
 
@@ -16,45 +17,50 @@ from certmatch.labels.names import distinct, unnumbered
 Json = dict[str, Any]
 ABSENT, VISIBLE = 0, 2
 LISTS = ("images", "annotations", "categories")
+LATEST = "transferred_category"
 REWRITTEN = ("id", "image_id", "category_id", "bbox", "num_keypoints", "keypoints")
 FIGURES = ("score", "confidence", "trusted", "error_radius", "tolerance")
 MARKS = ("needs_review", "estimate", "held", "basis", "history", "uses_bbox", "individual", "copy")
 INFO = {"description": "Points with an `estimate` are model-labelled by certmatch; see `needs_review`."}
 
 
-def categories_in(source: Source, has_keypoints: bool) -> list[str]:
-    """The names of those that have such annotations."""
+def categories_in(source: Source, has_keypoints: bool) -> tuple[list[str], str | None]:
+    """The names of those that have such annotations, and of the one that we last wrote."""
     document = as_data_set(source) or {}
     used = {
         one.get("category_id") for one in document["annotations"] if one.get("keypoints") or not has_keypoints
     }
-    return [str(one.get("name") or "") for one in document.get("categories", []) if one["id"] in used]
+    return [_name(one) for one in document.get("categories", []) if one["id"] in used], _text(
+        document.get(LATEST)
+    )
 
 
 def read(source: Source, category: str | None) -> tuple[list[Entry], Json]:
     """The objects of that category. The other annotations stay with their images."""
     document = as_data_set(source) or {}
     kinds = {one["id"]: one for one in document.get("categories", [])}
-    ours: Json = next((one for one in kinds.values() if str(one.get("name") or "") == category), {})
+    ours: Json = next((one for one in kinds.values() if _name(one) == category), {})
     entries = _entries(document, kinds, ours, False) + _entries(
         document.get("templates", {}), kinds, ours, True
     )
-    rest = {name: value for name, value in document.items() if name not in (*LISTS, "templates")}
-    return entries, rest | {"categories": [*kinds.values()]}
+    rest = {name: value for name, value in document.items() if name not in (*LISTS, "templates", LATEST)}
+    return entries, rest | {"categories": {_name(one): one for one in kinds.values()}}
 
 
 def _entries(part: Json, kinds: dict[Any, Json], ours: Json, is_aside: bool) -> list[Entry]:
     images, entries = {one["id"]: one for one in part.get("images", [])}, []
     own, others = dict[Any, list[Json]]((key, []) for key in images), dict[Any, list[Json]]()
     for one in part.get("annotations", []):
+        if images and one.get("image_id") not in images:
+            raise ValueError(f"annotation {one.get('id')} is on an image that the file does not list")
         kind = kinds.get(one.get("category_id"), ours)
         if kind is ours and not one.get("iscrowd"):
             own.setdefault(one.get("image_id"), []).append(one)
         else:
-            others.setdefault(one.get("image_id"), []).append(one | {"category_id": kind.get("name")})
+            others.setdefault(one.get("image_id"), []).append(one | {"category_id": _name(kind)})
     for key, annotations in own.items():
         entry = images.get(key, {})
-        bare = Keypoints([], image_name=entry.get("file_name"), frame="pixels", category=ours)
+        bare = Keypoints([], image_name=_text(entry.get("file_name")), frame="pixels", category=ours)
         image = replace(
             image_of(bare),
             size=size_of(entry.get("width"), entry.get("height")),
@@ -63,9 +69,8 @@ def _entries(part: Json, kinds: dict[Any, Json], ours: Json, is_aside: bool) -> 
             is_aside=is_aside,
             kept={"coco": {"entry": entry, "others": others.get(key, [])}},
         )
-        entries += [_entry(one, ours, entry, image) for one in annotations] or [
-            Entry(bare, LabelledObject(image))
-        ]
+        objects = [_entry(one, ours, entry, image) for one in annotations]
+        entries += objects or [Entry(bare, LabelledObject(image))]
     return entries
 
 
@@ -89,7 +94,7 @@ def _entry(annotation: Json, category: Json, entry: Json, image: Image) -> Entry
         points=_as_edited(annotation, points, distinct(names)),
         box=found.box if annotation.get("uses_bbox") else None,
         individual=_text(annotation.get("individual")),
-        tolerance=annotation.get("tolerance"),
+        tolerance=float(annotation.get("tolerance") or 0) or None,
         basis=_text(annotation.get("basis")),
         history=[[*zip(map(float, each[::2]), map(float, each[1::2]), strict=True)] for each in places],
         is_copy=annotation.get("copy") == _digest(annotation),
@@ -105,15 +110,17 @@ def _as_edited(annotation: Json, points: list[Landmark], names: list[str]) -> li
         marks = [
             one.at or ([] if name in flagged else False) for one, name in zip(points, names, strict=True)
         ]
-    figures = [annotation.get(name) or [None] * len(points) for name in FIGURES[1:4]]
-    columns = marks or [None] * len(points), *figures
-    if any(len(one) != len(points) for one in columns):
-        return points  # a tool has changed the landmarks, so `recognised` must tell
-    held = annotation.get("held", [])
-    written = [_as_written(*row, name in held) for name, *row in zip(names, *columns, strict=True)]
+    # A person may have added landmarks since, or renamed them.
+    columns = [chain(marks, repeat(False)) if marks else repeat(None)]
+    columns += [chain(annotation.get(name) or [], repeat(None)) for name in FIGURES[1:4]]
+    held, is_renamed = annotation.get("held", []), not {*flagged} <= {*names}
+    written = [_as_written(*row, name in held) for name, *row in zip(names, *columns, strict=False)]
     if not flagged and any(one.needs_review for one in written):
         return points  # an emptied list accepts the whole object
-    return [*map(as_edited, written, points, (name in flagged for name in names))]
+    flags = (
+        name in flagged or (is_renamed and one.needs_review) for name, one in zip(names, written, strict=True)
+    )
+    return [*map(as_edited, written, points, flags)]
 
 
 def _as_written(*row: Any) -> Landmark:
@@ -122,16 +129,23 @@ def _as_written(*row: Any) -> Landmark:
     if mark is None or mark is False:
         return Landmark() if mark is None else MISSING
     at = (float(mark[0]), float(mark[1])) if mark else None
-    return Landmark(at, "estimate", confidence if at else None, radius, not is_trusted, is_held)
+    confidence = float(confidence or 0) if at else None
+    return Landmark(at, "estimate", confidence, radius and float(radius), not is_trusted, is_held)
 
 
 def write(labels: LabelSet) -> str:
     rest, names = dict(labels.kept.get("coco", {"info": INFO, "licenses": []})), distinct(labels.names)
-    name, kinds = labels.category or "object", {one.get("name"): one for one in rest.pop("categories", [])}
-    others = [one for image in labels.images for one in image.kept.get("coco", {}).get("others", [])]
-    kinds |= {
-        key: {"name": key} for key in (name, *(one["category_id"] for one in others)) if key not in kinds
+    name, known = labels.category or "object", rest.pop("categories", {})
+    others = {
+        one.key: one.kept["coco"]["others"] for one in labels.images if "others" in one.kept.get("coco", {})
     }
+    is_carried_on = any(one.key in others and not one.is_aside for one in labels.images)
+    used = [
+        *(known if is_carried_on else []),
+        name,
+        *(one["category_id"] for some in others.values() for one in some),
+    ]
+    kinds = {key: known.get(key, {"name": key}) for key in used}
     kinds[name] = {"supercategory": "", "skeleton": []} | kinds[name] | _landmarks(kinds[name], names)
     numbers = numbers_for([one.get("id") or None for one in kinds.values()])  # to CVAT, 0 is none
     ids = dict(zip(kinds, numbers, strict=True))
@@ -139,9 +153,11 @@ def write(labels: LabelSet) -> str:
         _part([one for one in labels.objects if one.image.is_aside == is_aside], names, ids, name)
         for is_aside in (False, True)
     )
-    categories = [one | {"id": ids[key]} for key, one in kinds.items()]
+    document = rest | main | {"categories": [one | {"id": ids[key]} for key, one in kinds.items()]}
     return json.dumps(
-        rest | main | {"categories": categories} | ({"templates": aside} if aside["images"] else {})
+        document
+        | ({"templates": aside} if aside["images"] else {})
+        | ({LATEST: name} if len(kinds) > 1 else {})
     )
 
 
@@ -235,6 +251,10 @@ def _triple(point: Landmark) -> list[float]:
 def _digest(annotation: Json) -> str:
     text = json.dumps([[*map(float, annotation["keypoints"])], annotation.get("needs_review")])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _name(category: Json) -> str:
+    return str(category.get("name") or "")
 
 
 def _text(value: Any) -> str | None:

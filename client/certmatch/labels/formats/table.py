@@ -13,6 +13,7 @@ from certmatch.labels.formats import Entry, as_edited, id_in, image_of, numbers_
 from certmatch.labels.model import MISSING, LabelledObject, LabelSet, Landmark
 from certmatch.labels.names import distinct, unnumbered
 from certmatch.outputs import as_path_cell, write_rows
+from certmatch.request import Point
 
 OURS = [*COLUMNS, "error_radius", "tolerance", "estimate"]
 MARK = re.compile(r"(trusted|doubtful|held)(?: at (.+)/(.+))?")
@@ -30,7 +31,7 @@ def read(source: Source, category: str | None) -> tuple[list[Entry], dict[str, A
             points if any(found.points) or "estimate" in headings else [],
             id=id_in(records[0]["object"]),
             tolerance=as_number(records[0].get("tolerance", "")),
-            history=[] if "estimate" in headings else None,
+            history=[*map(_estimated_places, records)] if "estimate" in headings else None,
         )
         entries.append(Entry(found, one.remembering(None), unnumbered(found.labels or [])))
     used = {row.line for rows in objects for row in rows}
@@ -46,13 +47,18 @@ def read(source: Source, category: str | None) -> tuple[list[Entry], dict[str, A
     }
 
 
+def _estimated_places(record: dict[str, str]) -> list[Point]:
+    found = MARK.fullmatch(record["estimate"].lower())
+    return [(float(found[2]), float(found[3]))] if found and found[2] else []
+
+
 def _landmark(at: Any, record: dict[str, str]) -> Landmark:
     now = Landmark(at, kept={"certmatch": {name: cell for name, cell in record.items() if name not in OURS}})
     confidence, radius = (as_number(record.get(name, "")) for name in ("confidence", "error_radius"))
     is_flagged, mark = flag_of(record["needs_review"]) > 0, record.get("estimate", "").lower()
     written = Landmark(None, "estimate", confidence if at else None, radius)
     if found := MARK.fullmatch(mark):
-        place = (float(found[2]), float(found[3])) if found[2] else None
+        place = next(iter(_estimated_places(record)), None)
         written = replace(written, at=place, needs_review=found[1] != "trusted", is_held=found[1] == "held")
     elif "estimate" not in record and record.get("tolerance") and (at or is_flagged):
         # Release 0.3 did not say where an estimate lay, so this may be a correction.
