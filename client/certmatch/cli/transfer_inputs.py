@@ -45,14 +45,21 @@ def read_inputs(arguments: Namespace, failures: Failures) -> Inputs:
     options = checked_options({"a": {name: getattr(arguments, name) for name in SIDE_FLAGS}}).a
     given = {own[1]: _one_template(own[0], own[1], options, out)} if own else {}
     kind = arguments.category or (given[own[1]].category if own else None)
-    files = {one: LabelFile(one.read_bytes(), str(one), options.format, kind) for one in arguments.templates}
+    files = {
+        one: LabelFile(
+            one.read_bytes(), str(one), options.format, kind, one == out and bool(arguments.category)
+        )
+        for one in arguments.templates
+    }
     kind = kind or next((one.category for one in files.values()), None)
     targets = _targets(sources, arguments, kind, failures)
     search = DiskSearch(targets.images, arguments.image_folder)
     output = Output(out, arguments.out_format, search)
     given |= {one: _templates(one, file, search, out, options.frame) for one, file in files.items()}
 
-    earlier = _earlier(arguments, search, kind, files)
+    if same := next((one for one in files if one.resolve() == out.resolve()), None):
+        _check_form(files[same], arguments, options.frame)
+    earlier = given[same] if same else _earlier(arguments, search, kind)
     return _assembled(arguments, given, earlier, targets, failures.count, output)
 
 
@@ -198,24 +205,26 @@ def _templates(path: Path, file: LabelFile, search: DiskSearch, out: Path, frame
     return labels
 
 
-def _earlier(
-    arguments: Namespace, search: DiskSearch, kind: str | None, templates: dict[Path, LabelFile]
-) -> LabelSet:
-    out, wanted = arguments.out, format_for(arguments.out.name, arguments.out_format)
-    frame = arguments.frame if out.resolve() in map(Path.resolve, templates) else None
-    if not (out.exists() and re.search(rb"\d", out.read_bytes())):  # so it holds no labels
+def _earlier(arguments: Namespace, search: DiskSearch, kind: str | None) -> LabelSet:
+    out = arguments.out
+    if not (out.exists() and re.search(rb"\d", content := out.read_bytes())):  # so it holds no labels
         return LabelSet()
     try:
-        file = LabelFile(out.read_bytes(), str(out), None, kind, is_required=bool(arguments.category))
-        if file.format != wanted or (file.entries and not file.names_images):
-            raise ValueError(f"It is a {file.format} file, which this command would not write in that form.")
-        if frame and any(
-            str(Frame.named(frame)) != str(Frame.named(one.found.frame or "")) for one in file.entries
-        ):
-            raise ValueError("It would be written in another frame than --frame.")
-        return read_from(out, file, search, out, frame)
+        file = LabelFile(content, str(out), None, kind, is_required=bool(arguments.category))
+        _check_form(file, arguments, None)
+        return read_from(out, file, search, out)
     except ValueError as error:
         raise ValueError(f"{out} holds labels that would be lost; choose another --out. {error}") from None
+
+
+def _check_form(file: LabelFile, arguments: Namespace, frame: str | None) -> None:
+    """Of the file that will be written over."""
+    if file.format != format_for(arguments.out.name, arguments.out_format) or (
+        file.entries and not file.names_images
+    ):
+        raise ValueError(f"{file.name} is a {file.format} file, which --out would not keep as it is")
+    if frame and any(Frame.named(frame) != Frame.named(one.found.frame or "") for one in file.entries):
+        raise ValueError(f"{file.name} would be written in another frame than --frame; choose another --out")
 
 
 def _check_nothing_is_lost(templates: LabelSet, earlier: LabelSet, out: Path) -> None:

@@ -177,7 +177,7 @@ def read_labels(
         return search.find(stated)
 
     try:
-        labels = file.on_images(find, frame, record and record.names)
+        labels = file.on_images(find, frame, record.names if record else None)
     except ValueError as error:
         raise ValueError(f"{file.name}: {error}") from None
     return recognised(labels, record, others)
