@@ -309,9 +309,11 @@ def test_what_cannot_serve_as_templates_is_refused_with_its_cause(run, again):
     write("lost.json", [("9.png", TRUTH[0])])
     write("two.tps", [0, ("more/0.png", TRUTH[1])])
     write("millimetres.tps", [("0.png", [[x / 100, 300 - (300 - y) / 100] for x, y in TRUTH[0]])])
+    write("endless.csv", [("0.png", [[np.inf, 1], *TRUTH[0][1:]])])
     Path("bare.json").write_text(json.dumps(TRUTH[0]))
     for name, more, cause in (
         ("lost.json", [], "'9.png', which was not found"),
+        ("endless.csv", [], "not a finite number"),
         ("bare.json", [], "names no image"),
         ("five.json", ["--templates", "four.tps"], "its 4 points are not"),
         ("two.tps", [], "'0.png' and 'more/0.png' both fit"),

@@ -9,7 +9,7 @@ import { KEYS, work } from "./work.js";
 async function filesIn(folder, prefix = "") {
   const reader = folder.createReader(),
     found = [];
-  for (let some; (some = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length; ) {
+  for (let some; (some = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length;) {
     for (const entry of some) {
       if (entry.isDirectory) found.push(...(await filesIn(entry, `${prefix}${entry.name}/`)));
       else found.push([prefix + entry.name, await new Promise((resolve, reject) => entry.file(resolve, reject))]);
@@ -49,6 +49,8 @@ export async function loadDropped(key, { files, items = [] }) {
     loadImage(side, file);
   });
   const forB = (file) => sharedName(file, names.b) - sharedName(file, names.a);
-  if (others.length > 1) others.sort((one, other) => forB(one) - forB(other)).forEach((file, index) => loadPoints(KEYS[index], file));
-  else if (others.length) loadPoints(images.length > 1 && forB(others[0]) ? KEYS[Number(forB(others[0]) > 0)] : key, others[0]);
+  if (others.length > 1)
+    others.sort((one, other) => forB(one) - forB(other)).forEach((file, index) => loadPoints(KEYS[index], file));
+  else if (others.length)
+    loadPoints(images.length > 1 && forB(others[0]) ? KEYS[Number(forB(others[0]) > 0)] : key, others[0]);
 }

@@ -56,7 +56,8 @@ const slotOf = (key) => $(`#side-${key} [name=slot]`);
 
 /** In the slot of a missing point, or at the end. */
 function add(key, point) {
-  if (slotOf(key).value === "none") return say(`${key}.points`, 'To add a point here, pick it under "Next point to add".', true);
+  if (slotOf(key).value === "none")
+    return say(`${key}.points`, 'To add a point here, pick it under "Next point to add".', true);
   const { points, labels } = work()[key],
     index = slotOf(key).value ? Number(slotOf(key).value) : points.length;
   editPoints(key, points.toSpliced(index, 1, viewports[key].tidied(point)), labels);

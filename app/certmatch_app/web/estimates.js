@@ -34,7 +34,7 @@ export async function forJobs({ templates, model, wanted, basis }) {
 
 /** It is asked again if the user has changed the object meanwhile. */
 export async function addEstimates(key, result, { wanted, basis }) {
-  for (let object; (object = objectIn(work().folder, key)); ) {
+  for (let object; (object = objectIn(work().folder, key));) {
     const estimated = await ask("estimate", { object, result, wanted, basis });
     if (object === objectIn(work().folder, key)) return amend({ folder: withObject(work().folder, estimated) });
   }

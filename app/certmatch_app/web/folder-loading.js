@@ -29,15 +29,29 @@ async function added({ images = [], sides = [], files = [] }, prepared = (labels
   const uploads = await Promise.all([...files, ...work().records].map(asUpload));
   for (;;) {
     const { folder } = work();
-    const answer = await ask("add", { labels: prepared(folder?.labels), images: images.map(asImage), sides, files: uploads });
-    if (folder?.labels === work().folder?.labels) return { ...answer, notes: answer.notes.map(inPageWords), folder: { id: newId(), ...work().folder, labels: answer.labels } };
+    const answer = await ask("add", {
+      labels: prepared(folder?.labels),
+      images: images.map(asImage),
+      sides,
+      files: uploads,
+    });
+    if (folder?.labels === work().folder?.labels)
+      return {
+        ...answer,
+        notes: answer.notes.map(inPageWords),
+        folder: { id: newId(), ...work().folder, labels: answer.labels },
+      };
   }
 }
 
 /** Under the names that its file gave, so that the file's other objects fit it. */
 function asAdded(side) {
   const read = side.file?.names ?? namesOf(side);
-  return { names: [...read, ...namesOf(side).slice(read.length)], object: asObject(side), added: side.points.length - read.length };
+  return {
+    names: [...read, ...namesOf(side).slice(read.length)],
+    object: asObject(side),
+    added: side.points.length - read.length,
+  };
 }
 
 /** A record waits for the file that it is about, which may also have come before it. */
@@ -72,7 +86,7 @@ async function measured(files, refusals) {
   const images = [],
     waiting = [...files.entries()];
   async function measureNext() {
-    for (let next; (next = waiting.shift()); ) {
+    for (let next; (next = waiting.shift());) {
       const [index, [name, file]] = next,
         image = await kept(file, name);
       try {
@@ -95,23 +109,38 @@ export const loadFolder = (files, top = null) =>
       .filter(([path]) => !/(^|\/)\./.test(path))
       .sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }));
     const refusals = [],
-      images = await measured(wanted.filter(([, file]) => isImage(file)), refusals);
+      images = await measured(
+        wanted.filter(([, file]) => isImage(file)),
+        refusals,
+      );
     if (!images.length) throw new Error(refusals[0] ?? "The folder holds no images.");
     const { a, b } = work(),
       isNew = (side) => side.image && !side.misfit && !objectOn(side);
     const sides = [a, ...(images.some((one) => one.sha256 === b.image?.sha256) && b.points.length ? [b] : [])].filter(isNew);
-    const found = wanted.filter(([path]) => LABEL_FILE.test(path)).sort(([, one], [, other]) => other.lastModified - one.lastModified);
+    const found = wanted
+      .filter(([path]) => LABEL_FILE.test(path))
+      .sort(([, one], [, other]) => other.lastModified - one.lastModified);
     const labelFiles = [
-      ...[a, b].filter((side) => (side.file ?? side.waiting) && !objectOn(side)).map((side) => ({ ...(side.file ?? side.waiting), image: side.image })),
+      ...[a, b]
+        .filter((side) => (side.file ?? side.waiting) && !objectOn(side))
+        .map((side) => ({ ...(side.file ?? side.waiting), image: side.image })),
       ...(await Promise.all(found.map(([path, file]) => kept(file, path)))),
     ];
-    const { folder, keys, notes, unused, unread } = await added({ images: images.map((one) => ({ ...one, path: top && `${top}/${one.name}` })), sides: sides.map(asAdded), files: labelFiles });
+    const { folder, keys, notes, unused, unread } = await added({
+      images: images.map((one) => ({ ...one, path: top && `${top}/${one.name}` })),
+      sides: sides.map(asAdded),
+      files: labelFiles,
+    });
     const gesture = `folder ${images[0].id}`;
     const keyed = (side) => (sides.includes(side) ? { ...side, key: keys[images.length + sides.indexOf(side)] } : side),
       renamed = new Map(a.file?.names?.map((name, index) => [name ?? index, a.labels?.[index] ?? null]));
     const names = folder.labels.names.map((name, index) => (sides[0] === a && renamed.get(name ?? index)) || name);
     change({ folder: { ...folder, labels: { ...folder.labels, names } }, records: [], a: keyed(a), b: keyed(b) }, gesture);
-    const template = !work().a.image && folder.labels.objects.find((one) => one.image.location && one.points.some((point) => point.at && point.state === "label"));
+    const template =
+      !work().a.image &&
+      folder.labels.objects.find(
+        (one) => one.image.location && one.points.some((point) => point.at && point.state === "label"),
+      );
     if (template) await show("a", template.key, gesture);
     await show("b", keys[0], gesture);
     const read = found.map(([path]) => path).filter((path) => ![...unused, ...unread].includes(path));
@@ -129,7 +158,9 @@ export const loadFolder = (files, top = null) =>
 
 /** On b it is one more to label, and on a one more template. */
 export async function addImage(side, image) {
-  const { folder, keys, notes } = await added(side === "b" ? { images: [image] } : { sides: [asAdded({ ...EMPTY_SIDE, image })] });
+  const { folder, keys, notes } = await added(
+    side === "b" ? { images: [image] } : { sides: [asAdded({ ...EMPTY_SIDE, image })] },
+  );
   change({ folder, [side]: { ...EMPTY_SIDE, key: keys[0], notice: leaving(work()[side]) }, jobId: null });
   say("folder", notes.join(" "), true);
 }
@@ -148,7 +179,10 @@ export async function addLabelFile(side, file) {
 
 /** The side's points, from a file of its own, take the place of its object's. */
 export async function replacePoints(key, side, gesture) {
-  const emptied = (labels) => ({ ...labels, objects: labels.objects.map((one) => (one.key === side.key ? { ...one, points: [], box: side.box } : one)) });
+  const emptied = (labels) => ({
+    ...labels,
+    objects: labels.objects.map((one) => (one.key === side.key ? { ...one, points: [], box: side.box } : one)),
+  });
   const { names, object } = asAdded(side),
     { folder, keys, notes } = await added({ sides: [{ names, object: { ...object, key: side.key } }] }, emptied);
   if (!keys[0]) throw new Error(notes.join(" "));

@@ -36,7 +36,8 @@ const isToLabel = ({ image }) => Boolean(image.location) && !image.is_aside;
 function listed() {
   const place = (object) => worstFirst?.get(object.key) ?? 0;
   return (work().folder?.labels.objects ?? []).toSorted(
-    (one, other) => isToLabel(other) - isToLabel(one) || place(one) - place(other) || byName.compare(one.image.name, other.image.name),
+    (one, other) =>
+      isToLabel(other) - isToLabel(one) || place(one) - place(other) || byName.compare(one.image.name, other.image.name),
   );
 }
 
@@ -126,7 +127,9 @@ onChange(() => {
   const checked = Boolean(object) && isChecked(object, folder.labels);
   Object.assign($("#checked"), { checked, disabled: !object || checked || !hasPoints(object) });
   $("#folder output").value = [
-    place >= 0 ? `${place + 1} of ${objects.length}` : counted(objects.length, "image") + (object ? "" : ", and b is none of them"),
+    place >= 0
+      ? `${place + 1} of ${objects.length}`
+      : counted(objects.length, "image") + (object ? "" : ", and b is none of them"),
     `${objects.filter(hasPoints).length} labelled`,
     `${objects.filter((one) => isChecked(one, folder.labels)).length} checked`,
   ].join(" · ");

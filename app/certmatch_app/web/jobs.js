@@ -26,7 +26,10 @@ let isStarting = false,
 const record = () => held("jobs", work().jobId);
 
 export const isRunning = () =>
-  isStarting || isAdopting() || Boolean(work().sending) || Boolean(record()?.job && !record().job.finished_at && !record().isGone);
+  isStarting ||
+  isAdopting() ||
+  Boolean(work().sending) ||
+  Boolean(record()?.job && !record().job.finished_at && !record().isGone);
 
 function clearMessages() {
   for (const message of document.querySelectorAll("#options .message")) say(message.dataset.for);
@@ -76,12 +79,19 @@ export async function submit(input, key) {
     metadata = Object.fromEntries(images.slice(0, 2).map(([side, { name }]) => [`image_${side}`, name.slice(0, 200)]));
   // By these, a job from the list of recent ones finds its objects in the folder.
   if (input.plan) Object.assign(metadata, { object_a: input.plan.templates[0].key, object_b: input.b.key });
-  const files = await Promise.all(images.map(async ([field, { id }]) => [`image_${field}`, (await recall("files", id)).file]));
-  const body = form({ ...Object.fromEntries(files), options: { ...optionsOf(input), metadata, readings: readingsOf(input) } });
-  return call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": key }, seconds: 600 }).catch((error) => {
-    if (error.field.endsWith("image_id")) forgetStored();
-    throw error;
+  const files = await Promise.all(
+    images.map(async ([field, { id }]) => [`image_${field}`, (await recall("files", id)).file]),
+  );
+  const body = form({
+    ...Object.fromEntries(files),
+    options: { ...optionsOf(input), metadata, readings: readingsOf(input) },
   });
+  return call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": key }, seconds: 600 }).catch(
+    (error) => {
+      if (error.field.endsWith("image_id")) forgetStored();
+      throw error;
+    },
+  );
 }
 
 export async function send() {
@@ -91,7 +101,9 @@ export async function send() {
   try {
     // After Cancel it goes on until it knows whether a job was made, since an answer may have been lost.
     const post = () =>
-      submit(input, sending.key).catch((error) => (error.status === 429 && work().sending?.isCanceled ? null : Promise.reject(error)));
+      submit(input, sending.key).catch((error) =>
+        error.status === 429 && work().sending?.isCanceled ? null : Promise.reject(error),
+      );
     const job = await persistently("run", post);
     if (job) store("jobs", { id: job.id, input, job, isCanceled: work().sending?.isCanceled });
     amend({ sending: null, ...(job && { jobId: job.id }) });

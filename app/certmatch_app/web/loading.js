@@ -19,8 +19,24 @@ async function reading(file, image) {
     const body = form({ file: (await recall("files", file.id)).file, options });
     const { objects, reading, keypoints, labels, box, estimates, category } = await post("v1/page/points", body);
     if (!keypoints) return { waiting: { ...file, objects, refusal: null } };
-    const read = { ...file, objects, reading, box, category, names: namesOf({ points: keypoints, labels }), refusal: null, isEdited: false };
-    return { ...NO_POINTS, points: keypoints, labels, estimates: estimates ?? (await onRecord({ image, points: keypoints, labels })), ...(box && { box }), file: read };
+    const read = {
+      ...file,
+      objects,
+      reading,
+      box,
+      category,
+      names: namesOf({ points: keypoints, labels }),
+      refusal: null,
+      isEdited: false,
+    };
+    return {
+      ...NO_POINTS,
+      points: keypoints,
+      labels,
+      estimates: estimates ?? (await onRecord({ image, points: keypoints, labels })),
+      ...(box && { box }),
+      file: read,
+    };
   } catch (error) {
     return { waiting: { ...file, refusal: error.message } };
   }
@@ -93,7 +109,8 @@ async function fitted(side, image) {
   const again = fresh?.waiting && !fresh.waiting.refusal ? await reading(file, image) : fresh;
   const { placedOn = side.image.size, name = side.image.name } = side.misfit ?? {},
     isSameSize = String(placedOn) === String(image.size);
-  if (again?.points && !file.isEdited && (isSameSize || again.file.reading.frame !== "pixels")) return { box: null, ...again };
+  if (again?.points && !file.isEdited && (isSameSize || again.file.reading.frame !== "pixels"))
+    return { box: null, ...again };
   const cause = again?.waiting
     ? `${file.name} does not fit this image. ${again.waiting.refusal} These are the points of ${name}.`
     : !isSameSize && `These points were placed on a ${placedOn.join(" × ")} image.`;

@@ -21,12 +21,32 @@ export async function upgraded(saved) {
   const [a, b] = [now.a, now.b].map(upgradedSide),
     step = { ...now, a, b, folder: null, sending: null, madeAt: saved.savedAt };
   if (!folder.length) return { past: [], now: step, future: [] };
-  const images = folder.map(({ id, name, side }) => ({ location: id, name, size: side?.image.size, sha256: side?.image.sha256 }));
+  const images = folder.map(({ id, name, side }) => ({
+    location: id,
+    name,
+    size: side?.image.size,
+    sha256: side?.image.sha256,
+  }));
   const shown = [...folder.map((entry) => upgradedSide(entry.side)), a, b].filter((side) => side?.image && !side.misfit),
     sides = [a, ...shown].filter((side) => side.points.length && shown.includes(side));
   const count = Math.max(...sides.map((side) => side.points.length));
-  const added = sides.map((side) => ({ names: side.labels ? namesOf(side) : Array(count).fill(null), object: asObject(side) }));
+  const added = sides.map((side) => ({
+    names: side.labels ? namesOf(side) : Array(count).fill(null),
+    object: asObject(side),
+  }));
   const { labels, keys } = await ask("add", { images, sides: added }),
-    keyed = (side) => ({ ...side, key: keys[sides.includes(side) ? images.length + sides.indexOf(side) : images.findIndex((one) => one.location === side.image?.id)] ?? null });
-  return { past: [], now: { ...step, a: keyed(a), b: keyed(b), folder: { id: newId(), labels, editedAt: saved.savedAt } }, future: [] };
+    keyed = (side) => ({
+      ...side,
+      key:
+        keys[
+          sides.includes(side)
+            ? images.length + sides.indexOf(side)
+            : images.findIndex((one) => one.location === side.image?.id)
+        ] ?? null,
+    });
+  return {
+    past: [],
+    now: { ...step, a: keyed(a), b: keyed(b), folder: { id: newId(), labels, editedAt: saved.savedAt } },
+    future: [],
+  };
 }

@@ -28,8 +28,7 @@ const valueOf = (input) =>
         : input.value;
 
 /** Those of a job from elsewhere that have no field here. */
-const otherOptions = () =>
-  Object.entries(work().options).filter(([name]) => !settings.some((input) => input.name === name));
+const otherOptions = () => Object.entries(work().options).filter(([name]) => !settings.some((input) => input.name === name));
 
 function takeSettings(others = otherOptions()) {
   const options = Object.fromEntries([
@@ -42,8 +41,7 @@ function takeSettings(others = otherOptions()) {
 function showSettings() {
   const { options } = work(),
     models = $("[name=model]");
-  if (options.model && ![...models].some((one) => one.value === options.model))
-    models.append(new Option(options.model));
+  if (options.model && ![...models].some((one) => one.value === options.model)) models.append(new Option(options.model));
   for (const input of settings) {
     if (input.type === "checkbox") input.checked = Boolean(options[input.name]);
     else fill(input, options[input.name] ?? "");

@@ -41,7 +41,14 @@ function corrected(transferred, { points, estimates }) {
   return transferred
     .filter((pair) => points[pair.a] || estimates[pair.a])
     .map((pair) => {
-      const own = { point_b: points[pair.a], isCorrected: true, trusted: true, confidence: null, error_radius: null, drift: null };
+      const own = {
+        point_b: points[pair.a],
+        isCorrected: true,
+        trusted: true,
+        confidence: null,
+        error_radius: null,
+        drift: null,
+      };
       return { ...pair, b: pair.a, ...(!estimates[pair.a] && own) };
     });
 }
@@ -69,7 +76,9 @@ onChange(() => {
     kinds = ["trusted", "certified", "neither"].filter((kind) => filters[kind].checked);
   if (filteredBy !== String([least, kinds])) {
     filteredBy = String([least, kinds]);
-    review.shown = review.all.filter((pair) => (pair.isCorrected || (pair.confidence ?? 0) >= least) && kinds.includes(kindOf(pair)));
+    review.shown = review.all.filter(
+      (pair) => (pair.isCorrected || (pair.confidence ?? 0) >= least) && kinds.includes(kindOf(pair)),
+    );
     if (!review.shown.includes(selected.pair)) selected.pair = pairAt(selected.point);
   }
   filters.shown.value = least.toFixed(2);

@@ -19,7 +19,8 @@ function stability({ certificate, matches, transferred, noise }) {
   const isTrusted = matches.some((match) => match.trusted);
   if (transferred.length) return `Transferred ${counted(transferred.length, "point")}. These get no certificate.`;
   if (!certificate) return `Matched ${counted(matches.length, "pair")}, with no certificate.`;
-  if (!certificate.certified) return `${isTrusted ? "As a whole, it is not certified" : "Abstained"}. ${plainly(certificate.reason)}`;
+  if (!certificate.certified)
+    return `${isTrusted ? "As a whole, it is not certified" : "Abstained"}. ${plainly(certificate.reason)}`;
   const isJudged = matches.some((match) => match.confidence != null);
   const { joint, per_point } = certificate.radii;
   const within =
@@ -74,7 +75,11 @@ onChange(() => {
   $("#result").hidden = !result;
   $("#old").hidden = !isOld;
   // A folder's points and boxes go back by Undo alone.
-  $("#restore").disabled = isOld && Boolean(objectOn(review.input.b)) && isSameInput({ ...review.input, a: work().a, b: work().b }, work()) && KEYS.every((key) => review.input[key].key === work()[key].key);
+  $("#restore").disabled =
+    isOld &&
+    Boolean(objectOn(review.input.b)) &&
+    isSameInput({ ...review.input, a: work().a, b: work().b }, work()) &&
+    KEYS.every((key) => review.input[key].key === work()[key].key);
   if (!result || result === shown) return;
   shown = result;
   if (!isOld) $("[name=tool][value=select]").click(); // so that a stray click adds no point

@@ -22,7 +22,9 @@ export function wayOf(now) {
   const { a, b, options } = now;
   if (!objectOn(b) && (!a.image || !b.image)) return "needs two images; points are optional";
   return (
-    (objectOn(b) ? "transfers your points, from every image that has any, to b" : WAYS[KEYS.map((key) => Boolean(givenPoints(now, key)))]) +
+    (objectOn(b)
+      ? "transfers your points, from every image that has any, to b"
+      : WAYS[KEYS.map((key) => Boolean(givenPoints(now, key)))]) +
     (options.transform ? ", and fits a transform" : "") +
     (b.estimates?.includes(null) ? "; your corrections stay" : "")
   );
@@ -39,7 +41,9 @@ export function optionsOf(asked) {
       keypoints = givenPoints(input, key);
     return [key, given({ keypoints, labels: keypoints && labels, box, max_error })];
   });
-  const templates = input.templates.map(({ keypoints, box, partial, storedId }) => given({ keypoints, box, partial: partial || null, image_id: storedId }));
+  const templates = input.templates.map(({ keypoints, box, partial, storedId }) =>
+    given({ keypoints, box, partial: partial || null, image_id: storedId }),
+  );
   return {
     ...options,
     ...(sigma != null && { noise: { ...options.noise, sigma } }),

@@ -85,10 +85,7 @@ $("#save-json").onclick = () => {
   download(resultName("json"), JSON.stringify({ ...result, transferred }, null, 1));
 };
 $("#save-csv").onclick = () => {
-  const rows = [
-    Object.keys(COLUMNS),
-    ...review.all.map((pair) => Object.values(COLUMNS).map((value) => cell(value(pair)))),
-  ];
+  const rows = [Object.keys(COLUMNS), ...review.all.map((pair) => Object.values(COLUMNS).map((value) => cell(value(pair))))];
   download(resultName("csv"), `\ufeff${rows.join("\r\n")}\r\n`); // without the mark, Excel misreads UTF-8
 };
 $("#save-overlay").onclick = reported("save", async () =>

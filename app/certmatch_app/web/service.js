@@ -11,9 +11,15 @@ const CONTROLS = [
   [/; if it was renamed, give `image_name`/, "; if the image was renamed, give it its old name"],
   [/Pass a box from your object detector/, "Draw a box around the object"],
   [/^Input should/, "It should"],
-  [/(\d{4,}) bytes/g, (_, bytes) => (bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${+(bytes / 2 ** 20).toFixed(1)} MB`)],
+  [
+    /(\d{4,}) bytes/g,
+    (_, bytes) => (bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${+(bytes / 2 ** 20).toFixed(1)} MB`),
+  ],
   [/\ballow_unmatched(: false)?/g, (_, isOff) => `"Allow unmatched"${isOff ? " off" : ""}`],
-  [/\b(their |with |within |without )?max_error/g, (_, word = "") => word + (word === "their " ? "error" : "the stated error")],
+  [
+    /\b(their |with |within |without )?max_error/g,
+    (_, word = "") => word + (word === "their " ? "error" : "the stated error"),
+  ],
   [/\bmin_confidence/g, '"Trust from"'],
   [/\btarget_radius/g, "the target radius"],
   [/\bsee subspaces/g, "see the radii by the number of pairs kept"],
@@ -35,8 +41,7 @@ class Refusal extends Error {
 export const inPageWords = (text) => CONTROLS.reduce((words, change) => words.replace(...change), text).replaceAll("`", '"');
 export const plainly = (text) => sentence(inPageWords(text));
 export const hasKey = () => Boolean(sessionStorage.apiKey);
-const keyEntered = () =>
-  new Promise((resolve) => $("#key-form").addEventListener("submit", resolve, { once: true }));
+const keyEntered = () => new Promise((resolve) => $("#key-form").addEventListener("submit", resolve, { once: true }));
 
 $("#key").value = sessionStorage.apiKey ?? "";
 $("#key-form").hidden = !hasKey();

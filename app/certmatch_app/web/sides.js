@@ -36,7 +36,10 @@ function build(key) {
   controls.folder.onchange = () => {
     const files = [...controls.folder.files],
       top = files[0]?.webkitRelativePath.split("/")[0];
-    loadFolder(files.map((file) => [file.webkitRelativePath.slice(top.length + 1), file]), top);
+    loadFolder(
+      files.map((file) => [file.webkitRelativePath.slice(top.length + 1), file]),
+      top,
+    );
     controls.folder.value = "";
   };
   $("form", side).onsubmit = (event) => event.preventDefault();
@@ -103,7 +106,11 @@ function offerSlots(list, { points, labels, estimates, key: own }, key) {
   if (state === list.offered) return;
   const chosen = slots.includes(parseInt(list.value)) || (list.value === "" && list.wasPicked) ? list.value : null;
   list.replaceChildren(...offered.map((one) => new Option(...one)));
-  Object.assign(list, { offered: state, wasPicked: false, value: isAdding ? (chosen ?? slots[0] ?? (isFixed ? "none" : "")) : "none" });
+  Object.assign(list, {
+    offered: state,
+    wasPicked: false,
+    value: isAdding ? (chosen ?? slots[0] ?? (isFixed ? "none" : "")) : "none",
+  });
 }
 
 function render(key) {
@@ -138,10 +145,7 @@ function render(key) {
   controls.object.parentElement.hidden = objects.length < 2;
   if (controls.object.listed !== objects) {
     const prompt = element("option", { value: "", disabled: true }, "choose one…");
-    controls.object.replaceChildren(
-      prompt,
-      ...objects.map(({ number, name }) => new Option(`${number}: ${name}`, number)),
-    );
+    controls.object.replaceChildren(prompt, ...objects.map(({ number, name }) => new Option(`${number}: ${name}`, number)));
     controls.object.listed = objects;
   }
   for (const name of ["object", "format", "frame"]) controls[name].value = source?.[name] ?? "";

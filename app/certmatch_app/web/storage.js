@@ -47,9 +47,7 @@ export async function recall(storeName, id) {
 }
 
 export async function newestFirst(storeName) {
-  return ((await reading(storeName, (records) => records.getAll())) ?? []).sort(
-    (one, other) => other.savedAt - one.savedAt,
-  );
+  return ((await reading(storeName, (records) => records.getAll())) ?? []).sort((one, other) => other.savedAt - one.savedAt);
 }
 
 export async function forget(storeName, id) {

@@ -23,7 +23,10 @@ const covers = (newer, { now }) =>
 /** Those with labels or points that no other has. */
 function distinct(works) {
   const hasWork = ({ now }) => now.folder?.id || now.folder?.length || now.a.points.length || now.b.points.length;
-  return works.reduce((kept, one) => (hasWork(one) && !kept.some((other) => covers(other, one)) ? [...kept, one] : kept), []);
+  return works.reduce(
+    (kept, one) => (hasWork(one) && !kept.some((other) => covers(other, one)) ? [...kept, one] : kept),
+    [],
+  );
 }
 
 export async function resume() {
@@ -40,7 +43,10 @@ export async function resume() {
     if (now.jobId) await recall("jobs", now.jobId);
     setHistory({ past: past.map(whole), now: whole(now), future: future.map(whole) });
   }
-  const versions = works.flatMap(stepsOf).map((step) => step.folder).filter((folder) => folder?.id);
+  const versions = works
+    .flatMap(stepsOf)
+    .map((step) => step.folder)
+    .filter((folder) => folder?.id);
   versions.sort((one, other) => one.editedAt - other.editedAt);
   for (const folder of new Map(versions.map((one) => [one.id, one])).values())
     if (folder.editedAt !== work().folder?.editedAt) takeUp(folder);

@@ -35,7 +35,7 @@ async function transferAll() {
   if (waiting.length) change(isRunning() ? {} : { jobId: null }); // the result that is shown would be out of date
 
   async function transferNext() {
-    for (let object; isWanted() && (object = objectIn(work().folder, waiting.shift())); ) {
+    for (let object; isWanted() && (object = objectIn(work().folder, waiting.shift()));) {
       try {
         const input = { a: { labels: null }, b: asSide(object, folder.labels.names), options, plan: await forJobs(plan) },
           key = newId();

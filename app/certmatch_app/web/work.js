@@ -3,7 +3,17 @@ import { asObject, asSide, namesOf, objectIn, withObject } from "./labels.js";
 import { store } from "./storage.js";
 
 export const KEYS = ["a", "b"];
-export const NO_POINTS = { points: [], labels: null, file: null, waiting: null, misfit: null, readInto: null, isEdited: false, notice: null, estimates: null };
+export const NO_POINTS = {
+  points: [],
+  labels: null,
+  file: null,
+  waiting: null,
+  misfit: null,
+  readInto: null,
+  isEdited: false,
+  notice: null,
+  estimates: null,
+};
 /**
  * image: {id, name, size, sha256}. file: the keypoint file of the points. waiting: one that is not read yet.
  * misfit: why the points do not belong on this image. notice: what the latest load kept or dropped.
@@ -134,7 +144,10 @@ export function editPoints(key, points, labels, gesture) {
 
 /** One estimate, or all, becomes the user's own where it lies. */
 export const accept = (key, index = null) =>
-  changeSide(key, { isEdited: true, estimates: work()[key].estimates.map((one, at) => (index === null || at === index ? null : one)) });
+  changeSide(key, {
+    isEdited: true,
+    estimates: work()[key].estimates.map((one, at) => (index === null || at === index ? null : one)),
+  });
 
 /** What a job gets. Points that were transferred to b are its answer, so a new run transfers again. */
 export function givenPoints(input, key) {
@@ -148,7 +161,12 @@ const isSameList = (one, other) =>
     one.length === other.length &&
     one.every((item, i) => item === other[i] || (Array.isArray(item) && isSameList(item, other[i]))));
 const partsOf = (input) => [
-  KEYS.map((key) => [input[key].image?.id, givenPoints(input, key), givenPoints(input, key) && input[key].labels, input[key].box]),
+  KEYS.map((key) => [
+    input[key].image?.id,
+    givenPoints(input, key),
+    givenPoints(input, key) && input[key].labels,
+    input[key].box,
+  ]),
   JSON.stringify(Object.entries(input.options).sort()),
 ];
 export const isSameInput = (one, other) => isSameList(partsOf(one), partsOf(other));

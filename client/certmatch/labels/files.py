@@ -107,6 +107,8 @@ def _placed(entry: Entry, image: Image, frame: str | None) -> LabelledObject:
         replace(entry.object, image=image),
         Frame.named(frame or entry.found.frame or PIXELS),
     )
+    if not np.isfinite([at for at in found.points if at]).all():
+        raise ValueError(f"{found.name}: a coordinate is not a finite number")
     if not image.size:
         return replace(one, points=[]) if own.changes_points else one
     if not one.has_labels and entry.found.image_size not in (None, image.size):
