@@ -75,7 +75,7 @@ def test_an_outage_stops_a_batch_once_and_keeps_what_ended(remote, nowhere, faul
             next(client.certify_each(pairs))
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [300, pytest.param(2500, marks=pytest.mark.slow)])
 def test_memory_stays_flat(remote, nowhere, count):
     pairs = ((number.to_bytes(20_000), POINTS_A, b"b", POINTS_B) for number in range(count))
     transport = httpx.MockTransport(
@@ -83,10 +83,16 @@ def test_memory_stays_flat(remote, nowhere, count):
     )
     with remote(nowhere, transport=transport) as client:
         tracemalloc.start()
-        ended = sum(isinstance(outcome, Result) for _, outcome in client.certify_each(pairs))
+        held = [
+            tracemalloc.get_traced_memory()[0]
+            for _, outcome in client.certify_each(pairs)
+            if isinstance(outcome, Result)
+        ]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert ended == count and peak < 5 * 2**20
+    assert len(held) == count and peak < 5 * 2**20
+    if count > 2000:  # the client remembers the latest thousand images
+        assert min(held[-200:]) - min(held[-1200:-1000]) < 1000 * 400
 
 
 def test_space_around_a_key_is_dropped(remote, nowhere):

@@ -71,10 +71,12 @@ def test_the_wheel_holds_only_names_of_ours(wheel):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_it_certifies_the_example_by_the_command_by_local_and_through_serve(way, wheel, project, tmp_path):
-    source = git_url(tmp_path / "repository") if way == "git" else wheel
-    programs = installed(tmp_path / "environment", source)
+def test_it_certifies_the_example_by_the_command_by_local_and_through_serve(wheel, project, tmp_path):
+    programs = installed(tmp_path / "environment", git_url(tmp_path / "repository"))
+    (packages,) = programs.parent.glob("lib/*/site-packages")
+    with zipfile.ZipFile(wheel) as archive:  # so what holds for a git URL holds for the wheel
+        for name in (one for one in archive.namelist() if not one.endswith("/RECORD")):
+            assert (packages / name).read_bytes() == archive.read(name), name
     own = {"PYTHONPATH": str(project), "CERTMATCH_MATCHERS": '{"mine": "models.patch_matcher:PatchMatcher"}'}
 
     def printed(program, *arguments):

@@ -53,12 +53,15 @@ def record(cluster, location):
 
 def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
-    for child in cluster.children(parent_of_the_runner(cluster)):
+    killed = cluster.children(parent_of_the_runner(cluster))
+    for child in killed:
         child.kill()
+    assert not record(cluster, location).job.finished_at
     done = []
     job = job_when(cluster, location, lambda job: done.append(job["progress"]["done"]) or job["finished_at"])
-    starts = [line for line in cluster.log().splitlines() if job["id"] in line and '"job running"' in line]
-    assert len(starts) == 2 and min(done) > 0 and result_in(job) == undisturbed
+    assert min(done) > 0 and result_in(job) == undisturbed
+    assert cluster.workers() and not set(cluster.workers()) & set(killed)
+    assert record(cluster, location).attempts <= 2  # one, if the new child joined before the lease ran out
 
 
 @pytest.mark.slow
