@@ -84,7 +84,7 @@ def test_a_folder_is_stepped_through_and_a_corrected_point_becomes_a_template(la
     nudges(user, 1)
     nudges(user, 3, "a")
     user.sees("#folder-list", "2.png · 3 to review, 2 yours")
-    user.sees("#folder output", "1 of 3 · 1 labelled · 0 checked")
+    user.sees("#folder output", "1 of 3 · 1 with points · 0 checked")
     expect(page.locator("#checked")).not_to_be_checked()
     corrected = user.points("b")
 
@@ -103,7 +103,7 @@ def test_a_folder_is_stepped_through_and_a_corrected_point_becomes_a_template(la
     )
     page.reload()
     page.click("#previous")
-    user.sees("#folder output", "1 of 3 · 2 labelled · 1 checked")
+    user.sees("#folder output", "1 of 3 · 2 with points · 1 checked")
 
     assert [*saved(user)] == ["template.png", "2.png", "3.png"] and saved(user)["2.png"] == corrected
     assert len(json.loads(Path("labels.json").read_text())["images"]) == 4

@@ -130,7 +130,7 @@ onChange(() => {
     place >= 0
       ? `${place + 1} of ${objects.length}`
       : counted(objects.length, "image") + (object ? "" : ", and b is none of them"),
-    `${objects.filter(hasPoints).length} labelled`,
+    `${objects.filter(hasPoints).length} with points`,
     `${objects.filter((one) => isChecked(one, folder.labels)).length} checked`,
   ].join(" · ");
 });
