@@ -89,13 +89,15 @@ def labels() -> None:
     side of the object's box."""
     header("transfer", "model", "objects", "s for each", "right, %", "trusted, %", "right among trusted, %")
     with service(0) as cluster, TemporaryDirectory() as folder:
-        out = Path(folder, "labels.json")
         for name in ("salmon20", "mice"):
             truth = _opened(path := DATA / name / "keypoints.json")
             for category, model in product(truth.cats.values(), ("auto", "otgm")):
                 objects = truth.loadAnns(truth.getAnnIds(catIds=category["id"]))
                 template = next(one for one in objects if all(one["keypoints"][2::3]))
                 image = path.parent / truth.imgs[template["image_id"]]["file_name"]
+                out = Path(
+                    folder, f"{name}-{category['id']}-{model}.json"
+                )  # a run goes on from an earlier one
                 command = "transfer", image, path, path, "--out", out, "--url", cluster.url, "--model", model
                 spent = seconds(partial(main, [*map(str, command)]))
                 transferred = [one for one in _opened(out).anns.values() if one["id"] != template["id"]]
@@ -114,7 +116,7 @@ def _judged(transferred: dict[str, Any], truth: COCO) -> np.ndarray:
     true = truth.anns[transferred["id"]]
     ours, theirs = (np.reshape(one["keypoints"], (-1, 3)) for one in (transferred, true))
     is_near = np.linalg.norm(ours[:, :2] - theirs[:, :2], axis=1) < max(true["bbox"][2:]) / 10
-    return np.array([is_near & (ours[:, 2] > 0), ours[:, 2] == 2])[:, theirs[:, 2] > 0]
+    return np.array([is_near & (ours[:, 2] > 0), transferred["trusted"]])[:, theirs[:, 2] > 0]
 
 
 if __name__ == "__main__":
