@@ -92,7 +92,7 @@ def test_memory_stays_flat(remote, nowhere, count):
         tracemalloc.stop()
     assert len(held) == count and peak < 5 * 2**20
     if count > 2000:  # the client remembers the latest thousand images
-        assert min(held[-200:]) - min(held[-1200:-1000]) < 1000 * 400
+        assert min(held[-200:]) - min(held[-1200:-1000]) < 1000 * 250
 
 
 def test_space_around_a_key_is_dropped(remote, nowhere):
