@@ -59,10 +59,8 @@ def run(arguments: Namespace) -> int:
     options, progress = options_from(arguments), Progress(inputs, failures)
     with open_client(arguments.url) as client:
         check_model(arguments.model, models := client.models())
-        plan, same_model = (
-            plan_for(inputs.labels, options, models, inputs.passed_over),
-            SameModel(models, "run it again"),
-        )
+        plan = plan_for(inputs.labels, options, models, inputs.passed_over)
+        same_model = SameModel(models, "run it again")
         say(*plan.left_out)
         todo = [progress.objects[key] for key in plan.to_estimate if key in inputs.targets]
         options |= _shared(plan)
@@ -104,7 +102,8 @@ def _finish(progress: Progress, plan: Plan, asked: int, out: Path) -> None:
         say(f"Nothing was labelled, so {out} was not written.")
         return
     progress.write()
-    labels, targets = replace(progress.labels, objects=progress.targets), progress.targets
+    targets = progress.targets
+    labels = replace(progress.labels, objects=targets)
     say(
         *(
             f"Warning, on {count} of them: {one}"

@@ -122,6 +122,7 @@ def _split(arguments: Namespace) -> tuple[list[Path], list[Path]]:
 
 def _targets(sources: list[Path], arguments: Namespace, kind: str | None, failures: Failures) -> LabelSet:
     targets, search = LabelSet(), DiskSearch([], arguments.image_folder)
+    objects = dict[tuple, LabelledObject]()
     for source in dict.fromkeys(sources):
         if source.suffix.lower() == ".json" and source.is_file():
             found = _boxes(source, search, arguments.category, kind, failures)
@@ -135,17 +136,10 @@ def _targets(sources: list[Path], arguments: Namespace, kind: str | None, failur
             found = LabelSet(
                 objects=[LabelledObject(image_at(*one)) for one in zip(paths, names, strict=True)]
             )
-        objects = {
-            (one.image.key, one.box): one for one in (*reversed(found.objects), *reversed(targets.objects))
-        }
-        order = dict.fromkeys((one.image.key, one.box) for one in (*targets.objects, *found.objects))
-        targets = LabelSet(
-            [],
-            [*map(objects.__getitem__, order)],
-            0,
-            targets.category or found.category,
-            found.kept | targets.kept,
-        )
+        for one in found.objects:
+            objects.setdefault((one.image.key, one.box), one)
+        category, kept = targets.category or found.category, found.kept | targets.kept
+        targets = LabelSet(objects=[*objects.values()], category=category, kept=kept)
     if len({one.name for one in targets.images}) == len(targets.images):
         return targets
     top = os.path.commonpath([str(one.location) for one in targets.images])

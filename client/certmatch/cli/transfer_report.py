@@ -34,10 +34,8 @@ def about_the_estimates(labels: LabelSet) -> Iterator[str]:
             f"On {len(held)}, such as {held[0].image.name}, points are flagged or may be estimates. "
             "They stay as they are, and serve as templates once you move or --accept them."
         )
-    doubtful, counts = (
-        [one for one in worst_first(labels) if one.to_review],
-        Counter(one.image.key for one in labels.objects),
-    )
+    doubtful = [one for one in worst_first(labels) if one.to_review]
+    counts = Counter(one.image.key for one in labels.objects)
     if doubtful:
         yield "Most worth labelling next:"
     for one in doubtful[:SHOWN]:

@@ -102,11 +102,8 @@ def _entry(found: Keypoints, source: Source) -> Entry:
 
 def _placed(entry: Entry, image: Image, frame: str | None) -> LabelledObject:
     """In pixels. The points are checked as for a job, but none is moved onto the image's edge."""
-    found, one, own = (
-        entry.found,
-        replace(entry.object, image=image),
-        Frame.named(frame or entry.found.frame or PIXELS),
-    )
+    found, one = entry.found, replace(entry.object, image=image)
+    own = Frame.named(frame or found.frame or PIXELS)
     if not np.isfinite([at for at in found.points if at]).all():
         raise ValueError(f"{found.name}: a coordinate is not a finite number")
     if not image.size:
@@ -200,11 +197,8 @@ def format_for(name: str, stated: str | None = None) -> str:
 
 def written(labels: LabelSet, name: str, stated: str | None = None) -> tuple[str, str]:
     """The file of that name, and its record."""
-    labels, kind, stem = (
-        _with_distinct_names(without_strays(labels)),
-        format_for(name, stated),
-        PurePath(name).stem,
-    )
+    labels = _with_distinct_names(without_strays(labels))
+    kind, stem = format_for(name, stated), PurePath(name).stem
     record = coco.write(labels)
     if kind == "deeplabcut":
         scorer = stem.removeprefix(DEEPLABCUT_NAME)

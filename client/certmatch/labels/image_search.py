@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from certmatch.labels.model import Image
-from certmatch.labels.names import folded
+from certmatch.labels.names import folded, path_parts
 
 
 class ImageSearch:
@@ -14,10 +14,8 @@ class ImageSearch:
     advice = "keep only one of them"
 
     def __init__(self, at_hand: Iterable[Image] = (), by_content_only: Iterable[Image] = ()) -> None:
-        self._by_ending, self._by_content = (
-            defaultdict[str, list[Image]](list),
-            {one.sha256: one for one in by_content_only},
-        )
+        self._by_ending = defaultdict[str, list[Image]](list)
+        self._by_content = {one.sha256: one for one in by_content_only}
         for one in at_hand:
             self._by_content[one.sha256] = one
             for ending in endings(one.name):
@@ -54,13 +52,13 @@ class ImageSearch:
 
 def endings(name: str) -> list[str]:
     """Of a path, from the whole of it to the file's own name."""
-    parts = folded(name).replace("\\", "/").split("/")
+    parts = path_parts(folded(name))
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _located(stated: Image, found: Image) -> Image:
     """The file's own name for it stays, if that ends as the image's does."""
-    is_right = stated.name.replace("\\", "/").rpartition("/")[2] == found.name.rpartition("/")[2]
+    is_right = path_parts(stated.name)[-1] == found.name.rpartition("/")[2]
     name = stated.name if is_right else found.name
     return replace(
         stated, name=name, size=found.size or stated.size, sha256=found.sha256, location=found.location

@@ -25,6 +25,11 @@ def folded(name: str) -> str:
     return " ".join(normalize("NFC", legible(name)).casefold().split())
 
 
+def path_parts(name: str) -> list[str]:
+    """A label file may come from Windows."""
+    return name.replace("\\", "/").split("/")
+
+
 def distinct(names: Sequence[str | None]) -> list[str]:
     """One with no name of its own is told by its number."""
     counts = Counter(names)

@@ -109,8 +109,8 @@ def read_from(
     path: Path, file: LabelFile, search: DiskSearch, out: Path, frame: str | None = None
 ) -> LabelSet:
     """With the estimates that are on record beside it or beside `out`."""
-    labels = read_labels(file, search.beside(path), *records_for(path, file, search, out), frame)
     search = search.beside(path)
+    labels = read_labels(file, search, *records_for(path, file, search, out), frame)
     # Estimates for a picture that another has replaced go, and the object stays.
     labelled = {one.image.key for one in labels.objects if one.has_labels}
     objects = [

@@ -91,10 +91,8 @@ def _by(read: LabelSet, known: LabelSet | None, is_its_record: bool) -> LabelSet
         )
         for one in read.objects
     ]
-    pairs, estimated = (
-        [*zip(places, read.objects, strict=True)],
-        sum(any(one.history or []) for one in source.objects),
-    )
+    pairs = [*zip(places, read.objects, strict=True)]
+    estimated = sum(any(one.history or []) for one in source.objects)
     may_be_rounded = sum(own.is_rounded(one) for own, one in pairs) >= min(FEWEST_ROUNDED, estimated)
     twins = same_objects(source, read, same_images(source.images, read.images)) if known else {}
     objects = [

@@ -77,10 +77,8 @@ def add(asked: Additions) -> Outcome:
     read, records = Outcome(LabelSet(labels.names, declared=labels.declared)), dict[str, LabelSet]()
     for one in sorted(asked.files, key=lambda one: not one.name.endswith(RECORD)):
         try:
-            file, search = (
-                LabelFile(one.content, one.name, one.format, one.category or labels.category),
-                _search(one, folder, at_hand),
-            )
+            file = LabelFile(one.content, one.name, one.format, one.category or labels.category)
+            search = _search(one, folder, at_hand)
             if one.name.endswith(RECORD):
                 records[one.name] = file.on_images(search.find)
                 continue

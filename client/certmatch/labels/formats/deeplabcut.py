@@ -10,7 +10,7 @@ from certmatch.keypoints.readers.deeplabcut import Layout, layout_of
 from certmatch.keypoints.source import Source
 from certmatch.labels.formats import Entry, image_of
 from certmatch.labels.model import Image, LabelledObject, LabelSet, Landmark
-from certmatch.labels.names import distinct, folded, unnumbered
+from certmatch.labels.names import distinct, folded, path_parts, unnumbered
 from certmatch.outputs import as_path_cell, write_rows
 
 FRAMES, SHARED, OUR_SCORER = "labeled-data", "single", "certmatch"
@@ -29,10 +29,8 @@ def read(source: Source, category: str | None) -> tuple[list[Entry], dict[str, A
             for one, cell in zip(columns, cells[layout.first :], strict=True)
             if one[2] not in "xy"
         ]
-        image = image_of(next(iter(animals.values())))
-        image = Image(
-            image.name, kept={"deeplabcut": {"path": [*filter(None, cells[: layout.first])], "rest": rest}}
-        )
+        first, path = next(iter(animals.values())), [*filter(None, cells[: layout.first])]
+        image = Image(image_of(first).name, kept={"deeplabcut": {"path": path, "rest": rest}})
         entries += [
             Entry(
                 one,
@@ -41,7 +39,7 @@ def read(source: Source, category: str | None) -> tuple[list[Entry], dict[str, A
             )
             for name, one in animals.items()
             if any(one.points)
-        ] or [Entry(one := next(iter(animals.values())), LabelledObject(image), unnumbered(one.labels or []))]
+        ] or [Entry(first, LabelledObject(image), unnumbered(first.labels or []))]
     used = {row.line for row in (*layout.header.values(), *layout.rows)}
     scorer = layout.header["scorer"].cell(layout.first) if "scorer" in layout.header else OUR_SCORER
     above = [[*map(as_typed, row.cells)] for row in source.rows if row.line not in used]
@@ -64,7 +62,8 @@ def write(labels: LabelSet, scorer: str | None = None) -> str:
     ]
     if not animals and any(len(some) > 1 for some in rows.values()):
         animals, columns = ["individual1"], [("individual1", *one[1:]) for one in columns]
-    known, cells = {*columns}, [_cells(some, names, animals, {*columns}) for some in rows.values()]
+    known = {*columns}
+    cells = [_cells(some, names, animals, known) for some in rows.values()]
     # Every individual has every part, but for those that the file gives to none of them.
     parts = [one for one in names if (SHARED, one, "x") not in known]
     animals = [*dict.fromkeys([*(animals or [""]), *(one[0] for row in cells for one in row)])]
@@ -75,7 +74,7 @@ def write(labels: LabelSet, scorer: str | None = None) -> str:
 
     first, images = kept.get("first", 1), [some[0].image for some in rows.values()]
     paths = (one.kept["deeplabcut"]["path"] for one in labels.images if "deeplabcut" in one.kept)
-    folder = "/".join(next(paths, [])).replace("\\", "/").split("/")[:-1]
+    folder = path_parts("/".join(next(paths, [])))[:-1]
     header = {"scorer": [scorer or kept.get("scorer", OUR_SCORER)] * len(columns)}
     header |= zip(("individuals", "bodyparts", "coords"), map(list, zip(*columns, strict=True)), strict=False)
     lines = [
@@ -113,8 +112,8 @@ def _cells(
 def _path(image: Image, folder: list[str], width: int) -> list[str | None]:
     """DeepLabCut names its frames from the project's folder, in one column or in three."""
     own, on_disk = image.kept.get("deeplabcut", {}).get("path"), PurePath(image.location or "").parts[-3:]
-    parts = image.name.replace("\\", "/").split("/")
-    if own and "/".join(own).replace("\\", "/").split("/")[-1] == parts[-1] and len(own) <= width:
+    parts = path_parts(image.name)
+    if own and path_parts("/".join(own))[-1] == parts[-1] and len(own) <= width:
         parts = own
     elif len(on_disk) == 3 and on_disk[0] == FRAMES:
         parts = [*on_disk[:2], parts[-1]]
