@@ -5,9 +5,9 @@ from statistics import mean, stdev
 from benchmarks.data import willow_sample
 from benchmarks.matchers import certified_columns, short_run
 from benchmarks.report import header, print_hardware, row
+from benchmarks.scores import accuracy
 from certmatch.request import Options
 from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.evaluation.scores import accuracy
 
 NOISE = DefaultNoise.fixed(5, correlation=0.05)
 SEEDS, CORRUPTED = (0, 1, 2), (0, 0.1, 0.3)

@@ -10,10 +10,11 @@ from benchmarks.cluster import Cluster
 from benchmarks.data import animal_pairs, animal_warps, dataset, unseen_sets, willow_sample
 from benchmarks.matchers import named
 from benchmarks.report import header, print_hardware, row
+from benchmarks.scores import accuracy
 from certmatch import Client
-from certmatch_models.datasets.protocols import class_pairs, with_points_dropped
-from certmatch_models.evaluation.scores import accuracy, plain_match
 from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.training.datasets.protocols import class_pairs, with_points_dropped
+from certmatch_models.training.evaluation.scores import plain_match
 
 MODELS = ("assignment", "transport", "otgm", "otgm-willow")
 

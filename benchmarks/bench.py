@@ -14,11 +14,11 @@ from transformers import Dinov2Model
 from benchmarks.cluster import EXAMPLE_FILES
 from certmatch.request import JobRequest, Options
 from certmatch.sides import build_request
+from certmatch_app.training.certifiers import evidence_of
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE, backbone_folder
 from certmatch_models.catalogue.entries import OBJECT_MODEL
 from certmatch_models.features.view import View
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_worker.engine.labelled_pairs import evidence_of
 from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.engine.resolve import Inputs, Plan, resolve
 from certmatch_worker.settings import Settings

@@ -7,7 +7,7 @@ from benchmarks.matchers import CERTIFIED_COLUMNS, certified_columns, certifier_
 from benchmarks.report import header, print_hardware, row
 from certmatch.request import Noise, Options
 from certmatch_models.certify.smoothing import joint_radius
-from certmatch_models.evaluation.scores import certify_pairs
+from certmatch_models.training.evaluation.scores import certify_pairs
 
 DENSE_EVERY = 8
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from certmatch.images import decode_image
-from certmatch_models.datasets.instances import Instance, Pair, shuffled_pair, to_frame
-from certmatch_models.datasets.layouts import Dataset, read_dataset
-from certmatch_models.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
-from certmatch_models.datasets.scene_pairs import ScenePair, read_scene_pairs
+from certmatch_models.training.datasets.instances import Instance, Pair, shuffled_pair, to_frame
+from certmatch_models.training.datasets.layouts import Dataset, read_dataset
+from certmatch_models.training.datasets.protocols import balanced_pairs, class_pairs, warp_pairs
+from certmatch_models.training.datasets.scene_pairs import ScenePair, read_scene_pairs
 
 DATA = Path(os.environ.get("DATA", Path(__file__).parents[2] / "shared" / "data"))
 WILLOW = f"willow:{DATA / 'WILLOW-ObjectClass'}"

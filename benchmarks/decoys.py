@@ -17,10 +17,10 @@ from PIL import Image
 from benchmarks.data import dataset, scene_pairs
 from benchmarks.report import header, print_hardware, row
 from certmatch import Local, Result
-from certmatch_models.datasets.decoys import NOTHING_IN_COMMON, TRUE_MOTION, Decoy, Generate
-from certmatch_models.datasets.detectors import detected
-from certmatch_models.datasets.protocols import by_kind
-from certmatch_models.datasets.warps import inside
+from certmatch_models.geometry import inside
+from certmatch_models.training.datasets.detectors import detected
+from certmatch_models.training.datasets.protocols import by_kind
+from research.synthetic.decoys import NOTHING_IN_COMMON, TRUE_MOTION, Decoy, Generate
 
 WRONG = 10  # pixels
 POINTS, FOUND_WITH = 12, 10  # that a caller gives; and right and trusted matches that count as the motion

@@ -13,10 +13,11 @@ from benchmarks.bench import Bench, each_in_turn
 from benchmarks.report import header, median_seconds, print_hardware, row
 from benchmarks.service_speed import jobs_a_second
 from certmatch.request import Options
+from certmatch_app.training.certifiers import evidence_of
 from certmatch_models.catalogue.entries import OBJECT_MODEL, SCENE_MODEL
-from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
 from certmatch_models.features.view import View
-from certmatch_worker.engine.labelled_pairs import evidence_of
+from certmatch_models.geometry import warp_points
+from certmatch_models.training.datasets.warps import random_homography, warp_image
 from certmatch_worker.engine.resolve import Inputs, resolve
 from certmatch_worker.engine.run_job import run_job
 

@@ -14,9 +14,9 @@ from benchmarks.matchers import registry
 from benchmarks.report import header, median_seconds, print_hardware, row
 from certmatch import Local, Result
 from certmatch.sides import RequestBuilder
-from certmatch_models.datasets.instances import Instance
-from certmatch_models.datasets.protocols import by_kind
 from certmatch_models.features.view import View
+from certmatch_models.training.datasets.instances import Instance
+from certmatch_models.training.datasets.protocols import by_kind
 from certmatch_worker.engine.run_job import run_job
 
 COUNTS, TARGETS, SNAILS_FOR_SETTINGS = (1, 5, 20), 30, 30  # the targets are of each kind

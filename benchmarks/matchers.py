@@ -7,11 +7,10 @@ from typing import Any
 
 from benchmarks.data import dataset
 from certmatch.request import Options
-from certmatch_app.cli.research import caching_registry, load_model
+from certmatch_app.training.certifiers import certifier_of
+from certmatch_app.training.labelled_data import caching_registry, load_model
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.default_noise import DefaultNoise
-from certmatch_models.datasets.instances import Pair
-from certmatch_models.evaluation.scores import Certifier, certified_scores, certify_pairs
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.matchers.network import Graph, Solution, cosines
 from certmatch_models.matchers.network_matcher import NetworkMatcher
@@ -19,9 +18,10 @@ from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
 from certmatch_models.matchers.protocol import Matcher
 from certmatch_models.matchers.training_free import TrainingFree
 from certmatch_models.training.corpus import Corpus, FeatureExtractor, build_corpus
+from certmatch_models.training.datasets.instances import Pair
+from certmatch_models.training.evaluation.scores import Certifier, certified_scores, certify_pairs
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
-from certmatch_worker.engine.labelled_pairs import certifier_of
 
 # OTGM as its paper has it, for the ablation and the sweeps.
 SHORT_RECIPE: dict[str, Any] = {"taps": 3, "head_share": 0.8, "head_dropout": 0, "anchor_weight": 0}

@@ -5,7 +5,8 @@ from statistics import mean
 from benchmarks.data import outlier_pairs
 from benchmarks.matchers import named
 from benchmarks.report import header, print_hardware, row
-from certmatch_models.evaluation.scores import f1, plain_match
+from benchmarks.scores import f1
+from certmatch_models.training.evaluation.scores import plain_match
 
 CONTENDERS = [
     ("otgm", True),

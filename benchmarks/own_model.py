@@ -11,10 +11,10 @@ from benchmarks.cluster import COMMAND
 from benchmarks.data import dataset, write_subset
 from benchmarks.matchers import named, registry
 from benchmarks.report import seconds
+from benchmarks.scores import accuracy
 from certmatch_models.catalogue.checkpoint import read_description
-from certmatch_models.datasets.layouts import Dataset
-from certmatch_models.datasets.protocols import class_pairs
-from certmatch_models.evaluation.scores import accuracy
+from certmatch_models.training.datasets.layouts import Dataset
+from certmatch_models.training.datasets.protocols import class_pairs
 from certmatch_models.training.held_out import not_trained_on
 
 LABELLED = 20

@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from certmatch_models.datasets.detectors import grey_of
-from certmatch_models.datasets.scene_pairs import TO_CORNER, ScenePair
-from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
+from certmatch_models.geometry import FROM_PIXEL_CENTRES, warp_points
+from certmatch_models.training.datasets.detectors import grey_of
+from certmatch_models.training.datasets.scene_pairs import ScenePair
+from certmatch_models.training.datasets.warps import random_homography, warp_image
 
 DIVERGED = 20  # pixels from a landmark; the data set's homography then stays
 Judged = tuple[tuple[Image.Image, Image.Image], Callable[[np.ndarray], np.ndarray]]
@@ -32,10 +33,10 @@ def refitted(pair: ScenePair) -> Judged:
     hull = np.zeros((a.height, a.width), np.uint8)
     cv2.fillConvexPoly(hull, cv2.convexHull(pair.landmarks[0].astype(np.int32)), 1)
     # ECC takes a mask on its second image only, so it fits the map from b to a.
-    back = np.linalg.inv(np.linalg.inv(TO_CORNER) @ pair.homography @ TO_CORNER)
+    back = np.linalg.inv(np.linalg.inv(FROM_PIXEL_CENTRES) @ pair.homography @ FROM_PIXEL_CENTRES)
     start, stop = (back / back[2, 2]).astype(np.float32), (cv2.TERM_CRITERIA_COUNT, 60, 0)
     back = cv2.findTransformECC(grey_of(b), grey_of(a), start, cv2.MOTION_HOMOGRAPHY, stop, hull, 5)[1]
-    homography = TO_CORNER @ np.linalg.inv(back) @ np.linalg.inv(TO_CORNER)
+    homography = FROM_PIXEL_CENTRES @ np.linalg.inv(back) @ np.linalg.inv(FROM_PIXEL_CENTRES)
     if (
         np.linalg.norm(warp_points(pair.landmarks[0], homography) - pair.landmarks[1], axis=1).max()
         > DIVERGED

@@ -17,23 +17,19 @@ from benchmarks.cluster import EXAMPLE_FILES
 from benchmarks.data import dataset, outlier_pairs, unseen_sets, willow_sample
 from benchmarks.matchers import certifier_named, named
 from benchmarks.report import header, median_seconds, print_hardware, row
+from benchmarks.scores import accuracy, f1, with_b_mirrored
 from certmatch import Local
 from certmatch.request import Options
 from certmatch.sides import build_request
 from certmatch_models.certify.smoothing import per_point_radius
-from certmatch_models.datasets.instances import Pair
-from certmatch_models.datasets.protocols import class_pairs, with_b_mirrored, with_b_rotated
-from certmatch_models.datasets.warps import (
-    corners_by_strength,
-    inside,
-    random_homography,
-    warp_image,
-    warp_points,
-)
-from certmatch_models.dense.matcher import PreparedDense
-from certmatch_models.evaluation.audit import exact_findings
-from certmatch_models.evaluation.scores import accuracy, certify_pairs, f1, found, plain_match
+from certmatch_models.geometry import inside, warp_points
+from certmatch_models.matchers.dense.matcher import PreparedDense
 from certmatch_models.matchers.network_matcher import NetworkMatcher
+from certmatch_models.training.datasets.instances import Pair
+from certmatch_models.training.datasets.protocols import class_pairs, with_b_rotated
+from certmatch_models.training.datasets.warps import corners_by_strength, random_homography, warp_image
+from certmatch_models.training.evaluation.audit import exact_findings
+from certmatch_models.training.evaluation.scores import certify_pairs, found, plain_match
 
 PAIRS, AUDITED_PAIRS, AUDITED_POINTS = 50, 3, 15
 COPIES, CORNERS, SPACING, ERROR = 20, 60, 30, 4

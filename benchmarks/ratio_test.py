@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from certmatch_models.datasets.detectors import DETECTORS, positions
+from certmatch_models.training.datasets.detectors import DETECTORS, positions
 
 RATIO = 0.8
 CORNER_SIZE = 4  # pixels: a corner has no scale or angle, so SIFT describes it upright at this size

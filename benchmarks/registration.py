@@ -22,11 +22,11 @@ from benchmarks.service_speed import service
 from certmatch import Client, Local
 from certmatch.result import Transform
 from certmatch.sides import build_request
-from certmatch_models.datasets.decoys import NOTHING_IN_COMMON
-from certmatch_models.datasets.detectors import grey_of
-from certmatch_models.datasets.layers import layered_views
-from certmatch_models.datasets.scene_pairs import ScenePair
-from certmatch_models.datasets.warps import inside, warp_points
+from certmatch_models.geometry import inside, warp_points
+from certmatch_models.training.datasets.detectors import grey_of
+from certmatch_models.training.datasets.scene_pairs import ScenePair
+from research.synthetic.decoys import NOTHING_IN_COMMON
+from research.synthetic.layers import layered_views
 
 RIGHT, EPIPOLAR = 5, 3  # pixels
 MISMATCHED, DECOYS, EXACT = 100, 3, 60  # the second is of each kind

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.baselines import PotBatched, PotPerSample, with_transport
 from benchmarks.bench import Bench
 from benchmarks.report import header, median_seconds, row, seconds
-from certmatch_worker.engine.labelled_pairs import evidence_of
+from certmatch_app.training.certifiers import evidence_of
 
 
 def beside_torch(bench: Bench) -> None:

@@ -14,9 +14,9 @@ from benchmarks.planes import as_labelled, refitted, warped_copy
 from benchmarks.ratio_test import Described, describe, detect_and_describe, ratio_test
 from benchmarks.report import header, row
 from certmatch import Local
-from certmatch_models.datasets.detectors import grey_of
-from certmatch_models.datasets.instances import FRAME
-from certmatch_models.datasets.protocols import balanced_pairs, unrelated_pairs
+from certmatch_models.training.datasets.detectors import grey_of
+from certmatch_models.training.datasets.instances import FRAME
+from certmatch_models.training.datasets.protocols import balanced_pairs, unrelated_pairs
 
 RIGHT_WITHIN = 3
 POINTS = (("SIFT", 500), ("SIFT", 2000), ("ORB", 2000), ("corners", 2000))

@@ -16,8 +16,9 @@ from benchmarks.report import header, median_seconds, row
 from certmatch import Local
 from certmatch.request import JobRequest
 from certmatch.sides import build_request
-from certmatch_models.datasets.detectors import grey_of
-from certmatch_models.datasets.warps import inside, random_homography, warp_image, warp_points
+from certmatch_models.geometry import inside, warp_points
+from certmatch_models.training.datasets.detectors import grey_of
+from certmatch_models.training.datasets.warps import random_homography, warp_image
 
 SIZE = 800, 600
 

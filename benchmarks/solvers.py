@@ -7,12 +7,11 @@ from pathlib import Path
 from benchmarks.data import willow_sample
 from benchmarks.matchers import certified_columns, named, noise_of
 from benchmarks.report import header, print_hardware, row
+from benchmarks.scores import accuracy, paper_noise
 from certmatch.request import Options
+from certmatch_app.training.certifiers import certifier_of
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.catalogue.entries import CLASSIC_SOLVERS
-from certmatch_models.evaluation.scores import accuracy
-from certmatch_models.training.noise_search import paper_noise
-from certmatch_worker.engine.labelled_pairs import certifier_of
 
 # Cut from 100 pairs and 1,000 samples for the slow solvers, and for OTGM alike, so that rows compare.
 PAIRS, OPTIONS = 50, Options(samples=200)

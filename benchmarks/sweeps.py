@@ -5,11 +5,11 @@ from dataclasses import replace
 from benchmarks.data import willow_sample
 from benchmarks.matchers import CERTIFIED_COLUMNS, certified_columns, short_run
 from benchmarks.report import header, print_hardware, row
+from benchmarks.scores import paper_noise
 from certmatch.request import Options
+from certmatch_app.training.certifiers import certifier_of
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.matchers.protocol import Matcher
-from certmatch_models.training.noise_search import paper_noise
-from certmatch_worker.engine.labelled_pairs import certifier_of
 
 TRAINING_SWEEPS = {
     "copies": (1, 4),

@@ -7,8 +7,8 @@ from benchmarks.planes import as_labelled, refitted, warped_copy
 from benchmarks.report import header, row
 from benchmarks.scene_matches import RIGHT_WITHIN
 from certmatch import Local, Result
-from certmatch_models.datasets.detectors import detected
-from certmatch_models.datasets.warps import inside
+from certmatch_models.geometry import inside
+from certmatch_models.training.datasets.detectors import detected
 
 
 def _transferred(result: Result, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

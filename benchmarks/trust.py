@@ -18,12 +18,13 @@ from benchmarks.bench import with_new_images
 from benchmarks.data import animal_warps, dataset, unseen_sets, willow_sample
 from benchmarks.matchers import certified_columns, certifier_named, named, noise_of
 from benchmarks.report import header, print_hardware, row, seconds
+from benchmarks.scores import accuracy
 from certmatch.request import Options
 from certmatch_models.catalogue.trust import DEFAULT_MIN_CONFIDENCE
-from certmatch_models.datasets.instances import Pair
-from certmatch_models.datasets.protocols import class_pairs, unrelated_pairs
-from certmatch_models.evaluation.scores import accuracy, certify_pairs, found
 from certmatch_models.matchers.prepared import prepared_by
+from certmatch_models.training.datasets.instances import Pair
+from certmatch_models.training.datasets.protocols import class_pairs, unrelated_pairs
+from certmatch_models.training.evaluation.scores import certify_pairs, found
 from certmatch_worker.engine import match, run_job
 from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.settings import Settings

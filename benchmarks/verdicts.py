@@ -1,6 +1,6 @@
 """The verdict on pairs unlike those that it was fitted on: python -m benchmarks.verdicts [part ...]
 
-`kinds` needs the cases that `certmatch_models.training.pair` kept, to fit again without each kind.
+`kinds` needs the cases that `research.fit_pair` kept, to fit again without each kind.
 With --tuning it draws from the photos and seeds that may choose settings, in place of those that are scored.
 """
 
@@ -18,10 +18,10 @@ from benchmarks.report import header, print_hardware, row
 from certmatch import Local, Result
 from certmatch_models.catalogue.checkpoint import read_weights
 from certmatch_models.catalogue.entries import SCENE_MODEL, SHIPPED
-from certmatch_models.datasets.decoys import KINDS, Decoy
 from certmatch_models.pair import analysis
 from certmatch_models.pair.scorers import Scorers
-from certmatch_models.training.pair import fitted_weights
+from research.fit_pair import fitted_weights
+from research.synthetic.decoys import KINDS, Decoy
 
 RIGHT = 3  # pixels, which is the default tolerance
 ALSO_DRAWN_IN = {"other sensor": "bend", "banner": "fixed camera", "holes": "transparency"}

@@ -6,12 +6,12 @@ from scipy.spatial.distance import cdist
 
 from certmatch_models.plugins import View, pairwise
 
-REACH = 12  # pixels
+HALF_PATCH = 12  # pixels
 
 
 def patches(view: View, points: np.ndarray) -> np.ndarray:
     """Points (n, 2), which noise may have pushed off the image, to descriptors (n, 48)."""
-    boxes = np.hstack([points.round() - REACH, points.round() + REACH])
+    boxes = np.hstack([points.round() - HALF_PATCH, points.round() + HALF_PATCH])
     return np.array([np.ravel(view.image.crop(tuple(box)).reduce(6)) for box in boxes])
 
 

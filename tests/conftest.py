@@ -14,7 +14,6 @@ from benchmarks.cluster import EXAMPLE_FILES, ROOT, Cluster
 from benchmarks.data import DATA
 from benchmarks.receiver import SECRET, receiver
 from certmatch.images import decode_image
-from certmatch.keypoints import read_keypoints
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.pair import search
@@ -23,7 +22,7 @@ from certmatch_worker.engine.in_process import InProcess
 from certmatch_worker.settings import Settings
 from certmatch_worker.stores import open_jobs
 from tests.gpu import pretend
-from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing
+from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing, read_keypoints
 from tests.releases.recorded import CHECKPOINTS
 
 

@@ -6,6 +6,8 @@ import pytest
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE, EXAMPLE_FILES, wait_until
+from certmatch.keypoints import read_objects
+from certmatch.keypoints.choosing import choose
 from certmatch.sides import build_request
 from certmatch_worker.engine.executor import Engine
 
@@ -42,6 +44,10 @@ def executor_for(engine, *models, **signature):
     signatures = {name: executor.signatures()[name] | signature for name in models}
     executor.signatures = lambda: signatures
     return executor
+
+
+def read_keypoints(content, choice=None):
+    return choose(read_objects(content), choice, "keypoints")
 
 
 def missing(reason):

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
+from certmatch_models.geometry import warp_points
+from certmatch_models.training.datasets.warps import random_homography, warp_image
 
 CAT = Image.fromarray(data.chelsea()).crop((90, 0, 390, 300))
 NAMES = ["left eye", "right eye", "nose", "brow", "cheek"]

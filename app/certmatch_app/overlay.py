@@ -32,7 +32,7 @@ def draw_overlay(request: JobRequest, result: Result) -> bytes:
     figure = Figure(figsize=(14, 5.6), dpi=100)
     figure.subplots_adjust(left=0.01, right=0.99, bottom=0.08, top=0.99, wspace=0.02)
     axes = figure.subplots(1, 2)
-    pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
+    pairs = result.pairs
     is_dense = len(pairs) > MOST_LINES
     for axis, (key, unmatched) in zip(axes, result.unmatched, strict=True):
         width, height = getattr(result.provenance, key).size  # the request may hold only a preview

@@ -12,7 +12,7 @@ from certmatch.errors import Outage
 from certmatch.http.batch import Batch
 from certmatch.http.calls import Call, Exchange, Send, abandon
 from certmatch.http.connection import DEFAULT_URL, Connection, Verify
-from certmatch.pairs import Outcome, PairReader, PairSource, lightened, progress_bar
+from certmatch.pairs import Outcome, PairReader, PairSource, progress_bar, without_traceback
 from certmatch.request import JobRequest
 from certmatch.result import Job, ModelInfo, Result
 from certmatch.sides import ImageSource, KeypointSource, build_request
@@ -85,7 +85,7 @@ class AsyncClient:
                 async for index, outcome in ended:
                     outcomes[index] = outcome
         except Outage as outage:
-            outcomes = dict.fromkeys(range(await source.total()), lightened(outage)) | outcomes
+            outcomes = dict.fromkeys(range(await source.total()), without_traceback(outage)) | outcomes
         return [outcomes[index] for index in range(len(outcomes))]
 
     def certify_each(

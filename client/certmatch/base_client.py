@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any, Self
 
 from certmatch.errors import Outage
-from certmatch.pairs import Counted, Outcome, PairReader, PairSource, lightened, progress_bar
+from certmatch.pairs import Counted, Outcome, PairReader, PairSource, progress_bar, without_traceback
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, Result
 from certmatch.sides import ImageSource, KeypointSource, build_request
@@ -71,7 +71,7 @@ class BaseClient(ABC):
             ):
                 outcomes[index] = outcome
         except Outage as outage:
-            outcomes = dict.fromkeys(range(counted.total()), lightened(outage)) | outcomes
+            outcomes = dict.fromkeys(range(counted.total()), without_traceback(outage)) | outcomes
         return [outcomes[index] for index in range(len(outcomes))]
 
     def certify_each(

@@ -8,6 +8,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import TILELENGTH, TILEWIDTH, TiffImageFile
 
 from certmatch.deep_images import DeepTiff
+from certmatch.errors import InputError
 
 DEEP_BYTES_A_PIXEL = 8  # of the limit on pixels
 LONGEST_SIDE = 200_000  # every row and column costs memory, however thin it is
@@ -18,49 +19,40 @@ MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # of a JPEG, less those t
 START_OF_SCAN, END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 
 
-def excessive_cost(image: Image.Image, data: bytes, max_pixels: int) -> str | None:
-    """Why an image that was opened from `data`, and not yet decoded, must not be."""
+def check_cost(image: Image.Image, data: bytes, max_pixels: int, field: str) -> None:
+    """Of an image that was opened from `data`, and not yet decoded."""
     tags = image.tag_v2 if isinstance(image, TiffImageFile) else {}
-    tile = [int(tags.get(tag) or 1) for tag in (TILEWIDTH, TILELENGTH)]
-    if cause := _excessive_size(image.size, tile, max_pixels):
-        return cause
-    size = f"{image.width} x {image.height} pixels"
-    if (
-        image.format == "BMP"
-        and image.info.get("compression") in (1, 2)
-        and prod(image.size) > MOST_RLE_PIXELS
-    ):
-        return (
-            f"{size} is over the limit of {MOST_RLE_PIXELS / 1e6:g} megapixels for an RLE BMP; save it as PNG"
-        )
+    _check_size(image.size, [int(tags.get(tag) or 1) for tag in (TILEWIDTH, TILELENGTH)], max_pixels, field)
+    is_rle = image.format == "BMP" and image.info.get("compression") in (1, 2)
+    if is_rle and prod(image.size) > MOST_RLE_PIXELS:
+        cause = f"it is over the limit of {MOST_RLE_PIXELS / 1e6:g} megapixels for an RLE BMP; save it as PNG"
+        raise InputError("costly_image", field, cause=cause)
     if isinstance(image, JpegImageFile) and _has_too_many_scans(data):
-        return f"the JPEG is over the limit of {MOST_SCANS} scans; save it again"
-    return None
+        cause = f"the JPEG is over the limit of {MOST_SCANS} scans; save it again"
+        raise InputError("costly_image", field, cause=cause)
 
 
-def excessive_deep_cost(tiff: DeepTiff, max_pixels: int) -> str | None:
+def check_deep_cost(tiff: DeepTiff, max_pixels: int, field: str) -> None:
     page = tiff.page
-    if cause := _excessive_size(tiff.size, [page.tilewidth or 1, page.tilelength or 1], max_pixels):
-        return cause
+    _check_size(tiff.size, [page.tilewidth or 1, page.tilelength or 1], max_pixels, field)
     if page.samplesperpixel > 4 or max(page.imagedepth, page.tiledepth) > 1:
-        return "it has over four channels, or is a volume; save one grey or RGB picture"
+        raise InputError("too_many_channels", field)
     if page.nbytes > (most := DEEP_BYTES_A_PIXEL * max_pixels):
-        return (
+        cause = (
             f"its {page.dtype} pixels unpack to over the limit of {most / 1e6:g} MB; save it in 8 or 16 bits"
         )
-    return None
+        raise InputError("costly_image", field, cause=cause)
 
 
-def _excessive_size(size: tuple[int, int], tile: list[int], max_pixels: int) -> str | None:
-    pixels = f"{size[0]} x {size[1]} pixels"
+def _check_size(size: tuple[int, int], tile: list[int], max_pixels: int, field: str) -> None:
     if prod(size) > max_pixels:
-        return f"{pixels} is over the limit of {max_pixels / 1e6:g} megapixels"
+        raise InputError("too_many_pixels", field, size=size, limit=max_pixels)
     if max(size) > LONGEST_SIDE:
-        return f"{pixels} is over the limit of {LONGEST_SIDE} on a side"
+        raise InputError("over_limit", field, count=max(size), limit=LONGEST_SIDE, unit="pixels on a side")
     covered = prod(-(-side // step) * step for side, step in zip(size, tile, strict=True))
     if covered > 4 * prod(size) + SPARE_TILE_PIXELS:
-        return f"tiles of {tile[0]} x {tile[1]} are far larger than its {pixels}; save it with smaller ones"
-    return None
+        cause = f"tiles of {tile[0]} x {tile[1]} are far larger than the image; save it with smaller ones"
+        raise InputError("costly_image", field, cause=cause)
 
 
 def _has_too_many_scans(data: bytes) -> bool:

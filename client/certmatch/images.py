@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from certmatch.deep_images import WHITE_IS_ZERO, DeepTiff, deep_values, in_8_bits
 from certmatch.errors import InputError
-from certmatch.image_costs import excessive_cost, excessive_deep_cost
+from certmatch.image_costs import check_cost, check_deep_cost
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 PICTURE_NAME = re.compile(
@@ -91,12 +91,12 @@ def _opened(data: bytes, field: str, max_pixels: int | None) -> Image.Image:
     """In 8 bits. Only a deep image is decoded yet."""
     with _decoding(field):
         if deep := DeepTiff.of(data):
-            if max_pixels and (cause := excessive_deep_cost(deep, max_pixels)):
-                raise InputError(field, cause)
+            if max_pixels:
+                check_deep_cost(deep, max_pixels, field)
             return deep.decoded()
         image = _header(data, field)
-        if max_pixels and (cause := excessive_cost(image, data, max_pixels)):
-            raise InputError(field, cause)
+        if max_pixels:
+            check_cost(image, data, max_pixels, field)
         if (values := deep_values(image, data)) is None:
             return _shallow(image)
         shallow = in_8_bits(values)
@@ -110,9 +110,8 @@ def _header(data: bytes, field: str) -> Image.Image:
         return Image.open(io.BytesIO(data), formats=formats)
     except Image.UnidentifiedImageError as error:
         seeming = (text for start, text in LOOKALIKES.items() if re.match(start, data[:1000], re.DOTALL))
-        cause = f"not an image in a known format ({', '.join(formats)})"
-        hint = "" if formats != FORMATS else next(seeming, "")
-        raise InputError(field, f"{cause}: it seems to be {hint}" if hint else cause) from error
+        hint = next(seeming, None) if formats == FORMATS else None
+        raise InputError("unknown_image_format", field, formats=formats, hint=hint) from error
 
 
 @cache
@@ -175,6 +174,6 @@ def _decoding(field: str) -> Iterator[None]:
     except (MemoryError, InputError):
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(field, "the image has too many pixels") from error
+        raise InputError("too_many_pixels", field) from error
     except Exception as error:  # Pillow's decoders raise many types on damaged files.
-        raise InputError(field, f"the image cannot be decoded: {error}") from error
+        raise InputError("damaged_image", field, cause=error) from error

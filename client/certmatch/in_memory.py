@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from certmatch.deep_images import in_8_bits
-from certmatch.errors import InputError
+from certmatch.errors import invalid
 
 CHANNELS = (1, 3, 4)
 
@@ -36,7 +36,7 @@ def as_csv(source: Any) -> bytes | None:
 def array_to_image(array: np.ndarray, field: str) -> Image.Image:
     """Grey, RGB or RGBA, with the channels first or last. What a masked array hides becomes transparent."""
     if array.dtype.kind not in "buif":
-        raise InputError(field, f"an image array holds real numbers, and this one holds {array.dtype}")
+        raise invalid(field, f"an image array holds real numbers, and this one holds {array.dtype}")
     array = _channels_last(array, field)
     hidden = np.ma.getmaskarray(array).all(axis=2)
     image = _in_8_bits(np.ma.filled(array, array.min()) if not hidden.all() else np.zeros(array.shape))
@@ -64,7 +64,7 @@ def _channels_last(array: np.ndarray, field: str) -> np.ndarray:
         cause = "looks like keypoints; give an image first, and then its keypoints"
     else:
         return array
-    raise InputError(field, f"an image array of shape {shape} {cause}")
+    raise invalid(field, f"an image array of shape {shape} {cause}")
 
 
 def _in_8_bits(values: np.ndarray) -> Image.Image:

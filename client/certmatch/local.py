@@ -6,7 +6,7 @@ from os import PathLike
 
 from certmatch.base_client import BaseClient, Outcomes
 from certmatch.errors import Outage
-from certmatch.pairs import lightened
+from certmatch.pairs import without_traceback
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, Result
 
@@ -50,7 +50,7 @@ class Local(BaseClient):
             except Outage:
                 raise
             except Exception as error:
-                outcome = lightened(error)
+                outcome = without_traceback(error)
             yield index, outcome
 
     def models(self) -> list[ModelInfo]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from certmatch.errors import InputError, ServiceError
+from certmatch.errors import InputError, ServiceError, invalid
 from certmatch.request import JobRequest
 from certmatch.result import Result
 from certmatch.sides import ImageSource, KeypointSource, RequestBuilder
@@ -32,13 +32,13 @@ class PairReader:
         try:
             if isinstance(pair, Mapping):
                 if "image_a" not in pair:
-                    raise InputError("a.image", "missing; a pair that is a dict needs image_a and image_b")
+                    raise InputError("missing_field", "a.image", hint="a dict needs image_a and image_b")
                 return self._builder.build(**overlaid(self._options, pair))
             if isinstance(pair, str | bytes) or not 2 <= length_hint(pair, 0) <= 4:
-                raise InputError("pairs", "a pair is a tuple of two to four inputs, or a dict of arguments")
+                raise invalid("pairs", "a pair is a tuple of two to four inputs, or a dict of arguments")
             return self._builder.build(*pair, **self._options)
         except Exception as error:
-            return lightened(error)
+            return without_traceback(error)
 
 
 class Counted:
@@ -65,7 +65,7 @@ def overlaid(options: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, An
     return {**options, **own} | {name: {**options[name], **own[name]} for name in both}
 
 
-def lightened(error: Exception) -> Exception:
+def without_traceback(error: Exception) -> Exception:
     """Without its frames and causes, which hold the pair's images."""
     if not isinstance(error, InputError | ServiceError | OSError):
         error.add_note("".join(traceback.format_tb(error.__traceback__)))
@@ -75,5 +75,5 @@ def lightened(error: Exception) -> Exception:
 
 def progress_bar(pairs: object, concurrency: int, is_wanted: bool) -> tqdm:
     if concurrency < 1:
-        raise InputError("concurrency", "it must be at least 1")
+        raise invalid("concurrency", "it must be at least 1")
     return tqdm(total=length_hint(pairs) or None, unit="pair", disable=None if is_wanted else True)

@@ -27,7 +27,12 @@ from certmatch.frames import Frame
 from certmatch.result import Reading
 
 MOST_ERROR = 10_000  # pixels
-MOST_TEMPLATES = 64
+MOST_TEMPLATES, LEAST_ALPHA = 64, 1e-12
+PYDANTIC_CODES = {
+    "missing": "missing_field",
+    "extra_forbidden": "unknown_field",
+    "json_invalid": "invalid_json",
+}
 
 
 def _from_base64(value: Any) -> Any:
@@ -131,7 +136,7 @@ class Options(Strict):
     noise: Noise = Noise()
     similarity: float = Field(0.9, gt=0, le=1)
     """The share of the core's pairs that a noisy match must keep."""
-    alpha: float = Field(0.001, ge=1e-12, le=0.3)
+    alpha: float = Field(0.001, ge=LEAST_ALPHA, le=0.3)
     """The accepted probability of a false certificate."""
     target_radius: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Stop as soon as this joint radius is certified or out of reach; `samples` is then a cap."""
@@ -158,9 +163,8 @@ class Options(Strict):
         if "alpha" in info.data and (samples or anytime):
             fewest = fewest_samples(info.data["alpha"], anytime)
             if samples < fewest:
-                raise ValueError(
-                    f"{samples} can never certify at alpha {info.data['alpha']}; use at least {fewest}"
-                )
+                facts = {"samples": samples, "alpha": info.data["alpha"], "retry_with": {"samples": fewest}}
+                raise InputError("too_few_samples", **facts)
         return samples
 
     @property
@@ -271,5 +275,10 @@ def first_input_error(error: ValidationError, within: str = "") -> InputError:
     """Pydantic's first complaint, without the input, which may be a whole image."""
     complaint = error.errors(include_input=False)[0]
     # Union members appear in the location by their type's name.
-    path = [str(part)[:100] for part in complaint["loc"] if "constrained-" not in str(part)]
-    return InputError(".".join(path) or within, complaint["msg"].removeprefix("Value error, "))
+    field = (
+        ".".join(str(part)[:100] for part in complaint["loc"] if "constrained-" not in str(part)) or within
+    )
+    cause = complaint.get("ctx", {}).get("error") if complaint["type"] == "value_error" else complaint["msg"]
+    if isinstance(cause, InputError):
+        return cause.at(field)
+    return InputError(PYDANTIC_CODES.get(complaint["type"], "invalid_value"), field, cause=cause)

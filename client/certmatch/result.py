@@ -7,15 +7,31 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-MOST_REMARKS, LONGEST_REMARK = 16, 400
+from certmatch.notices import Notice, notice, side_of, uncoded
+
+MOST_REMARKS, LONGEST_REMARK, LONGEST_NOTICE = 16, 400, 4000
 Remark = Annotated[str, Field(max_length=LONGEST_REMARK)]
 Remarks = Annotated[list[Remark], Field(max_length=MOST_REMARKS, fail_fast=True)]
 
 
 class Reply(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Noticed(Reply):
+    notices: list[Notice] = []
+    """Whatever looks wrong, each with a code. A cause of distrust comes first."""
+    warnings: list[str] = []
+    """Their messages."""
+
+    @model_validator(mode="after")
+    def _in_both_forms(self) -> Self:
+        """What was stored without notices has its warnings alone."""
+        self.notices = self.notices or [*map(uncoded, self.warnings)]
+        self.warnings = [one.message for one in self.notices]
+        return self
 
 
 class Radius(Reply):
@@ -48,6 +64,8 @@ class Match(Reply):
     trusted: bool = False
     """Its confidence reaches `min_confidence`, it is certified unless `samples` was 0, and it is proved if
     `max_error` was given."""
+    distrust: str | None = None
+    """The code of the reason why it is not trusted. Null if it is."""
     exact_radius: float | None = None
     """While every point of both images moves by less than this many pixels, the plain matcher keeps this
     pair, with certainty. Null for a model that cannot prove one."""
@@ -68,6 +86,8 @@ class Transferred(Reply):
     """The estimated probability that the point is visible in b, and within `tolerance` of `point_b`."""
     trusted: bool
     """Its confidence reaches `min_confidence`."""
+    distrust: str | None = None
+    """The code of the reason why it is not trusted. Null if it is."""
     drift: float | None
     """The most that `point_b` moves, in pixels, while `point_a` moves by up to one. Null between objects,
     where it is not proved."""
@@ -106,6 +126,8 @@ class Transform(Reply):
     confidence: float
     """The estimated probability that its median error over the overlap is within `tolerance`."""
     trusted: bool
+    distrust: str | None = None
+    """The code of the reason why it is not trusted. Null if it is."""
     error_radius: float
     """An estimate: that median error is below so many of b's pixels with probability 0.9."""
     bound: float | None = None
@@ -152,6 +174,8 @@ class Certificate(Reply):
     certified: bool
     reason: str | None
     """Why it abstained, and what would help."""
+    abstention: Notice | None = None
+    """The same, with its code."""
     unstable_points: list[int]
     """Points of a that kept changing partner, worst first."""
     similarity: float
@@ -179,8 +203,10 @@ class Certificate(Reply):
     a target."""
 
     @model_validator(mode="after")
-    def _judge_the_target(self) -> Self:
-        """Here, so that results which were stored without the field have it too."""
+    def _derive_the_rest(self) -> Self:
+        """Here, so that results which were stored without these fields have them too."""
+        if self.reason and not self.abstention:
+            self.abstention = uncoded(self.reason)
         if self.target_met is None and self.target_radius is not None:
             self.target_met = self.radii is not None and self.radii.joint >= self.target_radius
         return self
@@ -227,7 +253,9 @@ class Provenance(Reply):
     templates: list[InputRecord] = []
     transform: str | None = None
     """The kind that was asked for."""
-    carrier_sha256: str | None = None
+    transfer_sha256: str | None = Field(
+        None, validation_alias=AliasChoices("transfer_sha256", "carrier_sha256")
+    )
     """Of the transfer model, where it ran: for `otgm`, `dense`, and points between two objects."""
     precision: str | None = None
     """Of the backbone's products, in selection and count alike: `float32`, `float16`, `int7`, `int8`,
@@ -245,7 +273,7 @@ class PrecisionGuarantee(Reply):
     data: str
 
 
-class Reading(Reply):
+class Reading(Noticed):
     """How a keypoint file was understood."""
 
     format: Remark | None
@@ -254,11 +282,19 @@ class Reading(Reply):
     """That of the file's numbers. The result's are always in pixels."""
     notes: Remarks = []
     """What was converted or dropped."""
-    warnings: Remarks = []
+    notices: Annotated[list[Notice], Field(max_length=MOST_REMARKS, fail_fast=True)] = []
     """These are among the result's too."""
+    warnings: Annotated[list[str], Field(max_length=MOST_REMARKS, fail_fast=True)] = []
+
+    @model_validator(mode="after")
+    def _is_short(self) -> Self:
+        """A caller may send it."""
+        if any(len(one.model_dump_json()) > LONGEST_NOTICE for one in self.notices):
+            raise ValueError(f"a notice is over the limit of {LONGEST_NOTICE} characters")
+        return self
 
 
-class Result(Reply):
+class Result(Noticed):
     summary: str | None = None
     """A sentence or two for a person, the most useful first. Null in a result stored without one."""
     proved: bool | None = None
@@ -269,7 +305,6 @@ class Result(Reply):
     subspaces: list[Subspace]
     noise: NoiseUsed | None
     provenance: Provenance
-    warnings: list[str]
     related: float | None = None
     """The estimated probability that the images show one scene, or one kind of thing."""
     same_scene: float | None = None
@@ -303,7 +338,24 @@ class Result(Reply):
     def add_readings(self, readings: Mapping[Any, Reading]) -> None:
         """No worker sees a file, so these join the result afterwards."""
         self.readings = dict(readings)
-        self.warnings[:0] = [f"{key}: {warning}" for key, one in readings.items() for warning in one.warnings]
+        for key, reading in readings.items():
+            for one in reading.notices:
+                placed = {"field": f"{key}.keypoints", "message": f"{side_of(key)}: {one.message}"}
+                self.notices.append(one.model_copy(update=placed))
+        self.warnings = [one.message for one in self.notices]
+
+    @property
+    def pairs(self) -> list[Match | Transferred]:
+        return [*self.matches, *self.transferred]
+
+    @model_validator(mode="after")
+    def _all_distrust_has_a_code(self) -> Self:
+        """Also in a result that was stored without them."""
+        for one in [*self.pairs, *filter(None, [self.transform])]:
+            if not (one.trusted or one.distrust):
+                stable = (one.certified or not self.certificate, one.proved) if isinstance(one, Match) else ()
+                one.distrust = distrust_of(one.confidence, self.min_confidence or 0, *stable) or "uncoded"
+        return self
 
     @model_validator(mode="after")
     def _counts_are_possible(self) -> Self:
@@ -320,8 +372,7 @@ class Result(Reply):
 
     def trusted_points(self) -> tuple[np.ndarray, np.ndarray]:
         """The trusted matches or transferred points as two float32 arrays (k, 2), as OpenCV takes them."""
-        pairs: list[Match | Transferred] = [*self.matches, *self.transferred]
-        return _points_of([pair for pair in pairs if pair.trusted and pair.point_a])
+        return _points_of([pair for pair in self.pairs if pair.trusted and pair.point_a])
 
     def proved_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Likewise the proved matches, which `max_error` cannot change but which may be wrong."""
@@ -330,6 +381,19 @@ class Result(Reply):
     def certified_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Likewise the certified matches, which are stable but may be wrong."""
         return _points_of([match for match in self.matches if match.certified])
+
+
+def distrust_of(
+    confidence: float | None, least: float, is_certified: bool = True, is_proved: bool | None = None
+) -> str | None:
+    """None if it is trusted. A point outside its box or on a transparent pixel has a confidence of 0."""
+    if confidence is None:
+        return "no_confidence"
+    if not (confidence >= least and confidence > 0):
+        return "low_confidence"
+    if not is_certified:
+        return "not_certified"
+    return "not_proved" if is_proved is False else None
 
 
 def _points_of(matches: Sequence[Match | Transferred]) -> tuple[np.ndarray, np.ndarray]:
@@ -374,7 +438,7 @@ class Job(Reply):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     result: Result | None = None
-    error: str | None = None
+    error: Notice | None = None
     metadata: dict[str, str] = {}
     webhook: Delivery | None = None
 
@@ -431,23 +495,26 @@ class FailedModel(Reply):
     error: str
 
     def __str__(self) -> str:
-        return f"{self.name} failed to load: {self.error}"
+        return self.as_notice().message
+
+    def as_notice(self) -> Notice:
+        return notice("model_failed", "model", model=self.name, cause=self.error)
 
 
-class ModelList(Reply):
+class ModelList(Noticed):
     models: list[ModelInfo]
     """Those that take jobs."""
     failed: list[FailedModel] = []
     """Those that did not load. One whose fault may pass, or that loaded elsewhere, is in `models` too."""
-    warnings: list[str] = []
-    """Of models that workers run with different weights."""
 
 
-class Problem(Reply):
-    """RFC 9457."""
+class Problem(Notice):
+    """RFC 9457, with a notice's fields. `detail` is its field and its message."""
 
-    type: str = "about:blank"
+    type: str
     title: str
     status: int
     detail: str
-    field: str | None = None
+
+    def as_notice(self) -> Notice:
+        return Notice(**self.model_dump(exclude={"type", "title", "status", "detail"}))

@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 from pydantic import ValidationError
 
-from certmatch.errors import InputError
+from certmatch.errors import InputError, invalid
 from certmatch.frames import PIXELS
 from certmatch.images import as_displayed, displayed_size
 from certmatch.in_memory import SupportsArray, array_to_image, as_csv, as_numpy
@@ -59,9 +59,8 @@ class RequestBuilder:
         if image_b is None and keypoints_b is None:
             points_a, image_b = None, points_a
         if image_b is None or isinstance(image_b, list | tuple | dict):
-            raise InputError(
-                "b.image", "missing; give two images alone, or a's image and points and then b's image"
-            )
+            hint = "give two images alone, or a's image and points and then b's image"
+            raise InputError("missing_field", "b.image", hint=hint)
         templates, chosen = self._templates(options.pop("templates", None)), checked_options(options)
         a, b = self._side(image_a, points_a, chosen.a, "a"), self._side(image_b, keypoints_b, chosen.b, "b")
         readings = {key: reading for key, (_, reading) in (("a", a), ("b", b)) if reading}
@@ -87,9 +86,11 @@ class RequestBuilder:
     def _templates(self, sources: Any) -> list[Template]:
         """A batch brings the very same list with each pair, and it is read once."""
         if sources is not None and not isinstance(sources, list | tuple):
-            raise InputError("templates", "give a list, with (image, keypoints) or a dict for each")
+            raise invalid("templates", "give a list, with (image, keypoints) or a dict for each")
         if sources and len(sources) > MOST_TEMPLATES:
-            raise InputError("templates", f"{len(sources)} is over the limit of {MOST_TEMPLATES}")
+            raise InputError(
+                "over_limit", "templates", count=len(sources), limit=MOST_TEMPLATES, unit="templates"
+            )
         if sources is not self._latest_templates[0]:
             read = [self._template(one, template_field(index)) for index, one in enumerate(sources or [])]
             self._latest_templates = sources, read
@@ -101,7 +102,7 @@ class RequestBuilder:
         if isinstance(source, list | tuple) and len(source) == 2:
             source = {"image": source[0], "keypoints": source[1]}
         if not isinstance(source, Mapping) or source.get("keypoints") is None:
-            raise InputError(key, "give (image, keypoints), or a dict with `image` and `keypoints`")
+            raise invalid(key, "give (image, keypoints), or a dict with `image` and `keypoints`")
         own = dict(source)
         image, points, image_id = own.pop("image", b""), own.pop("keypoints"), own.pop("image_id", None)
         partial = own.pop("partial", False)
@@ -116,7 +117,7 @@ class RequestBuilder:
             )
         except ValidationError as error:
             inner = first_input_error(error)
-            raise InputError(f"{key}.{inner.field}", inner.cause) from None
+            raise inner.at(f"{key}.{inner.field}") from None
 
     def _side(
         self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str
@@ -148,7 +149,7 @@ def side_from_file(image: bytes, found: Keypoints | None, extra: SideOptions, ke
     if found is None:
         for name in ("object", "format", "frame"):
             if getattr(extra, name) is not None:
-                raise InputError(f"{key}.{name}", "it is about a keypoint file, and there is none")
+                raise invalid(f"{key}.{name}", "it is about a keypoint file, and there is none")
         return Side(image=image, labels=extra.labels, box=extra.box, max_error=extra.max_error), None
     if image and (size := _size_for(found, image, extra, key)):
         found = placed(found, size, extra.frame, f"{key}.keypoints")
@@ -157,15 +158,12 @@ def side_from_file(image: bytes, found: Keypoints | None, extra: SideOptions, ke
         side = Side(image=image, keypoints=found.points, labels=labels, box=box, max_error=extra.max_error)
     except ValidationError as error:
         inner = first_input_error(error)
-        raise InputError(f"{key}.{inner.field}", inner.cause) from None
+        raise inner.at(f"{key}.{inner.field}") from None
     if not (found.format or found.notes or found.warnings):
         return side, None
-    notes, warnings = (
-        [one[:LONGEST_REMARK] for one in remarks[:MOST_REMARKS]] for remarks in (found.notes, found.warnings)
-    )
-    return side, Reading(
-        format=found.format, frame=extra.frame or found.frame or PIXELS, notes=notes, warnings=warnings
-    )
+    notes, frame = [one[:LONGEST_REMARK] for one in found.notes[:MOST_REMARKS]], extra.frame or found.frame
+    notices = [*found.warnings[:MOST_REMARKS]]
+    return side, Reading(format=found.format, frame=frame or PIXELS, notes=notes, notices=notices)
 
 
 def _size_for(found: Keypoints, image: bytes, extra: SideOptions, key: str) -> tuple[int, int] | None:
@@ -194,7 +192,7 @@ def _content(source: Any, field: str) -> bytes:
     try:
         return Path(source).read_bytes()
     except (TypeError, ValueError):
-        raise InputError(
+        raise invalid(
             field, f"this {type(source).__name__} is not a path, a file's bytes or an array"
         ) from None
 

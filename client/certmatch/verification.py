@@ -86,8 +86,9 @@ def _pairs(result: Result) -> Faults:
 def _trust(result: Result) -> Faults:
     if (found := result.transform) and found.trusted and not found.confidence >= (result.min_confidence or 0):
         yield "the transform is trusted, though its confidence does not reach min_confidence"
-    pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
-    for pair in (one for one in pairs if one.trusted):
+    for pair in (one for one in result.pairs if one.trusted):
+        if pair.distrust:
+            yield f"point {pair.a} of a is trusted, though it has a reason for distrust"
         if (
             pair.confidence is None
             or result.min_confidence is None

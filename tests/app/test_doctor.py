@@ -7,7 +7,7 @@ from certmatch.cli import main
 from certmatch_app.doctor.device import check_device
 from certmatch_app.doctor.models import check_models
 from certmatch_app.doctor.store import check_store
-from certmatch_models.fused.otgm.solver import FusedOtgm
+from certmatch_models.matchers.otgm.kernels.solver import FusedOtgm
 from certmatch_worker.settings import Settings
 
 

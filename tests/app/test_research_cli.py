@@ -10,7 +10,7 @@ from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES
 from certmatch.cli import main
-from certmatch_app.cli.fine_tune import verdict
+from certmatch_app.training.fine_tune import verdict
 from certmatch_models.catalogue.backbones import RESNET18
 from certmatch_models.catalogue.checkpoint import (
     Preprocessing,
@@ -19,11 +19,11 @@ from certmatch_models.catalogue.checkpoint import (
     save_checkpoint,
 )
 from certmatch_models.catalogue.entries import SHIPPED
-from certmatch_models.datasets.layouts import read_dataset
-from certmatch_models.datasets.protocols import disjoint_pairs
-from certmatch_models.evaluation.comparison import Comparison
-from certmatch_models.scene.rule import Rule
+from certmatch_models.matchers.scene.rule import Rule
 from certmatch_models.training import noise_search
+from certmatch_models.training.datasets.layouts import read_dataset
+from certmatch_models.training.datasets.protocols import disjoint_pairs
+from certmatch_models.training.evaluation.comparison import Comparison
 from certmatch_models.training.held_out import digests, folds_of, pairs_among, photos_of
 from certmatch_worker.engine.registry import ModelRegistry
 from tests.helpers import LEFT, PLUG_INS, POINTS_A

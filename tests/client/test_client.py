@@ -9,7 +9,8 @@ from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES, free_port
 from certmatch import Client, InputError, ServiceError
-from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
+from certmatch_models.geometry import warp_points
+from certmatch_models.training.datasets.warps import random_homography, warp_image
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, partners, request_for
 
 

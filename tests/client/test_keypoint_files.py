@@ -6,7 +6,7 @@ import pytest
 from scipy.io import savemat
 
 from certmatch import InputError
-from certmatch.keypoints import read_keypoints
+from tests.helpers import read_keypoints
 
 POINTS = [(10.5, 20.0), (30.0, 40.25), (5.0, 6.0)]
 

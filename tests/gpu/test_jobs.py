@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from certmatch_app.doctor.models import disagreement
-from certmatch_models.datasets import decoys
 from certmatch_models.matchers.assigner import shapes
+from research.synthetic import decoys
 from tests.helpers import MATCHERS, partners, request_for
 from tests.worker.test_decoys import PHOTOS
 

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from certmatch_models import cuda_graphs
 from certmatch_models.certify.noise import PointNoise, Stage
 from certmatch_models.certify.smoothing import keypoint_sampler
+from certmatch_models.devices import cuda_graphs
 from tests.gpu import pretend
 from tests.helpers import SOLVERS
 

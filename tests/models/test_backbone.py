@@ -8,10 +8,10 @@ from PIL import Image
 from transformers import Dinov2Config, Dinov2Model
 
 from certmatch_models.catalogue.backbones import BACKBONES, DINOV2_SMALL
+from certmatch_models.devices.simd import FEATURES
 from certmatch_models.features import cache, int8
 from certmatch_models.features.backbone import IMAGENET_MEAN, IMAGENET_STD, load_backbone
 from certmatch_models.features.view import View
-from certmatch_models.fused.simd import FEATURES
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.training_free import TrainingFree
 from tests.helpers import TRUTH

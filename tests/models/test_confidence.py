@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy.special import expit
 
-from certmatch_models.confidence.logistic import fit_logistic
-from certmatch_models.confidence.signals import _told_apart
+from certmatch_models.calibration.logistic import fit_logistic
+from certmatch_models.matchers.signals import _told_apart
 
 
 def test_much_data_gives_the_planted_weights_and_a_constant_signal_keeps_its_own():

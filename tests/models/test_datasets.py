@@ -4,9 +4,9 @@ import torch
 from PIL import Image
 
 from benchmarks.data import animal_pairs, dataset, outlier_pairs
-from certmatch_models.datasets.layouts import read_dataset
-from certmatch_models.datasets.protocols import class_pairs, with_points_dropped
-from certmatch_models.datasets.warps import warp_pair
+from certmatch_models.training.datasets.layouts import read_dataset
+from certmatch_models.training.datasets.protocols import class_pairs, with_points_dropped
+from certmatch_models.training.datasets.warps import warp_pair
 
 
 def test_willow_follows_its_protocol(data):

@@ -7,9 +7,9 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.optimize import linear_sum_assignment
 
 from certmatch_models.features.lookup import look_up_pairs
+from certmatch_models.landmarks.plan import BALANCE, SWEEPS, log_plan_of
 from certmatch_models.matchers.dense_cost import total_scores, worth
 from certmatch_models.matchers.rounding import round_plans
-from certmatch_models.transfer.plan import BALANCE, SWEEPS, log_plan_of
 
 
 @pytest.fixture(autouse=True)

@@ -11,9 +11,9 @@ from PIL import Image
 from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import gaussian_filter
 
-from certmatch_models.dense import cover, cycles, matcher, proof
-from certmatch_models.evaluation.assignment_attack import breaks
 from certmatch_models.features.view import View
+from certmatch_models.matchers.dense import cover, cycles, matcher, proof
+from certmatch_models.training.evaluation.assignment_attack import breaks
 
 SIDE = 6
 LINES = (np.arange(SIDE) + 0.5) / SIDE

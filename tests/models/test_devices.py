@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from certmatch_models.selection import selection
 
 from certmatch.cli import main
 from certmatch_app.doctor.device import check_device
-from certmatch_models import devices
 from certmatch_models.certify import samplers
 from certmatch_models.certify.noise import Stage
 from certmatch_models.matchers.loading import Loader
@@ -55,12 +55,12 @@ def _loads_nothing(registry, name):
 
 def test_an_old_driver_is_the_cause(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: warnings.warn("driver too old", stacklevel=1))
-    device, cause = devices.choose_device("auto")
+    device, cause = selection.choose_device("auto")
     assert device == "cpu" and "driver too old" in cause
 
 
 def test_a_named_device_does_not_fall_back(old_card):
-    with pytest.raises(devices.DeviceUnusable, match=TOO_OLD):
+    with pytest.raises(selection.DeviceUnusable, match=TOO_OLD):
         Loader("cuda")
 
 
@@ -76,7 +76,7 @@ def test_a_service_on_a_named_device_that_is_not_there_does_not_start(monkeypatc
 def test_two_workers_batches_fit_on_the_card(monkeypatch, card, budget):
     properties = SimpleNamespace(total_memory=card * 2**30)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
-    assert devices.memory_budget(torch.device("cuda")) == budget * 2**30
+    assert selection.memory_budget(torch.device("cuda")) == budget * 2**30
 
 
 def test_a_batch_on_a_gpu_is_tried_again_and_never_halved(monkeypatch):

@@ -8,10 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from certmatch_models import cuda_graphs
 from certmatch_models.certify.noise import PointNoise, Stage
 from certmatch_models.certify.smoothing import keypoint_sampler
-from certmatch_models.cuda_graphs import Graphed
+from certmatch_models.devices import cuda_graphs
+from certmatch_models.devices.cuda_graphs import Graphed
 from certmatch_models.matchers.assigner import Assigner, PaddingAssigner, shapes
 from certmatch_models.matchers.loading import Loader
 
@@ -60,7 +60,7 @@ def matcher(model, device, engine):
 def graphs(matcher, example, n, m, samples=5):
     prepared, generator = matcher.prepare(*example[0]), torch.Generator().manual_seed(n)
     points = torch.rand(samples, max(n, m), 2, generator=generator)
-    return [seen.graph(points[:, :count]) for seen, count in zip(prepared.seen, (n, m), strict=True)]
+    return [seen.graph(points[:, :count]) for seen, count in zip(prepared.features, (n, m), strict=True)]
 
 
 @MODELS
@@ -114,11 +114,11 @@ def test_a_batch_neither_waits_for_the_device_nor_copies_to_it(engine, example, 
     network = deepcopy(engine.registry.load(model).matcher.network).to("meta")
     seen = [
         replace(one, raw=one.raw.to("meta"), maps=tuple(x.to("meta") for x in one.maps))
-        for one in prepared.seen
+        for one in prepared.features
     ]
     assigner = (PaddingAssigner if network.heeds_padding else Assigner)(network, partial)
     table = None if prepared.table is None else prepared.table.to("meta")
-    prepared = replace(prepared, assigner=assigner, seen=seen, fused=None, table=table)
+    prepared = replace(prepared, assigner=assigner, features=seen, fused=None, table=table)
     points = torch.empty(count, 2, dtype=torch.float64, device="meta")
     sampler = keypoint_sampler(prepared, (points, points), (PointNoise(3, 0.2, count),) * 2, seed=0)
     with Tape() as tape:

@@ -1,12 +1,13 @@
-"""Two close likenesses that face opposite ways."""
+"""Two very similar things that face opposite ways."""
 
 import numpy as np
 import pytest
 
 from benchmarks.data import dataset
-from certmatch_models.datasets.protocols import class_pairs, with_b_mirrored
-from certmatch_models.evaluation.scores import recall
+from benchmarks.scores import with_b_mirrored
 from certmatch_models.features.view import View
+from certmatch_models.training.datasets.protocols import class_pairs
+from certmatch_models.training.evaluation.scores import recall
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_fish_that_swim_apart_are_matched_head_to_head(engine, salmon, model):
 def test_a_guessed_mirror_makes_no_pair_more_confident(engine, salmon):
     matcher, pair = engine.registry.load("otgm").matcher, with_b_mirrored(salmon)[0]
     guessed, points = matcher.prepare(pair.a, pair.b), (pair.points_a, pair.points_b)
-    as_given = matcher.prepare_as_seen(pair.a, pair.b, guessed.analysis)
+    as_given = matcher.prepare_as_they_stand(pair.a, pair.b, guessed.analysis)
     assert guessed.views[1].is_mirrored
     assert (guessed.confidences(*points)[0] <= as_given.confidences(*points)[0]).all()
 

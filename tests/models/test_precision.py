@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from certmatch_models.confidence.precision import Outcome, fewest_pairs, thresholds, try_thresholds
+from certmatch_models.calibration.precision import Outcome, fewest_pairs, thresholds, try_thresholds
 
 POINTS = 10
 

@@ -37,9 +37,9 @@ def test_a_rotated_image_is_rotated_back_on_either_side_and_under_pixel_noise(en
     matcher, (a, b), (points_a, points_b) = engine.registry.load("otgm").matcher, *example
     rotated = View.whole(b.image.transpose(Image.Transpose.ROTATE_90))
     points = torch.stack([points_b[:, 1], b.image.width - points_b[:, 0]], dim=1)
-    assert [side.quarters for side in matcher.prepare(a, b).seen] == [0, 0]
+    assert [side.quarters for side in matcher.prepare(a, b).features] == [0, 0]
     forth, back = matcher.prepare(a, rotated), matcher.prepare(rotated, a)
-    assert (forth.seen[0].quarters - forth.seen[1].quarters) % 4 == 1
+    assert (forth.features[0].quarters - forth.features[1].quarters) % 4 == 1
     assert forth.match_once(points_a, points).tolist() == TRUTH
     assert back.match_once(points, points_a).tolist() == np.argsort(TRUTH).tolist()
     crops = (view.crop(matcher.crop_size)[None] for view in (a, rotated))
@@ -66,7 +66,7 @@ def test_a_rotation_that_the_whole_maps_do_not_bear_out_is_not_taken(engine, exa
     monkeypatch.setattr(rotation, "_stand_alike", lambda *maps: torch.tensor([False]))
     monkeypatch.setattr(rotation, "_suggested_rotations", lambda *arguments: [(0, 1)])
     prepared = engine.registry.load("otgm").matcher.prepare(*example[0])
-    assert [side.quarters for side in prepared.seen] == [0, 0]
+    assert [side.quarters for side in prepared.features] == [0, 0]
 
 
 def test_handedness_tells_a_rotation_from_a_mirror_at_any_angle():

@@ -5,20 +5,21 @@ import pytest
 import torch
 
 from benchmarks.data import willow_sample
+from benchmarks.scores import accuracy
 from certmatch.request import Options
-from certmatch_models.datasets.instances import Pair
-from certmatch_models.evaluation import audit
-from certmatch_models.evaluation.scores import accuracy, certified_scores, certify_pairs
+from certmatch_app.training.certifiers import certifier_of
 from certmatch_models.matchers.architectures import ARCHITECTURES
 from certmatch_models.matchers.losses import disagreement
 from certmatch_models.matchers.otgm.gates import Gates, expected_l0
 from certmatch_models.matchers.otgm.network import Otgm, OtgmSettings
 from certmatch_models.training.batches import BatchSource
 from certmatch_models.training.corpus import Corpus, Example
+from certmatch_models.training.datasets.instances import Pair
+from certmatch_models.training.evaluation import audit
+from certmatch_models.training.evaluation.scores import certified_scores, certify_pairs
 from certmatch_models.training.loop import batch_loss, train
 from certmatch_models.training.noise_search import climb
 from certmatch_models.training.settings import TrainingSettings
-from certmatch_worker.engine.labelled_pairs import certifier_of
 from tests.helpers import TRUTH
 from tests.plug_ins import Identity
 
@@ -28,7 +29,7 @@ def test_gates_neither_all_close_nor_all_stay_open_and_close_more_around_corrupt
     for pair in willow_sample(20):
         prepared, points = matcher.prepare(pair.a, pair.b), pair.points_a.clone()
         points[:3] = torch.from_numpy(rng.uniform(0, 256, (3, 2)))
-        sides = zip(prepared.seen, (points, pair.points_b[pair.truth]), strict=True)
+        sides = zip(prepared.features, (points, pair.points_b[pair.truth]), strict=True)
         terms = matcher.network(*(seen.graph((at / 256).float()[None]) for seen, at in sides)).terms
         gates.append(terms["gates_across"][0])
     gates = torch.stack(gates)

@@ -6,9 +6,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.cluster import wait_until
-from certmatch.keypoints import read_keypoints
 from tests.client.writers import lines
-from tests.helpers import LEFT, POINTS_A, POINTS_B, encoded
+from tests.helpers import LEFT, POINTS_A, POINTS_B, encoded, read_keypoints
 
 
 def test_mouse_and_keys_edit_points_and_undo_undoes_all_of_it_after_a_reload(user):

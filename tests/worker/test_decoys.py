@@ -6,11 +6,11 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from certmatch.cli.certify import as_table
-from certmatch_models.datasets import decoys
-from certmatch_models.datasets.detectors import detected
-from certmatch_models.datasets.warps import inside
+from certmatch_models.geometry import inside
+from certmatch_models.landmarks.model import FOUND_TOLERANCE
 from certmatch_models.matchers.protocol import MIRRORED
-from certmatch_models.transfer.model import FOUND_TOLERANCE
+from certmatch_models.training.datasets.detectors import detected
+from research.synthetic import decoys
 from tests.helpers import request_for
 
 PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())

@@ -103,7 +103,7 @@ def part_in(jobs, executor, held):
 
 
 def take_one(ranges, run):
-    tally, samples = ranges.borrow(run.sampling)
+    tally, samples = ranges.acquire(run.sampling)
     ranges.deliver(run.sampling, samples, run.sampling.take(tally, samples))
 
 
@@ -122,8 +122,8 @@ def test_ranges_delivered_in_any_order_and_twice_give_the_one_certificate(jobs, 
             delivered.append(out.pop(ranges))
             for samples, piece in (delivered[-1], rng.choice(delivered)):
                 ranges.deliver(run.sampling, samples, piece)
-        elif borrowed := ranges.borrow(run.sampling):
-            tally, samples = borrowed
+        elif acquired := ranges.acquire(run.sampling):
+            tally, samples = acquired
             if not samples:
                 break
             out[ranges] = samples, run.sampling.take(tally, samples)
@@ -149,7 +149,7 @@ def test_a_worker_that_dies_costs_only_its_range(jobs, engine, worker, taken):
     jobs.settings.lease_seconds = 0.7
     job_id, ((ranges, run),) = joined(jobs, engine, LONG, 1)
     while len(taken) < 100:
-        tally, lost = ranges.borrow(run.sampling)
+        tally, lost = ranges.acquire(run.sampling)
         piece = run.sampling.take(tally, lost)
         if len(taken) < 100:
             ranges.deliver(run.sampling, lost, piece)
@@ -161,9 +161,9 @@ def test_a_worker_that_dies_costs_only_its_range(jobs, engine, worker, taken):
 def test_a_range_that_keeps_killing_its_worker_fails_the_job(jobs, engine):
     jobs.settings.lease_seconds = 0
     job_id, parts = joined(jobs, engine, LONG, 4)
-    assert [ranges.borrow(run.sampling)[1] for ranges, run in parts[:3]] == [range(1)] * 3
+    assert [ranges.acquire(run.sampling)[1] for ranges, run in parts[:3]] == [range(1)] * 3
     with pytest.raises(leased_job.LeaseLost):
-        parts[3][0].borrow(parts[3][1].sampling)
+        parts[3][0].acquire(parts[3][1].sampling)
     assert "3 tries" in job_of(jobs, job_id).error
 
 
@@ -376,7 +376,7 @@ def test_a_job_whose_ranges_the_store_forgot_is_left_to_start_again(jobs, engine
     job_id, ((ranges, run),) = joined(jobs, engine, LONG, 1)
     jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": None}))
     with pytest.raises(leased_job.LeaseLost):
-        ranges.borrow(run.sampling)
+        ranges.acquire(run.sampling)
 
 
 @pytest.mark.parametrize("options", [SHORT, LONG], ids=["short", "long"])

@@ -2,15 +2,16 @@
 
 import numpy as np
 import pytest
+from certmatch_models.pair.doubts import NO_WARP
 from PIL import Image
 from scipy.stats import beta
 from skimage import data
 
 from certmatch import InputError
-from certmatch_models.datasets.detectors import detected
-from certmatch_models.datasets.warps import random_homography, warp_image, warp_points
+from certmatch_models.geometry import warp_points
 from certmatch_models.pair.competition import Competition
-from certmatch_models.pair.doubts import NO_WARP
+from certmatch_models.training.datasets.detectors import detected
+from certmatch_models.training.datasets.warps import random_homography, warp_image
 from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
 from tests.helpers import POINTS_A, TRUTH, partners, request_for

@@ -11,8 +11,8 @@ from certmatch import Client, InputError, Local
 from certmatch.verification import faults_of
 from certmatch_app.overlay import draw_overlay
 from certmatch_models.features.owners import working_for
-from certmatch_models.transfer.model import TransferModel
-from certmatch_models.transfer.templates import rotations_by_labels
+from certmatch_models.landmarks.model import TransferModel
+from certmatch_models.landmarks.templates import rotations_by_labels
 from certmatch_worker.jobs.quota import Full
 from tests.helpers import encoded, request_for
 from tests.specimens import CAT, POINTS, misses, specimen

@@ -14,7 +14,8 @@ from certmatch import Client, InputError, Result, ServiceError, warped
 from certmatch.cli import main
 from certmatch.verification import faults_of
 from certmatch.warping import warped_deep
-from certmatch_models.datasets.warps import corners_by_strength, inside, warp_image, warp_points
+from certmatch_models.geometry import inside, warp_points
+from certmatch_models.training.datasets.warps import corners_by_strength, warp_image
 from certmatch_worker.engine.registry import ModelRegistry
 from tests.helpers import LEFT, RIGHT, encoded, request_for
 from tests.specimens import CAT

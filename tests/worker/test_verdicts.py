@@ -13,9 +13,10 @@ from skimage import data as samples
 from benchmarks.data import dataset
 from benchmarks.verdicts import RIGHT, Outcome
 from certmatch import Client
-from certmatch_models.datasets import decoys
-from certmatch_models.datasets.decoys import Decoy
-from certmatch_models.datasets.scene_pairs import TO_CORNER, read_scene_pairs
+from certmatch_models.geometry import FROM_PIXEL_CENTRES
+from certmatch_models.training.datasets.scene_pairs import read_scene_pairs
+from research.synthetic import decoys
+from research.synthetic.decoys import Decoy
 from tests.worker.test_decoys import PHOTOS, RNG, run
 
 FOLDER = Path(__file__).parent / "pairs"
@@ -30,7 +31,10 @@ TRUTH = {
 
 def recorded(name):
     images = tuple(Image.open(FOLDER / f"{name}_{side}.png") for side in "ab")
-    return Decoy(images, None if TRUTH[name] is None else TO_CORNER @ TRUTH[name] @ np.linalg.inv(TO_CORNER))
+    return Decoy(
+        images,
+        None if TRUTH[name] is None else FROM_PIXEL_CENTRES @ TRUTH[name] @ np.linalg.inv(FROM_PIXEL_CENTRES),
+    )
 
 
 def registered(engine, decoy, kind="homography"):

@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from certmatch import InputError
-from certmatch_models.datasets.warps import inside, warp_points
+from certmatch_models.geometry import inside, warp_points
 from tests.helpers import request_for
 from tests.worker.test_scenes import COFFEE, PHOTO, SIFT_A, WARP, WARPED, errors
 

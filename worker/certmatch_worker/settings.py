@@ -90,6 +90,13 @@ class Settings(BaseSettings):
     def _comma_separated(cls, keys: Any) -> Any:
         return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
 
+    @field_validator("models", "matchers")
+    @classmethod
+    def _none_is_named_auto(cls, named: dict[str, Any]) -> dict[str, Any]:
+        if "auto" in named:
+            raise ValueError("the name auto is the service's own, so give this model another")
+        return named
+
     @model_validator(mode="after")
     def _webhooks_can_be_sent(self) -> Self:
         for url in self.webhook_urls:

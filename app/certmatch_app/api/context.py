@@ -11,9 +11,10 @@ from functools import cached_property, partial
 from typing import Annotated, Any, TypeVar, TypeVarTuple
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import Depends, Header, HTTPException, Request
+from fastapi import Depends, Header, Request
 from starlette.requests import ClientDisconnect
 
+from certmatch.errors import CodedError
 from certmatch.request import JobRequest
 from certmatch.result import Job
 from certmatch_app.api.job_waiters import JobWaiters
@@ -77,17 +78,17 @@ class Caller:
                 raise
             record = None
         if record is None or record.owner != self.owner or (record.expires_at or float("inf")) <= time.time():
-            raise no_such_job()
+            raise CodedError("no_such_job")
         return record
 
     def job(self, record: JobRecord) -> Job:
         if (job := self.service.jobs.with_result(record)) is None:
-            raise no_such_job()
+            raise CodedError("no_such_job")
         return job
 
     def request_of(self, record: JobRecord) -> JobRequest:
         if (request := self.service.jobs.request(record)) is None:
-            raise no_such_job()
+            raise CodedError("no_such_job")
         return request
 
     async def job_after_waiting(self, job_id: str, seconds: float) -> Job:
@@ -113,7 +114,7 @@ class Caller:
         """Only once the body is read, or where it is of no use."""
 
         async def until_gone() -> None:
-            with suppress(HTTPException):  # at a body over the limit
+            with suppress(CodedError):  # at a body over the limit
                 while (await self.request.receive())["type"] != "http.disconnect":
                     pass
             await asyncio.sleep(grace)
@@ -127,10 +128,6 @@ class Caller:
         finally:
             working.cancel()
             watching.cancel()
-
-
-def no_such_job() -> HTTPException:
-    return HTTPException(404, "no such job; it may have expired or been deleted")
 
 
 async def _service(request: Request) -> Service:

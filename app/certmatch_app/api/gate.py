@@ -3,13 +3,13 @@
 import secrets
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.exceptions import HTTPException
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from certmatch.errors import CodedError
+from certmatch.notices import Notice, notice
 from certmatch_app.api.origins import Origins
-from certmatch_app.api.problems import RETRY_AFTER, problem
-from certmatch_app.api.traffic import BUSY, SMALL_BYTES, Claim, Traffic
+from certmatch_app.api.problems import problem
+from certmatch_app.api.traffic import SMALL_BYTES, Claim, Traffic
 from certmatch_worker.settings import ANONYMOUS, Settings, owner_of
 
 PROTECTED = ("/v1/", "/metrics")
@@ -24,10 +24,8 @@ class Gate:
         self.app, self.origins, self.traffic = app, origins, traffic
         self.limit, self.owners = settings.max_body_bytes, settings.owners_by_hash
         self.scrapers = {owner_of(settings.metrics_key.encode()): OPERATOR} if settings.metrics_key else {}
-        self.has_keys, self.too_large = (
-            bool(settings.api_keys),
-            f"the body is over the limit of {self.limit} bytes",
-        )
+        self.has_keys = bool(settings.api_keys)
+        self.too_large = notice("too_large", what="the body", limit=self.limit)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -42,12 +40,12 @@ class Gate:
             and path != "/healthz"
             and (cause := self.origins.refusal(scope["method"], headers))
         ):
-            return await problem(403, cause)(scope, receive, send)
+            return await problem(cause)(scope, receive, send)
         if not path.startswith(PROTECTED):
             return await self.app(scope, receive, send)
         owner = self._owner(headers, self.owners | self.scrapers if path == "/metrics" else self.owners)
         if refusal := self._refusal(owner, declared):
-            return await refusal(scope, receive, send)
+            return await problem(refusal)(scope, receive, send)
         assert owner
         scope.setdefault("state", {})["owner"] = owner
         with self.traffic.request(owner), self.traffic.claim(owner) as claim:
@@ -65,15 +63,12 @@ class Gate:
         known = [owner for one, owner in owners.items() if secrets.compare_digest(digest, one)]
         return known[0] if known and scheme.lower() == "bearer" else None
 
-    def _refusal(self, owner: str | None, declared: int) -> Response | None:
+    def _refusal(self, owner: str | None, declared: int) -> Notice | None:
         if owner is None:
-            detail = "send a valid API key as `Authorization: Bearer <key>`"
-            return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
+            return notice("bad_api_key")
         if declared > self.limit:
-            return problem(413, self.too_large)
-        if not self.traffic.has_slot(owner):
-            return problem(429, "too many requests are open under this key", headers=RETRY_AFTER)
-        return None
+            return self.too_large
+        return None if self.traffic.has_slot(owner) else notice("too_many_requests")
 
     def _within_limit(self, receive: Receive) -> Receive:
         received = 0
@@ -83,7 +78,7 @@ class Gate:
             message = await receive()
             received += len(message.get("body", b""))
             if received > self.limit:
-                raise HTTPException(413, self.too_large)
+                raise CodedError(self.too_large)
             return message
 
         return receive_within_limit
@@ -103,7 +98,7 @@ class Gate:
                     and not self.traffic.has_capacity(claim, size)
                 ):
                     is_refused = True
-                    await problem(429, BUSY, headers=RETRY_AFTER)(scope, receive, send)
+                    await problem(notice("too_much_traffic"))(scope, receive, send)
                 else:
                     claim.resize(size)
                     await send(message)

@@ -3,14 +3,14 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 
+from certmatch.errors import CodedError
 from certmatch.result import StoredImage
 from certmatch_app.api.context import Caller, TheCaller
 from certmatch_app.api.problems import documented
 from certmatch_app.sandbox.tasks import read_image
 from certmatch_worker.jobs.records import UploadRecord
-from certmatch_worker.jobs.uploads import NO_SUCH_IMAGE
 
 router = APIRouter(
     prefix="/v1/images", tags=["images"], responses=documented(400, 401, 403, 404, 408, 413, 422, 429, 503)
@@ -49,7 +49,7 @@ async def delete_image(image_id: str, caller: TheCaller) -> None:
 
 async def _record(caller: Caller, image_id: str) -> UploadRecord:
     if not (record := await caller.in_thread(caller.service.jobs.uploads.get, caller.owner, image_id)):
-        raise HTTPException(404, NO_SUCH_IMAGE)
+        raise CodedError("no_such_image")
     return record
 
 

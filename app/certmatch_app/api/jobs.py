@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 
+from certmatch.errors import CodedError
 from certmatch.request import JobRequest
 from certmatch.result import Job, JobPage, Result
 from certmatch_app.api.context import Caller, TheCaller, Wait
@@ -71,9 +72,9 @@ async def _picture(task: Callable[[JobRequest, Result], bytes], job_id: str, cal
     def read() -> tuple[JobRequest, Result]:
         job = caller.job(record := caller.record(job_id))
         if job.result is None:
-            raise HTTPException(409, f"the job is {job.status}, and has no result to draw")
+            raise CodedError("no_result", job_status=job.status)
         if task is warp and job.result.transform is None:
-            raise HTTPException(409, "the job's result has no transform")
+            raise CodedError("no_transform")
         return caller.request_of(record), job.result
 
     async with caller.service.drawing[caller.owner]:  # those that wait hold no images

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
+from certmatch.notices import Notice, notice
+
 READING = ("GET", "HEAD", "OPTIONS")
 PROXY_MARKS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
-ADVICE = "if it is yours, add it to CERTMATCH_ALLOWED_HOSTS"
 
 
 class Origins:
@@ -16,12 +17,12 @@ class Origins:
         """`loopback` is the host and port of a service that listens on nothing else."""
         self.allowed, self.loopback = {_place(one) for one in allowed}, loopback
 
-    def refusal(self, method: str, headers: Headers) -> str | None:
+    def refusal(self, method: str, headers: Headers) -> Notice | None:
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._is_our_host(host, headers):
-            return f"this service does not answer for the host {host[:100]!r}; {ADVICE}"
+            return notice("foreign_host", host=host[:100])
         if method not in READING and origin is not None and not self._is_our_page(origin, headers):
-            return f"a page from {origin[:100]!r} may not change anything here; {ADVICE}"
+            return notice("foreign_page", origin=origin[:100])
         return None
 
     def _is_our_host(self, host: str, headers: Headers) -> bool:

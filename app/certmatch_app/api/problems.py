@@ -9,25 +9,32 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from certmatch.errors import InputError, TooLarge
+from certmatch.errors import CodedError, invalid
+from certmatch.messages import STATUSES
+from certmatch.notices import Notice, notice
 from certmatch.result import Problem
-from certmatch_app.sandbox.forms import Malformed
-from certmatch_app.sandbox.pool import Interrupted
-from certmatch_worker.jobs.quota import Full
-from certmatch_worker.jobs.records import Unreadable
 from certmatch_worker.jobs.store import StoreFull, StoreUnavailable, UnsuitableStore
 from certmatch_worker.logs import warn_now_and_then
-from certmatch_worker.processes.fleet import NoWorker
 
 MEDIA_TYPE = "application/problem+json"
-RETRY_AFTER = {"Retry-After": "2"}
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "2"},
+    503: {"Retry-After": "2"},
+}
 
 
-def problem(status: int, detail: str, field: str | None = None, headers: Any = None) -> Response:
-    # A lone surrogate in echoed input could not be encoded.
-    detail = detail.encode(errors="replace").decode()
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, field=field)
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+def problem(cause: Notice, detail: str | None = None, headers: Any = None) -> Response:
+    status = STATUSES[cause.code]
+    body = Problem(
+        type=f"urn:certmatch:{cause.code}",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail or cause.message,
+        **cause.model_dump(),
+    )
+    return Response(body.model_dump_json(), status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -37,46 +44,36 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     match error:
-        case Malformed():
-            return problem(400, str(error), error.field)
-        case InputError():
-            return problem(413 if isinstance(error, TooLarge) else 422, str(error), error.field)
+        case CodedError():
+            return problem(error.notice, str(error))
         case RequestValidationError():
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"][1:])) or "body"
-            return problem(422, f"{field}: {first['msg']}", field)
+            return await _as_problem(request, invalid(field, first["msg"]))
+        case HTTPException(status_code=405):
+            return problem(notice("wrong_method", method=request.method), headers=error.headers)
         case HTTPException():
-            return problem(error.status_code, error.detail, headers=error.headers)
+            return problem(notice("no_such_route"))
         case ClientDisconnect():
-            return problem(400, "the request ended before its body did")
-        case Unreadable():
-            return problem(409, str(error))
-        case Full():
-            return problem(429, str(error), headers=RETRY_AFTER)
-        case NoWorker() | Interrupted():
-            return problem(503, str(error), headers=RETRY_AFTER)
+            return problem(notice("incomplete_body"))
         case StoreFull():
             warn_now_and_then("store full", str(error))
-            return problem(503, f"{error}; delete finished jobs, or give it more space", headers=RETRY_AFTER)
+            return problem(notice("store_full", cause=error))
         case UnsuitableStore():
-            return problem(503, str(error))
+            return problem(notice("store_unsuitable", cause=error))
         case StoreUnavailable():
             warn_now_and_then("store unavailable", str(error))
-            return problem(503, "the job store cannot be reached", headers=RETRY_AFTER)
-    return problem(500, "an unexpected error; the service's log has the cause")
+            return problem(notice("store_unavailable"))
+    return problem(notice("internal_error"))
 
 
 def install_problem_handlers(app: FastAPI) -> None:
-    known = (
-        InputError,
+    for kind in (
+        CodedError,
         RequestValidationError,
         HTTPException,
         ClientDisconnect,
-        Unreadable,
-        Full,
-        NoWorker,
-        Interrupted,
         StoreUnavailable,
-    )
-    for kind in (*known, Exception):
+        Exception,
+    ):
         app.add_exception_handler(kind, _as_problem)

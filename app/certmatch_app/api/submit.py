@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Response
+from fastapi import APIRouter, Header, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from certmatch.errors import InputError
+from certmatch.errors import CodedError, InputError
 from certmatch.result import Job, ModelList
 from certmatch_app.api.context import Caller, TheCaller, Wait
 from certmatch_app.api.problems import documented
@@ -23,7 +23,7 @@ from certmatch_app.sandbox.tasks import (
 )
 from certmatch_worker.jobs.forecast import require_time
 from certmatch_worker.jobs.lifecycle import lane_of
-from certmatch_worker.jobs.records import JobRecord, Unreadable
+from certmatch_worker.jobs.records import JobRecord
 from certmatch_worker.jobs.store import StoreUnavailable
 
 SILENT_SECONDS = 5
@@ -65,7 +65,7 @@ async def _accept(parse: Parse, caller: Caller, key: str | None) -> JobRecord:
             found = await caller.in_sandbox(check_submission, found, stored, caller.service.settings, models)
         record = record or await caller.in_thread(_queue, found, caller, key)
     if record.fingerprint != found.fingerprint:
-        raise InputError("Idempotency-Key", "this key was already used for a different request")
+        raise InputError("idempotency_key_reused", "Idempotency-Key")
     return record
 
 
@@ -93,7 +93,7 @@ async def _answer(record: JobRecord, caller: Caller, response: Response, wait: f
 async def _held(job: Job, caller: Caller, until: float) -> tuple[Job, bool]:
     """The job after some seconds at most, and whether the wait is over."""
     # It is accepted, and the caller must learn its id even if the store fails while we wait.
-    with suppress(StoreUnavailable, HTTPException, Unreadable):
+    with suppress(StoreUnavailable, CodedError):
         job = await caller.job_after_waiting(job.id, min(until - time.monotonic(), SILENT_SECONDS))
         return job, job.status.is_final or time.monotonic() >= until or caller.service.waiters.is_stopping
     return job, True

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from certmatch.errors import CodedError
 from certmatch_app.sandbox.forms import Body
-from certmatch_worker.jobs.quota import Full, capacity_for, reserved_for
+from certmatch_worker.jobs.quota import capacity_for, reserved_for
 from certmatch_worker.scheduling.fair_share import RateLimit
 from certmatch_worker.settings import MEGABYTE, Settings
 
@@ -23,7 +23,6 @@ LOOK_SECONDS = 0.05
 # A key's rate limit, since the API has one event loop and may share its cores with a worker.
 CORES = min(max(os.cpu_count() or 1, 2), 8)
 REQUESTS_A_SECOND, BYTES_A_SECOND, BURST_SECONDS = 20 * CORES, 10 * MEGABYTE * CORES, 0.5
-BUSY = "too many bytes are on their way to or from this service; try again"
 
 
 class Traffic:
@@ -88,8 +87,7 @@ class Traffic:
                     await self.throttle(claim.owner, size=len(chunk))
                     timer.reschedule(loop.time() + min(due - paused, silence))
         except TimeoutError:
-            detail = f"the body stopped for {silence:g} s, or came at under {SLOWEST_BYTES_A_SECOND} B/s"
-            raise HTTPException(408, detail, {"Connection": "close"}) from None
+            raise CodedError("body_stalled", seconds=silence, least_rate=SLOWEST_BYTES_A_SECOND) from None
         return bytes(content)
 
     async def _grow(self, claim: "Claim", size: int) -> None:
@@ -102,7 +100,7 @@ class Traffic:
                 self._passes[claim.owner] = claim
                 return claim.resize(0)
             if size <= SMALL_BYTES or self._waits_in_vain(claim.owner, time.monotonic() - started):
-                raise Full(BUSY)
+                raise CodedError("too_much_traffic")
             await asyncio.sleep(LOOK_SECONDS)
         return None
 

@@ -1,6 +1,7 @@
 """The commands and flags that need the service's package."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from functools import partial
 from pathlib import Path
 
 from certmatch.cli.flags import AddCommand, positive
@@ -45,6 +46,10 @@ def add_commands(command: AddCommand) -> None:
         "--out", type=Path, metavar="DIR", help="default: CERTMATCH_WEIGHTS_DIR, or else the hub's cache"
     )
 
+    _training_commands(partial(command, package="certmatch_app.training"))
+
+
+def _training_commands(command: AddCommand) -> None:
     _train_flags(command("train", "Train a model, or fine-tune one on a few labelled images."))
     _calibrate_flags(
         command(

@@ -22,7 +22,7 @@ def check_named_device(settings: Settings) -> None:
     """In a process of its own, since CUDA that was touched before a fork is unusable after it."""
     if settings.device in ("auto", "cpu"):
         return
-    command = [sys.executable, "-P", "-m", "certmatch_models.devices", settings.device]
+    command = [sys.executable, "-P", "-m", "certmatch_models.devices.selection", settings.device]
     if (probe := subprocess.run(command, capture_output=True, text=True)).returncode:
         raise ValueError(
             probe.stdout.strip() or f"trying CERTMATCH_DEVICE={settings.device} ended the process"

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from certmatch_app.doctor.findings import Finding, Findings, fault
-from certmatch_models.devices import DeviceUnusable, choose_device
+from certmatch_models.devices.selection import DeviceUnusable, choose_device
 from certmatch_worker.settings import Settings
 
 PACKAGES = ("certmatch-service", "torch", "numba", "celery")

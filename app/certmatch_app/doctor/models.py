@@ -7,7 +7,7 @@ from certmatch.result import Result
 from certmatch.sides import build_request
 from certmatch_app.doctor.findings import Finding, Findings, fault
 from certmatch_models.catalogue.entries import OBJECT_MODEL
-from certmatch_models.devices import fault_of
+from certmatch_models.devices.selection import fault_of
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.engine.run_job import run_job

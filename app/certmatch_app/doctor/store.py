@@ -79,7 +79,7 @@ def _check_workers(store: Store, is_embedded: bool) -> Findings:
             yield fault(f"On worker {worker.id}, {worker.device_fault}")
         if worker.failed and worker.state != "failed":
             yield fault(f"On worker {worker.id}, {summary(worker.failed)}")
-    yield from map(fault, disagreements(workers).values())
+    yield from (fault(one.message) for one in disagreements(workers).values())
     keypoints, pixels = (any(one.lane == lane for one in workers) for lane in LANES)
     if is_embedded:
         if not keypoints:

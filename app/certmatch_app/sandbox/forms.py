@@ -9,11 +9,7 @@ from starlette.formparsers import MultiPartParser
 from starlette.requests import Request
 from starlette.types import Message
 
-from certmatch.errors import InputError, TooLarge
-
-
-class Malformed(InputError):
-    """The body is not what its Content-Type says."""
+from certmatch.errors import InputError, invalid
 
 
 @dataclass(frozen=True)
@@ -23,20 +19,20 @@ class Body:
 
 
 class Form:
-    def __init__(self, body: Body, known: Collection[str], advice: str = "") -> None:
+    def __init__(self, body: Body, known: Collection[str], hint: str | None = None) -> None:
         try:
             parts = asyncio.run(_parts(body))
         except MemoryError:
             raise
         except Exception as error:
-            raise Malformed("body", f"not a form that can be read: {str(error)[:200]}") from error
+            raise InputError("malformed_form", "body", cause=str(error)[:200]) from error
         self._parts: dict[str, bytes | str] = {}
         self.file_names = {name: file_name for name, _, file_name in parts}
         for name, part, _ in parts:
             if name not in known:
-                raise InputError(name[:100], f"unknown form field{advice}")
+                raise InputError("unknown_field", name[:100], hint=hint)
             if name in self._parts:
-                raise InputError(name, "sent more than once")
+                raise invalid(name, "sent more than once")
             self._parts[name] = part
 
     def text(self, name: str) -> bytes:
@@ -49,11 +45,11 @@ class Form:
 
     def file(self, name: str, limit: int) -> bytes:
         if not self.has(name):
-            raise InputError(name, "Field required")
+            raise InputError("missing_field", name)
         if isinstance(part := self._parts[name], str):
-            raise InputError(name, "text came where a file should; with curl, put @ before the file's name")
+            raise invalid(name, "text came where a file should; with curl, put @ before the file's name")
         if len(part) > limit:
-            raise TooLarge(name, f"the file is over the limit of {limit} bytes")
+            raise InputError("too_large", name, what="the file", limit=limit)
         return part
 
 

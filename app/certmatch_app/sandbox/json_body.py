@@ -29,8 +29,6 @@ def _check_json_shape(text: bytes, field: str, settings: Settings) -> None:
     marks = np.frombuffer(b"".join(pieces[::2]).translate(None, not_marks)[:most_marks], np.uint8)
     depth = np.cumsum(np.isin(marks, list(b"[{")).astype(int) - np.isin(marks, list(b"]}")))
     if depth.max(initial=0) > settings.max_json_depth:
-        raise InputError(field, f"the JSON is nested deeper than the limit of {settings.max_json_depth}")
+        raise InputError("json_too_deep", field, limit=settings.max_json_depth)
     if max(len(marks), len(pieces)) >= most_marks:
-        raise InputError(
-            field, f"the JSON holds too many values; the limit is {settings.max_points} points a side"
-        )
+        raise InputError("json_too_long", field, limit=settings.max_points)

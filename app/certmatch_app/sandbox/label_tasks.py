@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from certmatch.errors import TooLarge
+from certmatch.errors import InputError
 from certmatch.keypoints import as_input_errors
 from certmatch.labels.estimating import plan_for, with_estimates, worst_first
 from certmatch.labels.files import RECORD, written
@@ -80,6 +80,6 @@ def answer(name: str, body: Body, settings: Settings) -> bytes:
         raise first_input_error(error, "body") from None
     for one in getattr(asked, "files", []):
         if len(one.content) > (limit := settings.max_keypoint_file_bytes):
-            raise TooLarge("files", f"{one.name} is over the limit of {limit} bytes")
+            raise InputError("too_large", "files", what=one.name, limit=limit)
     with as_input_errors("labels"):
         return to_json(task(asked))

@@ -89,7 +89,7 @@ def read_points(body: Body, settings: Settings) -> dict[str, Any]:
     chosen = choose(objects, options.object, "points", *names)
     found = placed(chosen, options.size, options.frame, "points")
     if len(found.points) > settings.max_points:
-        raise InputError("points", f"{len(found.points)} points is over the limit of {settings.max_points}")
+        raise InputError("too_many_points", "points", points=len(found.points), limit=settings.max_points)
     side, reading = side_from_file(b"", found, options, "points")
     check_labels(side, "points", settings)
     check_side(side, options.size, "points", fewest=1)

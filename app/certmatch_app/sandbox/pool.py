@@ -13,7 +13,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 import structlog
 
-from certmatch.errors import InputError
+from certmatch.errors import CodedError, InputError
 from certmatch_app.sandbox.process import Call
 from certmatch_app.sandbox.slots import FOR_ALL_KEYS, Slots
 from certmatch_worker.settings import MEGABYTE, Settings
@@ -21,10 +21,6 @@ from certmatch_worker.settings import MEGABYTE, Settings
 log = structlog.get_logger(__name__)
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
-
-
-class Interrupted(Exception):
-    """From outside, so the same call may work again."""
 
 
 class Sandbox:
@@ -90,12 +86,12 @@ class Sandbox:
 
     def _explained(self, answer: object, exit_code: int | None) -> Exception:
         if isinstance(answer, MemoryError):
-            return InputError("body", f"reading its files takes over {self.memory // MEGABYTE} MB of memory")
+            return InputError("costly_files", "body", limit=self.memory // MEGABYTE, unit="MB of memory")
         if exit_code == -signal.SIGPROF:
-            return InputError("body", f"reading its files takes over the limit of {self.seconds:g} s")
+            return InputError("costly_files", "body", limit=self.seconds, unit="s")
         if exit_code in (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE):
-            return InputError("body", "one of its files is damaged, and crashed the reader")
-        return Interrupted("the reading of the request was interrupted; send it again")
+            return InputError("damaged_file", "body")
+        return CodedError("interrupted")
 
 
 def _call(process: subprocess.Popen[bytes], call: Call) -> Any:

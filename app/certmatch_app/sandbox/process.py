@@ -43,7 +43,7 @@ def _answer(call: Call, answers: BinaryIO, most_seconds: float) -> None:
         else:
             answer = task(*arguments)
     except InputError as error:
-        answer = type(error)(error.field, error.cause)
+        answer = InputError(error.notice)
     except MemoryError:
         answer = MemoryError()
     except Exception:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
-from certmatch.errors import InputError
+from certmatch.errors import InputError, invalid
 from certmatch.images import PICTURE_NAME, PREVIEW_SIZE, decode_small
 from certmatch.keypoints import read_objects
 from certmatch.keypoints.choosing import choose
@@ -53,7 +53,7 @@ def read_submission(
     found = parse(body, settings)
     for key in found.image_ids:
         if found.request.pictures[key].image:
-            raise InputError(f"{key}.image_id", "give an image or its id, not both")
+            raise InputError("conflicting_fields", f"{key}.image_id", other=f"{key}.image")
     if has_key:
         text = found.request.model_dump_json(exclude_defaults=True, exclude={"readings"})
         text += "".join(extra.frame or one.frame or "" for one, extra in found.unplaced.values())
@@ -87,7 +87,7 @@ def from_json(body: Body, settings: Settings) -> Submission:
 
 
 def from_upload(body: Body, settings: Settings) -> Submission:
-    form, unplaced = Form(body, UPLOAD_FIELDS + TEMPLATE_FIELDS, "; settings go in `options`, as JSON"), {}
+    form, unplaced = Form(body, UPLOAD_FIELDS + TEMPLATE_FIELDS, "settings go in `options`, as JSON"), {}
     chosen = parse_json(UploadOptions, form.text("options") or b"{}", "options", settings)
     request = JobRequest(**dict(chosen) | {"a": Side(), "b": Side()})
     for key, extra in (("a", chosen.a), ("b", chosen.b)):
@@ -106,7 +106,7 @@ def _template_files(form: Form, request: JobRequest, settings: Settings) -> dict
     for name in filter(form.has, TEMPLATE_FIELDS):
         template = request.pictures.get(key := name.removeprefix("image_"))
         if template is None or template.image or template.image_id:
-            raise InputError(name, f"it needs `{key}` in `options`, with keypoints and no image of its own")
+            raise invalid(name, f"it needs `{key}` in `options`, with keypoints and no image of its own")
         files[key] = form.file(name, settings.max_image_bytes)
     return files
 
@@ -122,7 +122,7 @@ def _uploaded_points(form: Form, extra: UploadSide, key: str, settings: Settings
     if not form.has(name := f"keypoints_{key}"):
         return None if extra.keypoints is None else Keypoints(extra.keypoints)
     if extra.keypoints is not None:
-        raise InputError(name, "give the points as a file or in `options`, not both")
+        raise InputError("conflicting_fields", name, other=f"options.{key}.keypoints")
     objects = read_objects(form.file(name, settings.max_keypoint_file_bytes), name, extra.format)
     image_name = extra.image_name or picture_name(form.file_names.get(f"image_{key}"))
     return choose(objects, extra.object, name, image_name, form.file_names[name])
@@ -136,9 +136,7 @@ def picture_name(sent_as: str | None) -> str | None:
 def read_image(body: Body, settings: Settings) -> tuple[int, int]:
     """Its size as displayed. It is refused now for whatever a job would refuse it for."""
     if body.content_type.startswith("multipart/"):
-        raise InputError(
-            "body", "send the file itself as the body, not a form; with curl, --data-binary @file"
-        )
+        raise invalid("body", "send the file itself as the body, not a form; with curl, --data-binary @file")
     check_image_bytes(body.content, "body", settings)
     return decode_small(body.content, PREVIEW_SIZE, "body", settings.max_image_pixels)[1]
 

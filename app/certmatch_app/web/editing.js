@@ -6,7 +6,7 @@ import { dragged, redraw } from "./picture.js";
 import { viewports } from "./viewport.js";
 import { accept, changeSide, editPoints, KEYS, onChange, refresh, work } from "./work.js";
 
-const REACH = { mouse: 9, touch: 20 },
+const HIT_RADIUS = { mouse: 9, touch: 20 },
   SLIP = { mouse: 3, touch: 8 }; // CSS pixels
 const ZOOM_STEP = 1.5,
   PAN_STEP = 40,
@@ -18,12 +18,12 @@ const distance = (one, other) => Math.hypot(one[0] - other[0], one[1] - other[1]
 const between = (one, other) => one.map((value, axis) => other[axis] - value);
 const placeOf = (view, event) => [event.clientX - view.settle().rect.x, event.clientY - view.rect.y];
 
-/** The index of the point that is nearest to `place` and within `reach`, or -1. */
-function nearest(view, points, place, reach) {
+/** The index of the point that is nearest to `place` and within `radius`, or -1. */
+function nearest(view, points, place, radius) {
   let found = -1;
   points.forEach((point, index) => {
     const apart = point ? distance(view.placeOf(point), place) : Infinity;
-    if (apart <= reach) [found, reach] = [index, apart];
+    if (apart <= radius) [found, radius] = [index, apart];
   });
   return found;
 }
@@ -38,8 +38,8 @@ function moved(key) {
     const middle = view.pointAt(view.middle()),
       end = `point_${key}`;
     const apart = Float64Array.from(pairs, (pair) => distance(pair[end], middle)),
-      reach = apart.toSorted().at(Math.min(LINKING_PAIRS, apart.length) - 1);
-    const near = pairs.filter((_, index) => apart[index] <= reach);
+      radius = apart.toSorted().at(Math.min(LINKING_PAIRS, apart.length) - 1);
+    const near = pairs.filter((_, index) => apart[index] <= radius);
     other.zoom = view.zoom;
     const ratio = view.scale / other.settle().scale;
     other.lookAt(
@@ -81,7 +81,7 @@ function remove() {
   if (index >= work().folder?.labels.declared) dropStrays();
 }
 
-function click(key, place, reach) {
+function click(key, place, radius) {
   const view = viewports[key],
     pairs = review.isOnImages ? review.shown : [];
   if (tool() === "add" && view.holds(view.pointAt(place))) return add(key, view.pointAt(place));
@@ -91,7 +91,7 @@ function click(key, place, reach) {
         view,
         pairs.map((one) => one[`point_${key}`]),
         place,
-        reach,
+        radius,
       )
     ];
   if (pair) selectPair(pair, key);
@@ -111,10 +111,10 @@ function watchPointers(key) {
     fingers.set(event.pointerId, place);
     const isPlain = fingers.size === 1 && event.button === 0,
       isBox = isPlain && tool() === "box";
-    const touched = isPlain && !isBox ? nearest(view, work()[key].points, place, REACH[kind]) : -1;
+    const touched = isPlain && !isBox ? nearest(view, work()[key].points, place, HIT_RADIUS[kind]) : -1;
     // A finger that lands near a point may mean to scroll, so it drags only one that was tapped before.
     const own = selected.point?.key === key && work()[key].points[selected.point.index],
-      isOnOwn = touched >= 0 && own && distance(view.placeOf(own), place) <= REACH[kind];
+      isOnOwn = touched >= 0 && own && distance(view.placeOf(own), place) <= HIT_RADIUS[kind];
     const index = kind === "mouse" ? touched : isOnOwn ? selected.point.index : -1;
     press = { place, kind, index, touched, isBox, hasMoved: !isPlain };
     dragged.now = null;
@@ -127,7 +127,7 @@ function watchPointers(key) {
     if (!before || !press)
       return pane.classList.toggle(
         "on-point",
-        tool() !== "box" && nearest(view, work()[key].points, place, REACH.mouse) >= 0,
+        tool() !== "box" && nearest(view, work()[key].points, place, HIT_RADIUS.mouse) >= 0,
       );
     if (!(press.hasMoved ||= distance(place, press.place) > SLIP[press.kind])) return;
     fingers.set(event.pointerId, place);
@@ -163,7 +163,7 @@ function watchPointers(key) {
     if (point) move(key, index, point);
     else if (box && Math.min(box[2] - box[0], box[3] - box[1]) >= 2) changeSide(key, { box });
     else if (!ended.hasMoved && ended.touched >= 0) selectPoint(key, ended.touched);
-    else if (!ended.hasMoved) click(key, ended.place, REACH[ended.kind]);
+    else if (!ended.hasMoved) click(key, ended.place, HIT_RADIUS[ended.kind]);
   };
   // The click that follows a tap would press whatever has just appeared under the finger.
   pane.addEventListener("touchend", (event) => work()[key].image && event.cancelable && event.preventDefault());

@@ -6,7 +6,7 @@ import { showObject } from "./folder-loading.js";
 import { asSide } from "./labels.js";
 import { upgradedSide } from "./migration.js";
 import { imagesOf, optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
-import { call, form, hasKey, persistently } from "./service.js";
+import { call, form, hasKey, inPageWords, persistently } from "./service.js";
 import { NOT_RUN, troubleOf } from "./sides.js";
 import { held, newId, recall, store } from "./storage.js";
 import { amend, change, EMPTY_SIDE, isSameInput, KEYS, leaving, objectOn, onChange, refresh, work } from "./work.js";
@@ -88,7 +88,7 @@ export async function submit(input, key) {
   });
   return call("v1/jobs/upload", { method: "POST", body, headers: { "Idempotency-Key": key }, seconds: 600 }).catch(
     (error) => {
-      if (error.field.endsWith("image_id")) forgetStored();
+      if (error.code === "unknown_image_id") forgetStored();
       throw error;
     },
   );
@@ -149,7 +149,7 @@ async function follow(id) {
     }
     const { status, error } = known?.job ?? {};
     if (isWanted() && status === "canceled") say("run", "The job was canceled.", true);
-    if (isWanted() && status === "failed") say("run", `The job failed: ${error}`);
+    if (isWanted() && status === "failed") say("run", `The job failed: ${inPageWords(error.message)}`);
   } catch (error) {
     if (known) store("jobs", { ...known, isGone: true });
     if (isWanted()) say("run", error.message);

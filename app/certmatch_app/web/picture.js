@@ -75,10 +75,10 @@ function dots(places, colour, count) {
   }
 }
 
-function cross([x, y], reach) {
+function cross([x, y], radius) {
   for (const sign of [1, -1]) {
-    pen.moveTo(x - reach, y - sign * reach);
-    pen.lineTo(x + reach, y + sign * reach);
+    pen.moveTo(x - radius, y - sign * radius);
+    pen.lineTo(x + radius, y + sign * radius);
   }
 }
 

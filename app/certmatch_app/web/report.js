@@ -9,12 +9,6 @@ export const floored = (bound) => (bound == null ? "–" : (Math.floor(bound * 1
 
 export const ceiled = (bound) => (bound == null ? "–" : (Math.ceil(bound * 1000 - 1e-9) / 1000).toFixed(3));
 
-/** Why a pair is not trusted. */
-export function whyNot(pair, { min_confidence, certificate }) {
-  if (!(pair.confidence > 0 && pair.confidence >= min_confidence)) return "low confidence";
-  return certificate && !pair.certified ? "not certified" : "not proved";
-}
-
 function stability({ certificate, matches, transferred, noise }) {
   const isTrusted = matches.some((match) => match.trusted);
   if (transferred.length) return `Transferred ${counted(transferred.length, "point")}. These get no certificate.`;
@@ -36,7 +30,7 @@ function stability({ certificate, matches, transferred, noise }) {
 function trust(result) {
   const { related, same_scene, min_confidence, precision_guarantee: promise, unmatched } = result,
     all = [...result.matches, ...result.transferred],
-    reasons = all.filter((pair) => !pair.trusted).map((pair) => whyNot(pair, result));
+    reasons = all.map((pair) => pair.distrust);
   const despite = (reason, cause) => {
     const count = reasons.filter((one) => one === reason).length;
     return count > 0 && `${count} more ${count === 1 ? "is" : "are"} confident, but ${cause}.`;
@@ -44,8 +38,8 @@ function trust(result) {
   return [
     all.some((pair) => pair.confidence != null) &&
       `Trusted: ${all.filter((pair) => pair.trusted).length} of ${all.length}, at a confidence of ${min_confidence} or more.`,
-    despite("not certified", "changed partner under noise"),
-    despite("not proved", "could change partner within the stated error"),
+    despite("not_certified", "changed partner under noise"),
+    despite("not_proved", "could change partner within the stated error"),
     unmatched.a.length + unmatched.b.length > 0 && `Unmatched: ${unmatched.a.length} on a, ${unmatched.b.length} on b.`,
     related != null && `The chance that they show one scene or one kind of thing: ${floored(related)}.`,
     same_scene != null && `That of one scene: ${floored(same_scene)}.`,
@@ -87,13 +81,5 @@ onChange(() => {
   $("#status").textContent = stability(result);
   $("#trust").textContent = trust(result);
   $("#provenance").textContent = provenance(result);
-  $("#warnings").replaceChildren(
-    ...result.warnings.map((text) =>
-      element(
-        "li",
-        {},
-        plainly(text).replace(/^([AB]): /, (_, key) => `Image ${key.toLowerCase()}: `),
-      ),
-    ),
-  );
+  $("#warnings").replaceChildren(...result.warnings.map((text) => element("li", {}, plainly(text))));
 });

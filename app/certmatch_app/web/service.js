@@ -4,33 +4,25 @@ import { $, complain, say, sentence } from "./dom.js";
 const SILENT_SECONDS = 120,
   LONGEST_PAUSE = 4000;
 const UNREACHABLE = "The service cannot be reached.";
-// The service names its fields, and the page has controls for them.
-const CONTROLS = [
-  [/state (the|its) `(format|frame)`/g, (_, __, name) => `choose its ${name} above`],
-  [/leave `format` out/, 'set the format to "as recognised"'],
-  [/; if it was renamed, give `image_name`/, "; if the image was renamed, give it its old name"],
-  [/Pass a box from your object detector/, "Draw a box around the object"],
-  [/^Input should/, "It should"],
-  [
-    /(\d{4,}) bytes/g,
-    (_, bytes) => (bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${+(bytes / 2 ** 20).toFixed(1)} MB`),
-  ],
-  [/\ballow_unmatched(: false)?/g, (_, isOff) => `"Allow unmatched"${isOff ? " off" : ""}`],
-  [
-    /\b(their |with |within |without )?max_error/g,
-    (_, word = "") => word + (word === "their " ? "error" : "the stated error"),
-  ],
-  [/\bmin_confidence/g, '"Trust from"'],
-  [/\btarget_radius/g, "the target radius"],
-  [/\bsee subspaces/g, "see the radii by the number of pairs kept"],
-  [/choose one of them with --category/, "load one of its objects on a first"],
-  [/Make them null/g, "Delete them"],
-];
+// A message puts the name of a field in backticks, and the page has its own words for some.
+const CONTROLS = new Map(
+  Object.entries({
+    format: "format above",
+    frame: "frame above",
+    box: "box",
+    image_name: "the image its old name",
+    allow_unmatched: '"Allow unmatched"',
+    max_error: "the stated error",
+    min_confidence: '"Trust from"',
+    target_radius: "the target radius",
+    "--category": "one of its objects, loaded on a first",
+  }),
+);
 
 class Refusal extends Error {
-  constructor(message, status = 0, field = "") {
+  constructor(message, status = 0, { code, field } = {}) {
     super(message);
-    Object.assign(this, { status, field });
+    Object.assign(this, { status, code, field: field ?? "" });
   }
 
   get mayPass() {
@@ -38,7 +30,7 @@ class Refusal extends Error {
   }
 }
 
-export const inPageWords = (text) => CONTROLS.reduce((words, change) => words.replace(...change), text).replaceAll("`", '"');
+export const inPageWords = (text) => text.replace(/`(.*?)`/g, (_, name) => CONTROLS.get(name) ?? `"${name}"`);
 export const plainly = (text) => sentence(inPageWords(text));
 export const hasKey = () => Boolean(sessionStorage.apiKey);
 const keyEntered = () => new Promise((resolve) => $("#key-form").addEventListener("submit", resolve, { once: true }));
@@ -80,8 +72,7 @@ export async function call(path, { headers = {}, as = "json", seconds = SILENT_S
     reply.status === 413
       ? "a proxy before the service refuses files of this size"
       : `the service answered with status ${reply.status}`;
-  const detail = typeof body.detail === "string" ? body.detail : unexplained;
-  throw new Refusal(plainly(detail.replace(`${body.field}: `, "")), reply.status, body.field ?? "");
+  throw new Refusal(plainly(body.code ? body.message : unexplained), reply.status, body);
 }
 
 /** Waits out an outage, or a missing key, and says so beside `place`. */

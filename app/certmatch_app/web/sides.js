@@ -1,9 +1,10 @@
 // The controls under each picture.
-import { $, complain, counted, element, fill, say, sentence } from "./dom.js";
+import { $, complain, counted, element, fill, say } from "./dom.js";
 import { loadDropped } from "./dropping.js";
 import { isRecord, loadFolder } from "./folder-loading.js";
 import { needsReview } from "./labels.js";
 import { loadImage, loadPoints, readAgain } from "./loading.js";
+import { plainly } from "./service.js";
 import { pointsToSave, savePoints } from "./saving.js";
 import { changeSide, clearPoints, KEYS, onChange, work } from "./work.js";
 
@@ -158,7 +159,7 @@ function render(key) {
   controls.reading.value = file
     ? [
         `${file.name} was read as ${format}${file.isEdited ? ", and edited since" : ""}.`,
-        ...[...notes, ...warnings].map(sentence),
+        ...[...notes, ...warnings].map(plainly),
       ].join(" ")
     : side.readInto
       ? `${side.readInto} was read into the folder's labels.`

@@ -1,7 +1,7 @@
 // The table of pairs, a page at a time. Its selected row is the picture's selected pair.
 import { $, element } from "./dom.js";
 import { review, selected, selectPair } from "./pairs.js";
-import { ceiled, floored, whyNot } from "./report.js";
+import { ceiled, floored } from "./report.js";
 import { onChange } from "./work.js";
 
 const PAGE = 100;
@@ -68,7 +68,7 @@ function columnsOf(result) {
     column(
       "trusted",
       (pair) => pair.trusted,
-      (pair) => (pair.isCorrected ? "set by you" : pair.trusted ? "yes" : `no: ${whyNot(pair, result)}`),
+      (pair) => (pair.isCorrected ? "set by you" : pair.trusted ? "yes" : `no: ${pair.distrust.replaceAll("_", " ")}`),
     ),
     flag("proved"),
     column("exact radius, px", (pair) => pair.exact_radius),

@@ -18,7 +18,7 @@ async function ended(job, isWanted) {
   while (job && !job.finished_at)
     job = await persistently("folder", () => call(path, { headers: { Prefer: "wait=1" }, seconds: 30 }), isWanted);
   if (!job) call(`${path}/cancel`, { method: "POST" }).catch(() => {}); // it ends by itself too
-  if (job && !job.result) throw new Error(job.error ?? "The job was canceled.");
+  if (job && !job.result) throw new Error(job.error?.message ?? "The job was canceled.");
   return job?.result;
 }
 

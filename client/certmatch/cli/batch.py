@@ -10,7 +10,7 @@ from typing import Any
 from certmatch.base_client import BaseClient
 from certmatch.cli import ERROR
 from certmatch.cli.batch_file import Earlier, line_for
-from certmatch.cli.jobs import Failures, as_options, check_model, open_client, options_from, outcomes_of
+from certmatch.cli.jobs import Failures, as_options, check_model, open_client, options_from, outcomes_of, say
 from certmatch.cli.match_rows import write_matches
 from certmatch.cli.pair_list import FILES, Row, read_pair_list
 from certmatch.cli.same_model import SameModel
@@ -29,6 +29,7 @@ def run(arguments: Namespace) -> int:
             try:
                 batch.run(client, same_model)
             finally:
+                say(*same_model.which_ran())
                 batch.report()
     else:
         batch.earlier.rewrite()

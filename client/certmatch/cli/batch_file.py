@@ -42,7 +42,7 @@ def line_for(row: Row, options: Mapping[str, Any], digest: str | None, outcome: 
     ending = (
         {"result": outcome.model_dump(mode="json")}
         if isinstance(outcome, Result)
-        else {"error": str(outcome)}
+        else {"error": str(outcome), "error_code": getattr(outcome, "code", None)}
     )
     return json.dumps(row.cells | {"options": options, "files_sha256": digest} | ending) + "\n"
 

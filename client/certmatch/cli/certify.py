@@ -2,10 +2,10 @@ from argparse import Namespace
 from importlib import import_module
 from math import ceil
 
-from certmatch.checks import listing
 from certmatch.cli.jobs import open_client, options_from, printable
 from certmatch.cli.verdicts import exit_code, was_transferred
 from certmatch.client import Client
+from certmatch.notices import listing
 from certmatch.result import Result
 from certmatch.sides import build_request
 
@@ -44,7 +44,12 @@ def as_table(result: Result) -> str:
     ]
     for key, reading in result.readings.items():
         lines.append(printable("; ".join([f"Read {key} as {reading.format}", *reading.notes])) + ".")
-    return "\n".join(lines + [f"Warning: {printable(warning)}" for warning in result.warnings])
+    return "\n".join([*lines, *model_and_warnings(result)])
+
+
+def model_and_warnings(result: Result) -> list[str]:
+    warnings = (f"Warning: {one.message} [{one.code}]" for one in result.notices)
+    return [*map(printable, [f"Model: {result.provenance.model}.", *warnings])]
 
 
 def about_the_transform(result: Result) -> list[str]:

@@ -68,7 +68,7 @@ def open_client(url: str | None) -> BaseClient:
 
 def check_model(name: str | None, models: list[ModelInfo]) -> None:
     if name and name not in (names := [model.name for model in models]):
-        raise InputError("model", f"no model named {name!r} takes jobs; there are {', '.join(names)}")
+        raise InputError("unknown_model", "model", model=name, models=names)
 
 
 @contextmanager

@@ -7,12 +7,12 @@ from typing import Any
 from certmatch.cli.batch_file import entries_of
 from certmatch.cli.pair_list import Row
 from certmatch.outputs import replacing, write_table
-from certmatch.result import Match, Result, Transferred
+from certmatch.result import Match, Result
 
 COLUMNS = (
     *("a", "b", "label_a", "label_b", "x_a", "y_a", "x_b", "y_b", "confidence", "trusted"),
     *("certified", "p_lower", "joint_radius", "per_point_radius", "exact_radius", "drift", "job_id"),
-    *("proved", "error_radius"),
+    *("proved", "error_radius", "distrust"),
 )
 
 
@@ -37,8 +37,7 @@ def _rows(batch: Path, keys: set[str]) -> Iterator[dict[str, Any]]:
     for entry in entries_of(batch):
         if "result" in entry and Row.of(entry).key in keys:
             result, cells = Result.model_validate(entry["result"]), _cells(Row.of(entry))
-            pairs: list[Match | Transferred] = [*result.matches, *result.transferred]
-            for pair in pairs:
+            for pair in result.pairs:
                 row = dict(pair) | dict(
                     zip(COLUMNS[4:8], (pair.point_a or (None, None)) + pair.point_b, strict=True)
                 )

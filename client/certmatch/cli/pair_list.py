@@ -15,7 +15,7 @@ from certmatch.cli.jobs import ERROR_FLAGS, FLAGS, NOISE_FLAGS, SIDE_FLAGS
 
 FILES = ("image_a", "keypoints_a", "image_b", "keypoints_b")
 SETTINGS = (*FLAGS, *NOISE_FLAGS, *ERROR_FLAGS, *(f"{name}_{key}" for name in SIDE_FLAGS for key in "ab"))
-OUR_FIELDS = ("options", "files_sha256", "result", "error")  # of a line of the output
+OUR_FIELDS = ("options", "files_sha256", "result", "error", "error_code")  # of a line of the output
 TEXTS = (
     "model",
     "transform",

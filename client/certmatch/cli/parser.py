@@ -11,8 +11,8 @@ from certmatch.frames import WORDS
 
 TRANSFORMS = ["homography", "affine", "similarity"]
 EXIT_CODES = (
-    "Exit codes: 0 certified (or matched, with --samples 0), 3 abstained or short of --target-radius, "
-    "1 error, 2 bad usage. With --max-error: 0 if every match is proved, and 3 if not. "
+    "Exit codes: 0 certified (or matched, with --samples 0), 3 nothing trusted, abstained or short of "
+    "--target-radius, 1 error, 2 bad usage. With --max-error: 3 also unless every match is proved. "
     "With --transform: 0 if it is trusted, and 3 if not."
 )
 
@@ -38,15 +38,15 @@ def build_parser() -> ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, parser_class=IntermixedParser)
 
-    def command(package: str, name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+    def command(name: str, summary: str, epilog: str | None = None, *, package: str) -> ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
         added.set_defaults(package=package)
         return added
 
     for add in (_certify, _batch, _transfer, _register, _verify):
-        add(partial(command, "certmatch.cli"))
+        add(partial(command, package="certmatch.cli"))
     for installed in entry_points(group="certmatch.commands"):  # the service's package adds its own
-        installed.load()(partial(command, installed.module.rpartition(".")[0]))
+        installed.load()(partial(command, package=installed.module.rpartition(".")[0]))
     return parser
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from certmatch.cli.certify import about_the_transform
+from certmatch.cli.certify import about_the_transform, model_and_warnings
 from certmatch.cli.jobs import open_client, options_from, printable
 from certmatch.cli.verdicts import exit_code
 from certmatch.images import displayed_size
@@ -50,8 +50,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _as_text(result: Result) -> str:
-    warnings = (f"Warning: {one}" for one in result.warnings)
-    return "\n".join(map(printable, [*about_the_transform(result), result.summary or "", *warnings]))
+    return "\n".join(
+        [*about_the_transform(result), printable(result.summary or ""), *model_and_warnings(result)]
+    )
 
 
 def _check_keeps_the_depth(out: Path, values: np.ndarray) -> None:

@@ -1,4 +1,3 @@
-import re
 import time
 from argparse import Namespace
 from collections import Counter
@@ -25,7 +24,8 @@ class Progress:
     def __init__(self, inputs: Inputs, failures: Failures) -> None:
         self.inputs, self.failures, self.labels = inputs, failures, inputs.labels
         self.objects = {one.key: one for one in inputs.labels.objects}
-        self.estimated, self.warnings = 0, Counter[str]()
+        self.estimated, self.warnings = 0, Counter[str]()  # by code
+        self.examples: dict[str, str] = {}
         self.leave_one_out: LeaveOneOut | None = None
         self._write_at = 0.0
 
@@ -39,7 +39,9 @@ class Progress:
         if isinstance(outcome, Exception):
             self.failures.add(self.objects[key].image.name, outcome)
             return
-        self.warnings.update(re.sub(r" \(related is .*?\)", "", one) for one in outcome.warnings)
+        messages = {one.code: one.message for one in outcome.notices}
+        self.warnings.update(messages.keys())
+        self.examples = messages | self.examples
         self.leave_one_out, self.estimated = outcome.leave_one_out, self.estimated + 1
         self.objects[key] = with_estimates(self.objects[key], outcome, plan.wanted, plan.basis)
         if (start := time.monotonic()) >= self._write_at:
@@ -73,6 +75,7 @@ def run(arguments: Namespace) -> int:
                         same_model.check(outcome.provenance)
                     progress.add(todo[number].key, outcome, plan)
         finally:
+            say(*same_model.which_ran())
             _finish(progress, plan, len(todo), arguments.out)
     if failures.count:
         return ERROR
@@ -104,12 +107,8 @@ def _finish(progress: Progress, plan: Plan, asked: int, out: Path) -> None:
     progress.write()
     targets = progress.targets
     labels = replace(progress.labels, objects=targets)
-    say(
-        *(
-            f"Warning, on {count} of them: {one}"
-            for one, count in progress.warnings.most_common(SHOWN_WARNINGS)
-        )
-    )
+    for code, count in progress.warnings.most_common(SHOWN_WARNINGS):
+        say(f"Warning, on {count} of them: {progress.examples[code]} [{code}]")
     if progress.leave_one_out:
         say(*about_the_templates(progress.leave_one_out, plan.templates, labels))
     say(*about_the_estimates(labels))

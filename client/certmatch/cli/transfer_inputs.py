@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from certmatch.cli.jobs import SIDE_FLAGS, Failures, say
-from certmatch.errors import InputError
+from certmatch.errors import invalid
 from certmatch.frames import Frame
 from certmatch.images import PICTURE_NAME
 from certmatch.labels.files import LabelFile, format_for, read_boxes
@@ -91,7 +91,7 @@ def _assembled(
         *(f"The labels on {one.image.name} follow their template, which has changed." for one in both.updated)
     )
     labels = _accepted(with_copies_of(both.labels, templates), arguments.accept, must_exist=True)
-    chosen, lent = ({labels.objects[place].key for place in one.places} for one in (with_targets, both))
+    chosen, unassigned = ({labels.objects[place].key for place in one.places} for one in (with_targets, both))
     boxed, images = {one.image.key for one in targets.objects if one.box}, {one.key for one in targets.images}
     # Estimates go with a box that is no longer given.
     objects = [
@@ -100,8 +100,8 @@ def _assembled(
     return Inputs(
         replace(labels, objects=objects),
         {one.key for one in objects if one.image.key in images},
-        {one.key for one in earlier.objects} | lent,
-        {one.key for one in objects if one.is_copy and len(others) == len(given)} - lent,
+        {one.key for one in earlier.objects} | unassigned,
+        {one.key for one in objects if one.is_copy and len(others) == len(given)} - unassigned,
         unusable,
         output,
     )
@@ -255,7 +255,7 @@ def _accepted(labels: LabelSet, names: list[str], must_exist: bool = False) -> L
     search = ImageSearch(labels.images)
     found = {name: search.only(Image(legible(name))) for name in names}
     if must_exist and (unknown := [name for name, one in found.items() if not one]):
-        raise InputError("--accept", f"{unknown[0]!r} is not the name of one image")
+        raise invalid("--accept", f"{unknown[0]!r} is not the name of one image")
     keys = {one.key for one in found.values() if one}
     return replace(
         labels, objects=[one.accepted() if one.image.key in keys else one for one in labels.objects]

@@ -11,6 +11,7 @@ EXIT_CODES = {
     "certified": CERTIFIED,
     "matched": CERTIFIED,
     "abstained": ABSTAINED,
+    "not trusted": ABSTAINED,
     "short of the target": ABSTAINED,
 }
 
@@ -22,12 +23,17 @@ def was_transferred(result: Result) -> bool:
 def verdict(result: Result) -> str:
     if result.provenance.transform:
         return "registered" if result.transform and result.transform.trusted else "not registered"
-    if result.proved is not None:
-        return "proved" if result.proved else "not proved"
-    if (certificate := result.certificate) is None:
-        return "abstained" if was_transferred(result) and not result.transferred else "matched"
-    if not certificate.certified:
+    certificate = result.certificate
+    if result.proved is False:
+        return "not proved"
+    if not result.pairs or (not result.proved and certificate and not certificate.certified):
         return "abstained"
+    if any(one.confidence is not None for one in result.pairs) and not any(
+        one.trusted for one in result.pairs
+    ):
+        return "not trusted"  # nonsense can be stable too
+    if result.proved or not certificate:
+        return "proved" if result.proved else "matched"
     return "short of the target" if certificate.target_met is False else "certified"
 
 

@@ -3,8 +3,8 @@
 from certmatch.errors import InputError, Outage
 from certmatch.http.calls import Call, Exchange, abandon
 from certmatch.http.connection import Connection
-from certmatch.http.repeated_images import RepeatedImages, Seen
-from certmatch.pairs import Outcome, lightened
+from certmatch.http.repeated_images import ImageUsage, RepeatedImages
+from certmatch.pairs import Outcome, without_traceback
 from certmatch.request import JobRequest, Template
 from certmatch.result import Result
 
@@ -28,12 +28,12 @@ class Batch:
         self.calls[index] = Call(self.connection)
         self.calls[index].fellows = self.calls
         pictures = request.pictures if isinstance(request, JobRequest) else {}
-        seen = {
+        usages = {
             key: self._images.note(one.image, will_repeat=isinstance(one, Template))
             for key, one in pictures.items()
             if one.image
         }
-        return self._outcome(index, request, seen)
+        return self._outcome(index, request, usages)
 
     def is_news(self, index: int, outcome: Outcome) -> bool:
         """Takes note of a pair's end. An outage is not that pair's news, but the batch's."""
@@ -48,27 +48,27 @@ class Batch:
         return abandon(self.connection, self.calls.values(), self._images.stored_ids())
 
     def _outcome(
-        self, index: int, request: JobRequest | Exception, seen: dict[str, Seen]
+        self, index: int, request: JobRequest | Exception, usages: dict[str, ImageUsage]
     ) -> Exchange[tuple[int, Outcome]]:
         if isinstance(request, Exception):
             return index, request
         try:
-            return index, (yield from self._certify(self.calls[index], request, seen))
+            return index, (yield from self._certify(self.calls[index], request, usages))
         except Exception as error:
-            return index, lightened(error)
+            return index, without_traceback(error)
 
-    def _certify(self, call: Call, request: JobRequest, seen: dict[str, Seen]) -> Exchange[Result]:
+    def _certify(self, call: Call, request: JobRequest, usages: dict[str, ImageUsage]) -> Exchange[Result]:
         call.start_clock(self.timeout)  # not in `add`, after which the source may keep us waiting
         stored = {}
-        for key, one in seen.items():
+        for key, one in usages.items():
             if image_id := (yield from self._images.id_of(one, request.pictures[key].image, call)):
                 stored[key] = image_id
         try:
             return (yield from call.certify(request, stored))
         except InputError as error:
-            key, _, field = error.field.rpartition(".")
-            if field != "image_id" or key not in stored:
+            key = error.field.rpartition(".")[0]
+            if error.code != "unknown_image_id" or key not in stored:
                 raise
-            if seen[key].image_id == stored[key]:  # it has expired, and a later pair stores it again
-                seen[key].image_id = None
+            if usages[key].image_id == stored[key]:  # it has expired, and a later pair stores it again
+                usages[key].image_id = None
         return (yield from call.certify(request))

@@ -18,6 +18,7 @@ from pydantic_core import to_json
 
 from certmatch.errors import InputError, Outage, ServiceError, TimeoutInOutage
 from certmatch.http.connection import Connection
+from certmatch.notices import Notice, notice
 from certmatch.request import JobRequest
 from certmatch.result import Job, ModelInfo, ModelList, Problem, Result, StoredImage
 
@@ -30,10 +31,6 @@ HOLD_SECONDS, CONNECT_SECONDS, SILENT_SECONDS = 20, 5, 60
 GRACE_SECONDS = 0.5  # for a reply that was held until the deadline
 PARTING_SECONDS, LOOK_SECONDS = 2, 0.02
 RETRIED, SHUT_OUT = (429, 502, 503, 504), (401, 403, 407)
-PROXY_LIMIT = (
-    "a proxy before the service refuses a request of this size (HTTP 413). Send smaller images, or have its "
-    "limit raised: in nginx, client_max_body_size"
-)
 
 
 class Call:
@@ -117,7 +114,7 @@ class Call:
     def _result_of(self, job: Job) -> Exchange[Result]:
         while not job.result:
             if job.status.is_final:
-                raise ServiceError(f"job {job.id} {job.status}" + (f": {job.error}" if job.error else ""))
+                raise ServiceError(job.error or notice("canceled"), context=f"job {job.id} {job.status}")
             if not self.seconds_left:
                 raise TimeoutError(f"job {job.id} is still {job.status} after {self.timeout:g} s")
             job = yield from self.get(job.id, HOLD_SECONDS)
@@ -147,13 +144,15 @@ class Call:
             is_in_line = failure.status == 429 and any(one.open_job for one in [*self.fellows.values()])
             failing_since = time.monotonic() if is_in_line or failing_since is None else failing_since
             if not self.seconds_left:
-                cause = f"timed out after {self.timeout:g} s: {failure}"
-                raise TimeoutError(cause) if is_in_line else TimeoutInOutage(cause, failure.status)
+                context = f"timed out after {self.timeout:g} s"
+                if is_in_line:
+                    raise TimeoutError(f"{context}: {failure}")
+                raise TimeoutInOutage(failure.notice, failure.status, context)
             if not is_in_line and time.monotonic() + pause > failing_since + self.retry_seconds:
                 raise failure
             yield min(pause * random.uniform(1, 1.3), self.seconds_left)
             pause = min(2 * pause, 4)
-        raise ServiceError("the call was abandoned")
+        raise ServiceError(notice("canceled"))
 
     def _unreachable(self, error: Exception, is_retry: bool) -> Outage:
         """Raises instead what another try would not mend."""
@@ -162,8 +161,8 @@ class Call:
         if is_slow and not (self.seconds_left or is_retry):
             raise TimeoutError(f"{address} did not answer within {self.timeout:g} s")
         if not isinstance(error, httpx.TransportError):
-            raise ServiceError(f"the call to {address} failed: {cause}")
-        failure = Outage(f"cannot reach {address}: {cause}")
+            raise ServiceError(notice("unexpected_reply", address=address, cause=cause))
+        failure = Outage(notice("unreachable", address=address, cause=cause))
         if isinstance(error, httpx.LocalProtocolError) or "CERTIFICATE_VERIFY_FAILED" in cause:
             raise failure
         return failure
@@ -172,30 +171,27 @@ class Call:
         """Raises instead what another try would not mend."""
         status = reply.status_code
         try:
-            problem = Problem.model_validate_json(reply.content)
+            cause = Problem.model_validate_json(reply.content).as_notice()
         except ValidationError:
-            if status == 413:
-                raise InputError("body", PROXY_LIMIT) from None
-            is_page = "html" in reply.headers.get("Content-Type", "")
-            text = httpx.codes.get_reason_phrase(status) if is_page else reply.text
-            detail = f"HTTP {status}: {self.connection.without_key(text)[:200]}"
-        else:
-            if status in (413, 422):
-                field = problem.field or "body"
-                raise InputError(
-                    re.sub(r"^image_(.*)", r"\1.image", field), problem.detail.removeprefix(f"{field}: ")
-                )
-            # A short key may be part of any word, and the service itself quotes none.
-            detail = self.connection.without_key(problem.detail) if status in SHUT_OUT else problem.detail
+            cause = notice("proxy_limit") if status == 413 else self._unexpected(reply)
+        if status in (413, 422):
+            raise InputError(cause).at(re.sub(r"^image_(.*)", r"\1.image", cause.field or "body"))
         if status in RETRIED:
-            return Outage(detail, status)
-        raise (Outage if status in SHUT_OUT else ServiceError)(detail, status)
+            return Outage(cause, status)
+        if status in SHUT_OUT:  # a short key may be part of any word, and the service itself quotes none
+            cause.message = self.connection.without_key(cause.message)
+        raise (Outage if status in SHUT_OUT else ServiceError)(cause, status)
 
     def _read(self, schema: type[Reply], reply: httpx.Response) -> Reply:
         with suppress(ValidationError):
             return schema.model_validate_json(reply.content)
-        cause = f"{self.connection.address} did not answer as a certmatch service does"
-        raise ServiceError(f"{cause}: {self.connection.without_key(reply.text)[:100]!r}", reply.status_code)
+        raise ServiceError(self._unexpected(reply), reply.status_code)
+
+    def _unexpected(self, reply: httpx.Response) -> Notice:
+        is_page = "html" in reply.headers.get("Content-Type", "")
+        text = httpx.codes.get_reason_phrase(reply.status_code) if is_page else reply.text
+        facts = {"http_status": reply.status_code, "cause": self.connection.without_key(text)[:200]}
+        return notice("unexpected_reply", address=self.connection.address, **facts)
 
 
 def abandon(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from certmatch.errors import InputError
+from certmatch.errors import invalid
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Verify = bool | str | PathLike[str] | ssl.SSLContext
@@ -19,13 +19,13 @@ class Connection:
         self.retry_seconds = retry_seconds
         self._key = (api_key or os.environ.get("CERTMATCH_API_KEY", "")).strip()
         if not self._key.isprintable():
-            raise InputError("api_key", "it holds a line break or another control character")
+            raise invalid("api_key", "it holds a line break or another control character")
         if not url.startswith(("http://", "https://")):
-            raise InputError("url", "it must start with http:// or https://")
+            raise invalid("url", "it must start with http:// or https://")
         try:
             self._url = httpx.URL(url)
         except httpx.InvalidURL:
-            raise InputError("url", "its host or its port is not valid") from None
+            raise invalid("url", "its host or its port is not valid") from None
         self.address = str(self._url.copy_with(userinfo=b"", query=None))
 
     def open(self, kind: type[Http], proxy: str | None, verify: Verify, transport: Any) -> Http:
@@ -33,7 +33,7 @@ class Connection:
             if isinstance(verify, str | PathLike):
                 verify = ssl.create_default_context(cafile=verify)
         except OSError as error:
-            raise InputError("verify", f"no certificates could be read from {verify}: {error}") from None
+            raise invalid("verify", f"no certificates could be read from {verify}: {error}") from None
         try:
             return kind(
                 base_url=self._url,
@@ -44,7 +44,7 @@ class Connection:
                 limits=httpx.Limits(max_connections=None),  # each waiting job holds one
             )
         except (ValueError, ImportError, httpx.InvalidURL):
-            raise InputError(
+            raise invalid(
                 "proxy", "it must be an http:// or https:// URL, or socks5:// with httpx[socks] installed"
             ) from None
 

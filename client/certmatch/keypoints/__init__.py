@@ -7,17 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from certmatch.errors import InputError
-from certmatch.keypoints.choosing import choose
 from certmatch.keypoints.formats import BINARY, TEXT, Reader, format_named
 from certmatch.keypoints.lookalikes import seeming
-from certmatch.keypoints.objects import Keypoints, Objects
+from certmatch.keypoints.objects import Objects
 from certmatch.keypoints.source import Source
-
-
-def read_keypoints(content: bytes, choice: int | None = None, field: str = "keypoints") -> Keypoints:
-    """`choice` picks one object of a file that holds several, by the number that the error lists. The points
-    are in the file's own frame."""
-    return choose(read_objects(content, field), choice, field)
 
 
 def read_objects(content: bytes, field: str = "keypoints", stated: str | None = None) -> Objects:
@@ -33,7 +26,7 @@ def objects_in_source(source: Source, stated: str | None) -> tuple[str, Objects]
         if cause := seeming(source.content):
             raise ValueError(cause)
         if (found := _first_of(TEXT, source, wanted)) is None:
-            raise ValueError(f"this is no {wanted} file; leave `format` out to have it recognised")
+            raise ValueError(f"this is no {wanted} file; state no `format`, to have it recognised")
     return found
 
 
@@ -56,8 +49,12 @@ def as_input_errors(field: str) -> Iterator[None]:
         line = error.object.count(b"\n", 0, error.start) + 1
         cause = f"line {line} is not UTF-8 text; save it as UTF-8, which Excel calls CSV UTF-8"
         binary = "this is a binary file of an unknown kind; save the points as CSV, JSON or .npy"
-        raise InputError(field, binary if b"\0" in error.object else cause) from error
+        raise InputError(
+            "unreadable_keypoints", field, cause=binary if b"\0" in error.object else cause
+        ) from error
     except KeyError as error:
-        raise InputError(field, f"the entry {str(error)[:100]} is missing") from error
+        raise InputError(
+            "unreadable_keypoints", field, cause=f"the entry {str(error)[:100]} is missing"
+        ) from error
     except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RuntimeError) as error:
-        raise InputError(field, str(error)[:400].encode(errors="replace").decode()) from error
+        raise InputError("unreadable_keypoints", field, cause=str(error)[:400]) from error

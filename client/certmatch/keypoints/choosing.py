@@ -13,6 +13,7 @@ from unicodedata import normalize
 from certmatch.errors import InputError
 from certmatch.images import PICTURE_NAME
 from certmatch.keypoints.objects import Keypoints
+from certmatch.notices import notice
 
 LISTED_OBJECTS, LONGEST_NAME = 20, 1024
 EXACT_NAMES = ("coco", "labelme")  # other formats often have a frame's or an upload's name for the image
@@ -27,36 +28,35 @@ def choose(
 ) -> Keypoints:
     """`choice` is the number that the error lists. The names are the image's and the keypoint file's."""
     if not objects:
-        raise InputError(field, "the file holds no keypoints")
+        raise InputError("unreadable_keypoints", field, cause="the file holds no keypoints")
     if choice is not None and choice not in objects:
-        raise InputError(field, f"there is no object {choice}; choose one with `object`: {_listed(objects)}")
+        raise InputError("choose_object", field, count=len(objects), asked=choice, objects=_listed(objects))
     candidates = _on_image(objects, image_name, file_name)
     if not candidates and _takes_other_names(objects):
         return _of_another_name(choose(objects, choice, field), str(image_name))
     if choice in candidates or (choice is None and len(candidates) == 1):
         return candidates[next(iter(candidates)) if choice is None else choice]
     if choice is None and candidates:
-        where = "" if len(candidates) == len(objects) else " on this image"
-        cause = f"the file holds {len(candidates)} objects{where}"
-        raise InputError(field, f"{cause}; choose one with `object`: {_listed(candidates)}")
-    key = next(iter(objects)) if choice is None else choice
-    labelled_on = str(objects[key].image_name)[:200]
-    cause = f"object {key} was labelled on {labelled_on!r}, and the image is {image_name!r}"
-    if choice is None and len(objects) > 1:
-        cause = f"none of the file's {len(objects)} objects is on this image: {cause}"
-    advice = f"this image has {_listed(candidates)}" if candidates else "if it was renamed, give `image_name`"
-    raise InputError(field, f"{cause}; {advice}")
+        image = None if len(candidates) == len(objects) else Path(str(image_name)).name
+        raise InputError(
+            "choose_object", field, count=len(candidates), image=image, objects=_listed(candidates)
+        )
+    labelled_on = str(objects[next(iter(objects)) if choice is None else choice].image_name)[:200]
+    others = (
+        {"objects": _listed(candidates)} if candidates else {"hint": "if it was renamed, give `image_name`"}
+    )
+    raise InputError("other_image", field, labelled_on=labelled_on, image=image_name, **others)
 
 
 def check_no_namesake(labelled_on: str, image: Path, file_name: str | None, field: str) -> None:
     """Folders get renamed, so `horse/1.jpg` may be `cat/1.jpg`. Not if both are on the disk and differ."""
-    if _likeness(str(image), labelled_on)[1]:
+    if _path_similarity(str(image), labelled_on)[1]:
         return
     folders = [*image.parents, *([Path(file_name).parent] if file_name else [])]
     paths = [*filter(isfile, (folder / labelled_on.replace("\\", "/") for folder in folders))]
     if paths and not any(filecmp.cmp(one, image, shallow=False) for one in paths):
-        cause = f"the object was labelled on {paths[0]}, and the image is {image}"
-        raise InputError(field, f"{cause}; if that is a version of it, give `image_name`")
+        hint = "if that is a version of it, give `image_name`"
+        raise InputError("other_image", field, labelled_on=str(paths[0]), image=str(image), hint=hint)
 
 
 def on_offer(
@@ -80,23 +80,23 @@ def _on_image(
     is_sidecar = len(names) == 1 and all(one.format != "coco" for one in objects.values())
     if is_sidecar and file_name and _parts(file_name)[0][0] == _parts(name)[0][0]:
         return objects  # it and its image may have been renamed together
-    likeness = {other: _likeness(name, other) for other in names}
-    best = max(likeness.values(), default=(0,))
+    similarity = {other: _path_similarity(name, other) for other in names}
+    best = max(similarity.values(), default=(0,))
     return {
         key: one
         for key, one in objects.items()
-        if not one.image_name or (best[0] and likeness[one.image_name] == best)
+        if not one.image_name or (best[0] and similarity[one.image_name] == best)
     }
 
 
 def _of_another_name(found: Keypoints, name: str) -> Keypoints:
     if not PICTURE_NAME.search(theirs := str(found.image_name)):
         return found
-    warning = f"the points were labelled on {theirs[-100:]!r}, and the image is {Path(name).name[-100:]!r}."
+    warning = notice("other_image_name", labelled_on=theirs[-100:], image=Path(name).name[-100:])
     return replace(found, warnings=(*found.warnings, warning))
 
 
-def _likeness(name: str, other: str) -> tuple[int, bool, bool, bool]:
+def _path_similarity(name: str, other: str) -> tuple[int, bool, bool, bool]:
     """First, how many parts of the two paths agree from the end. A copy may have another extension."""
     (ours, extension), (theirs, other_extension) = _parts(name), _parts(other)
     shared = len([*takewhile(bool, map(str.__eq__, ours, theirs))])

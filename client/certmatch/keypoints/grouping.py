@@ -17,6 +17,7 @@ from certmatch.keypoints.repeats import (
     tells_apart,
 )
 from certmatch.keypoints.table import Table
+from certmatch.notices import Notice, notice
 from certmatch.request import Point
 
 AS_ONE = "if it is one object, state its `format`"
@@ -35,7 +36,7 @@ def groups_of(table: Table, columns: list[int]) -> Groups:
 
 def splitting_columns(
     table: Table, used: set[int], label: int | None, points: list[Point | None]
-) -> tuple[list[int], list[str]]:
+) -> tuple[list[int], list[Notice]]:
     """Those that say which image, frame or specimen a row is of, and warnings of those that might."""
     if not table.rows:
         return [], []
@@ -49,9 +50,7 @@ def splitting_columns(
     others = sorted(set(range(len(table.header))) - used - {*named} - table.harmless)
     verdicts = {column: _splits(part, column, label, points) for column in others}
     doubts = [table.name(column) for column in others if verdicts[column] is None]
-    warnings = [
-        f"all rows were read as one object, though the column {name!r} groups them." for name in doubts
-    ]
+    warnings = [notice("maybe_several_objects", column=name[:100]) for name in doubts]
     return named + [column for column in others if verdicts[column]], warnings
 
 

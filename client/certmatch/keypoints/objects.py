@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import isnan, nan
 from typing import Any, Self
 
-from certmatch.checks import listing
+from certmatch.notices import Notice, listing, notice
 from certmatch.request import Box, Point
 
 MOST_POINTS, MOST_OBJECTS = 20_000, 100_000  # the first is of one object
@@ -37,7 +37,7 @@ class Keypoints:
     other_frame: str | None = None  # the file's own words, where they suggest that these are not pixels
     is_predicted: bool = False  # by a detector, which may place points off the image
     notes: tuple[str, ...] = ()  # what was converted or dropped
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.labels, list | dict):
@@ -95,7 +95,7 @@ def marked(marks: Sequence[Sequence[Any] | None], **fields: Any) -> Keypoints:
         notes += [_missing(indices, reason)] if indices else []
     unsure = [i for i, flag in enumerate(flags) if flag < LOW_SCORE and points[i]]
     if unsure and len(points) <= MOST_PARTS and any(flag > 5 * LOW_SCORE for flag in flags):
-        warnings.append(f"{named_points(unsure)} kept, though the file's score is under {LOW_SCORE}.")
+        warnings.append(notice("low_scores", points=unsure, score=LOW_SCORE))
     return Keypoints(points, notes=tuple(notes), warnings=tuple(warnings), **fields)
 
 

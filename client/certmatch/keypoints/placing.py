@@ -8,6 +8,7 @@ from certmatch.errors import InputError
 from certmatch.frames import PIXELS, Frame
 from certmatch.keypoints import as_input_errors
 from certmatch.keypoints.objects import Keypoints, box_of, named_points
+from certmatch.notices import notice
 
 OVERSHOOT = 0.1  # of the image; a detector's point further off than that suggests another image
 CORNER = 0.15  # of the image; a specimen that ends within it was measured in another unit
@@ -17,8 +18,7 @@ FEWEST_INSIDE = 0.25  # likewise, as a share of the points
 def placed(found: Keypoints, size: tuple[int, int], stated: str | None, field: str) -> Keypoints:
     """`size` is the image's (width, height). The frame that the caller `stated` goes before the file's."""
     if found.other_frame and not stated:
-        cause = f"the file says {found.other_frame!r}, so these may not be pixels from the top left"
-        raise InputError(field, f"{cause}; convert them, or state the `frame`")
+        raise InputError("unknown_frame", field, cause=f"the file says {found.other_frame!r}")
     _check_size(found, size, stated, field)
     if found.format == "tps" and not stated:
         _check_unit(found, size, field)
@@ -51,11 +51,9 @@ def _converted(found: Keypoints, size: tuple[int, int], stated: str | None) -> K
     if is_guess and len(present) - is_off.sum() >= FEWEST_INSIDE * len(present):
         found = found.without(np.flatnonzero(is_off).tolist(), "off the image")
     if found.format and not is_known and not found.box and _may_be_percent(present, size):
-        warning = "all points lie between 0 and 100. If they are per cent, state the `frame`."
-        found = replace(found, warnings=(*found.warnings, warning))
+        found = replace(found, warnings=(*found.warnings, notice("maybe_per_cent")))
     if found.format and len(present) > 3 and (np.ptp(present, axis=0) == 0).any():
-        warning = "all points have the same x or the same y. Check that the file has a column for each."
-        found = replace(found, warnings=(*found.warnings, warning))
+        found = replace(found, warnings=(*found.warnings, notice("constant_axis")))
     return found
 
 
@@ -64,18 +62,15 @@ def _check_size(found: Keypoints, size: tuple[int, int], stated: str | None, fie
     labelled, is_loose = found.image_size, found.frame is None
     fits = labelled == size or (labelled == size[::-1] and not found.is_width_first)
     if labelled and not (fits or (is_loose and stated)):
-        cause = "the file was labelled on a {} x {} image, and this one is {} x {} as displayed"
-        advice = "; if the points do fit this one, state the `frame`" if is_loose else ""
-        raise InputError(field, cause.format(*labelled, *size) + advice)
+        hint = "if the points do fit this one, state the `frame`" if is_loose else None
+        raise InputError("other_image_size", field, labelled_on=labelled, size=size, hint=hint)
 
 
 def _check_unit(found: Keypoints, size: tuple[int, int], field: str) -> None:
     """Programs for morphometrics also write TPS in millimetres, and the file does not say so."""
     points = np.abs([one for one in found.points if one]).reshape(-1, 2)
     if len(points) > 1 and (points <= CORNER * np.array(size)).all():
-        cause = f"no number is over {points.max():g} on a {size[0]} x {size[1]} image, so they are not pixels"
-        advice = "divide them by the size of a pixel or, if they are pixels, state the `frame` y_up"
-        raise InputError(field, f"{cause} but perhaps millimetres; {advice}")
+        raise InputError("maybe_millimetres", field, largest=points.max(), size=size)
 
 
 def _may_be_percent(points: np.ndarray, size: tuple[int, int]) -> bool:

@@ -136,7 +136,9 @@ def _chosen(
     if is_required and wanted and names and not chosen:
         return wanted
     if len(names) > 1 and not chosen:
-        raise ValueError(f"it has the categories {', '.join(names[:30])}; choose one of them with --category")
+        raise ValueError(
+            f"it has the categories {', '.join(names[:30])}; choose one of them with `--category`"
+        )
     return next(iter(chosen or names), None)
 
 

@@ -13,7 +13,7 @@ from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, fi
 from certmatch_models.catalogue.default_noise import DefaultNoise
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-OBJECT_MODEL, DENSE_MODEL, SCENE_MODEL = "otgm", "dense", "scene"
+OBJECT_MODEL, DENSE_MODEL, SCENE_MODEL, AUTO = "otgm", "dense", "scene", "auto"
 TRANSFER_WEIGHTS = SHIPPED / "transfer.safetensors"  # no model itself: otgm transfers points with it
 MAX_POINTS, MAX_SCENE_POINTS = 512, 10_000
 DETECTED_POINTS = 2000  # at most, on each image that comes without any
@@ -135,13 +135,17 @@ class Entry:
         return self.checkpoint is not None and self.checkpoint.parent == SHIPPED
 
     def read(self) -> Model:
+        name = OBJECT_MODEL if self.name == AUTO else self.name
         if self.checkpoint:
-            return Model.from_checkpoint(self.name, self.checkpoint)
-        return Model.from_plug_in(self.name, self.plug_in or "")
+            return Model.from_checkpoint(name, self.checkpoint)
+        return Model.from_plug_in(name, self.plug_in or "")
 
     def offered_as(self, model: Model) -> Model:
-        """What callers are told of the model that `read` gave."""
-        return model
+        """What callers are told of it. `auto` loads as `otgm`, and offers what any of its choices can do."""
+        if self.name != AUTO:
+            return model
+        abilities = replace(ABILITIES[SCENE_MODEL], pixel_noise=model.abilities.pixel_noise)
+        return replace(model, name=AUTO, abilities=abilities, weights_hash=None)
 
 
 @cache
@@ -156,6 +160,7 @@ def catalogue(
     """The built-in models, then the user's own checkpoints and matchers, by name."""
     paths = {name: SHIPPED / f"{name}.safetensors" for name in BUILT_IN} | dict(checkpoints or {})
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
+    entries = {name: Entry(name, checkpoint=path) for name, path in paths.items()} | {
         name: Entry(name, plug_in=where) for name, where in {**installed, **(plug_ins or {})}.items()
     }
+    return entries | {AUTO: replace(entries[OBJECT_MODEL], name=AUTO)}

@@ -26,7 +26,9 @@ def philox(counter: tuple[Tensor, Tensor | int, Tensor, Tensor | int], key: int)
 
 def many_on_the_cpu(fours: int, stage: int, samples: range, side: int, key: int) -> list[Tensor]:
     """The same words, each (samples, fours) as float64, for the counters (four, stage, sample, side)."""
-    from certmatch_models.fused.philox import words_of  # Numba is slow to import, and few jobs need it here
+    from certmatch_models.certify.philox_kernel import (
+        words_of,  # Numba is slow to import, and few jobs need it here
+    )
 
     keys = np.array([key & WORD, key >> 32 & WORD]) + np.outer(range(ROUNDS), KEY_STEPS) & WORD
     return [

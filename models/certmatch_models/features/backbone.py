@@ -18,11 +18,11 @@ from certmatch_models.catalogue.backbones import (
     backbone_folder,
     checked_hash,
 )
-from certmatch_models.cuda_graphs import Graphed
+from certmatch_models.devices.cuda_graphs import Graphed
+from certmatch_models.devices.simd import FEATURES
 from certmatch_models.features import dinov2
 from certmatch_models.features.cache import FeatureCache
 from certmatch_models.features.transformer import Transformer
-from certmatch_models.fused.simd import FEATURES
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

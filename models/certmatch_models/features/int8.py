@@ -12,10 +12,10 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 
+from certmatch_models.devices.simd import zeros
+from certmatch_models.features import int8_kernels as kernels
 from certmatch_models.features.dinov2 import EPSILON, HEAD_WIDTH, Block, Linear, attend
 from certmatch_models.features.onednn import frozen_int8_product, frozen_linear
-from certmatch_models.fused import rows
-from certmatch_models.fused.simd import zeros
 
 # A weight's largest level. Without VNNI, two products are added in 16 bits, and must fit.
 WEIGHT_LEVELS = {"int8": 127, "int7": 64}
@@ -74,14 +74,14 @@ class Int8Blocks:
         levels, wide_levels = zeros(count, width, dtype=np.uint8), zeros(count, hidden, dtype=np.uint8)
         scales, row = np.empty((count, 2), np.float32), zeros(hidden)
         for depth, (queries, attended, widen, narrow) in enumerate(self.blocks, 1):
-            rows.quantise(state, EPSILON, levels, scales)
-            rows.restore(queries.products(levels), scales, queries.columns, False, heads)
+            kernels.quantise(state, EPSILON, levels, scales)
+            kernels.restore(queries.products(levels), scales, queries.columns, False, heads)
             mixed = attend(torch.from_numpy(heads).view(batch, length, -1).to(self.attention)).float()
-            rows.quantise(mixed.flatten(0, 1).contiguous().numpy(), 0.0, levels, scales)
-            rows.restore(attended.products(levels), scales, attended.columns, True, state)
-            rows.quantise(state, EPSILON, levels, scales)
-            rows.activate(widen.products(levels), scales, widen.columns, row, wide_levels)
-            rows.restore(narrow.products(wide_levels), scales, narrow.columns, True, state)
+            kernels.quantise(mixed.flatten(0, 1).contiguous().numpy(), 0.0, levels, scales)
+            kernels.restore(attended.products(levels), scales, attended.columns, True, state)
+            kernels.quantise(state, EPSILON, levels, scales)
+            kernels.activate(widen.products(levels), scales, widen.columns, row, wide_levels)
+            kernels.restore(narrow.products(wide_levels), scales, narrow.columns, True, state)
             if depth in taps:
                 tapped.append(self.outward(torch.from_numpy(state)).view(tokens.shape))
         return tapped

@@ -16,7 +16,7 @@ DISPLACEMENT_COST = 0.5  # taken off a cosine, for each squared box side between
 # The share of the disagreement that a rotation must remove, since most things stand upright.
 LEAST_GAIN_SMALL, LEAST_GAIN_WHOLE = 0.04, 0.15
 ALIKE = 0.6  # with this correlation of matched cells' positions on both axes, no rotation is tried
-# Only close likenesses are mirrored. In others the backbone tells left from right better than their outline.
+# Only very similar things are mirrored. In others the backbone tells left from right better than outlines.
 MOST_BEFORE_MIRROR, MOST_AFTER_MIRROR = 0.45, 0.3  # disagreement
 LEAST_MIRROR_FIT = 0.45  # of the best rotation's; below it, a symmetric thing is only tilted the other way
 SHARPNESS = 30  # of the soft match between cells
@@ -81,7 +81,7 @@ def rotated_points(points: Tensor, quarters: int) -> Tensor:
 
 
 def faces_the_other_way(a: Tensor, b: Tensor, mirrored_b: Callable[[], Tensor]) -> bool:
-    """Whether b's mirror image is plainly the better likeness of a, as with two fish that swim apart. Each
+    """Whether b's mirror image is plainly more similar to a, as with two fish that swim apart. Each
     is the deepest map (1, side, side, channels), and the third is made only if the others suggest it."""
     (yy, yx), (xy, xx) = _matched_positions(a, b)[0][0].tolist()
     if hypot(xx - yy, xy + yx) < LEAST_MIRROR_FIT * hypot(xx + yy, xy - yx):

@@ -5,7 +5,8 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-Box = tuple[float, float, float, float]
+from certmatch_models.geometry import Box
+
 OUTLINE = 1  # pixels
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from certmatch_models.cuda_graphs import Graphed
+from certmatch_models.devices.cuda_graphs import Graphed
 from certmatch_models.matchers.dense_cost import PADDING_SCORE, worth
 from certmatch_models.matchers.network import Graph, Network
 from certmatch_models.matchers.rounding import LEAST_MASS, invert, round_on_device, round_plans

@@ -8,7 +8,7 @@ classes, mirrored and rotated ones among them.
 from torch import Tensor
 from torch.nn import functional
 
-from certmatch_models.transfer.plan import log_plan_of
+from certmatch_models.landmarks.plan import log_plan_of
 
 PLAN_WEIGHT, COSINE_WEIGHT = 0.5, 25
 LEAST_MASS = 1e-4  # added to the network's plan, which limits what it can hold against a pair

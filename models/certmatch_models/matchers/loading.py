@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
@@ -15,18 +16,17 @@ from certmatch_models.catalogue.entries import (
     Model,
     shipped,
 )
-from certmatch_models.certify.noise import MANY_NUMBERS, Stage, Stream
-from certmatch_models.dense.matcher import DenseMatcher
-from certmatch_models.devices import choose_device
+from certmatch_models.devices.selection import choose_device
 from certmatch_models.features.backbone import Backbone, load_backbone
 from certmatch_models.features.view import View
-from certmatch_models.fused.nearest import mutual_nearest
+from certmatch_models.landmarks.model import TransferModel
+from certmatch_models.landmarks.protocol import Transferring
 from certmatch_models.matchers.architectures import build_network
+from certmatch_models.matchers.dense.matcher import DenseMatcher
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_models.matchers.prepared import Transferring
 from certmatch_models.matchers.protocol import Matcher, takes_crops
-from certmatch_models.scene.matcher import SceneMatcher
-from certmatch_models.transfer.model import TransferModel
+from certmatch_models.matchers.scene.matcher import SceneMatcher
+from certmatch_models.matchers.scene.nearest_kernel import mutual_nearest
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class LoadedModel:
     def warm_up(self) -> None:
         if isinstance(self.matcher, NetworkMatcher):
             self.matcher.warm_up()
-        elif isinstance(self.matcher, SceneMatcher) and self.device.type == "cpu":  # compiles its two kernels
-            points = Stream(0, Stage.COUNT, 0, (MANY_NUMBERS, 2)).take(0, 1).numpy()
+        elif isinstance(self.matcher, SceneMatcher) and self.device.type == "cpu":
+            points = np.random.default_rng(0).random((1, 2, 2))
             mutual_nearest(points, points, 1.0)
 
 

@@ -9,29 +9,29 @@ from torch import Tensor
 
 from certmatch_models.catalogue.checkpoint import Preprocessing
 from certmatch_models.catalogue.trust import ConfidenceWeights
-from certmatch_models.confidence.signals import Signals, read_signals
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up, look_up_pairs
 from certmatch_models.features.rotation import THUMBNAIL, Encode, choose_rotations, rotated_points
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
-from certmatch_models.fused.otgm.buffers import can_fuse
-from certmatch_models.fused.otgm.solver import FusedOtgm
+from certmatch_models.landmarks.model import TransferModel
 from certmatch_models.matchers.assigner import Assigner, PaddingAssigner
 from certmatch_models.matchers.dense_cost import cell_scores, total_scores
 from certmatch_models.matchers.network import Graph, Network
+from certmatch_models.matchers.otgm.kernels.buffers import can_fuse
+from certmatch_models.matchers.otgm.kernels.solver import FusedOtgm
 from certmatch_models.matchers.otgm.network import Otgm
 from certmatch_models.matchers.prepared import Prepared, PreparingMatcher, fingerprint_of
 from certmatch_models.matchers.protocol import Judgement
 from certmatch_models.matchers.rounding import round_plans
+from certmatch_models.matchers.signals import Signals, read_signals
 from certmatch_models.pair.analysis import Analysis, analysis_of
-from certmatch_models.transfer.model import TransferModel
 
 PLAIN = Preprocessing()
 
 
 @dataclass(frozen=True)
-class Seen:
+class CropFeatures:
     """One rotated crop: the backbone's deepest map and the network's, each (1, side, side, width)."""
 
     quarters: int
@@ -51,7 +51,7 @@ class PreparedPair(Prepared):
     matcher: "NetworkMatcher"
     assigner: Assigner
     views: tuple[View, View]
-    seen: tuple[Seen, Seen]
+    features: tuple[CropFeatures, CropFeatures]
     analysis: Analysis
     is_quick: bool
     fused: FusedOtgm | None = None
@@ -68,7 +68,7 @@ class PreparedPair(Prepared):
         return self.matcher.dense.weights_hash if self.matcher.dense else None
 
     def fingerprint(self) -> list[float]:
-        return [figure for one in self.seen for figure in (one.quarters, *fingerprint_of(one.raw))]
+        return [figure for one in self.features for figure in (one.quarters, *fingerprint_of(one.raw))]
 
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points in pixels to the soft plan (batch, n, m), differentiably."""
@@ -82,7 +82,7 @@ class PreparedPair(Prepared):
         plans, (partners,) = self._solved(*clean)
         (a,), (b,) = on_maps = self._on_maps(*clean)
         total = _with_scores(plans, _scores_at(self.table, on_maps))
-        maps = self.seen[0].raw, self.seen[1].raw
+        maps = self.features[0].raw, self.features[1].raw
         return read_signals((plans[0], total[0]), partners, maps, (a, b), is_partial)
 
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
@@ -107,7 +107,9 @@ class PreparedPair(Prepared):
         """Without a mirror that was only guessed, since just what holds without it can be trusted."""
         if not (self.views[1].is_mirrored and self.analysis.face_apart):
             return self
-        return self.matcher.prepare_as_seen(*self.analysis.views, self.analysis, self.assigner.is_partial)
+        return self.matcher.prepare_as_they_stand(
+            *self.analysis.views, self.analysis, self.assigner.is_partial
+        )
 
     @torch.inference_mode()
     def _solved(self, points_a: Tensor, points_b: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,11 +122,11 @@ class PreparedPair(Prepared):
         return plans, round_plans(*self.assigner.to_round(plans, scores))
 
     def _on_maps(self, *points: Tensor) -> list[Tensor]:
-        sides = zip(self.views, self.seen, points, strict=True)
-        return [seen.rotated(view.to_unit(side)) for view, seen, side in sides]
+        sides = zip(self.views, self.features, points, strict=True)
+        return [features.rotated(view.to_unit(side)) for view, features, side in sides]
 
     def _graphs(self, points: list[Tensor]) -> list[Graph]:
-        return [graph_at(seen.maps, side) for seen, side in zip(self.seen, points, strict=True)]
+        return [graph_at(features.maps, side) for features, side in zip(self.features, points, strict=True)]
 
 
 def _scores_at(tables: Tensor | None, points: list[Tensor]) -> Tensor | None:
@@ -165,26 +167,26 @@ class NetworkMatcher(PreparingMatcher):
 
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedPair:
         """A mirror image of the very same thing is mirrored back, lest left be taken for right. With the
-        dense plan, so is a close likeness that faces the other way."""
+        dense plan, so is a very similar thing that faces the other way."""
         analysis = analysis_of(a, b, self.backbone, self.crop_size)
         is_mirrored = (self.confidence and analysis.appearance.is_mirror_image) or (
             self.dense and analysis.face_apart
         )
-        return self.prepare_as_seen(
+        return self.prepare_as_they_stand(
             a, replace(b, is_mirrored=True) if is_mirrored else b, analysis, allow_unmatched
         )
 
-    def prepare_as_seen(
+    def prepare_as_they_stand(
         self, a: View, b: View, analysis: Analysis, allow_unmatched: bool = False
     ) -> PreparedPair:
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
-        ((rotation_a, rotation_b),), maps, table = self._see(crops, self.backbone.cached)
-        seen = Seen(int(rotation_a), *maps[0]), Seen(int(rotation_b), *maps[1])
+        ((rotation_a, rotation_b),), maps, table = self._encoded(crops, self.backbone.cached)
+        features = CropFeatures(int(rotation_a), *maps[0]), CropFeatures(int(rotation_b), *maps[1])
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
-            fused = FusedOtgm(network, (seen[0].maps, seen[1].maps), allow_unmatched)
+            fused = FusedOtgm(network, (features[0].maps, features[1].maps), allow_unmatched)
         return PreparedPair(
-            self, self.assigners[allow_unmatched], (a, b), seen, analysis, network.is_quick, fused, table
+            self, self.assigners[allow_unmatched], (a, b), features, analysis, network.is_quick, fused, table
         )
 
     @torch.inference_mode()
@@ -192,7 +194,7 @@ class NetworkMatcher(PreparingMatcher):
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
         """Each sample chooses its own rotations, since the clean images must choose nothing."""
-        rotations, maps, tables = self._see((crops_a, crops_b), self.backbone.encode)
+        rotations, maps, tables = self._encoded((crops_a, crops_b), self.backbone.encode)
         graphs = []
         for (_, projected), points, quarters in zip(maps, (points_a, points_b), rotations.T, strict=True):
             at_each_rotation = torch.stack([rotated_points(points, one) for one in range(4)])
@@ -209,7 +211,7 @@ class NetworkMatcher(PreparingMatcher):
         if device.type == "cuda":
             self.backbone.record(1, self.crop_size)
             self.backbone.record(4, THUMBNAIL)
-        maps = tuple(torch.randn_like(one) for one in prepared.seen[0].maps)
+        maps = tuple(torch.randn_like(one) for one in prepared.features[0].maps)
         for assigner in self.assigners.values():
             if isinstance(assigner, PaddingAssigner):
                 assigner.record(
@@ -217,19 +219,21 @@ class NetworkMatcher(PreparingMatcher):
                     self.dense is not None,
                 )
 
-    def _see(
+    def _encoded(
         self, crops: tuple[Tensor, Tensor], encode: Encode
     ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]], Tensor | None]:
-        """Crops (batch, 3, size, size) to their rotations (batch, 2), their maps as `Seen` has them, and any
-        `cell_scores`."""
+        """Crops (batch, 3, size, size) to their rotations (batch, 2), their maps as in `CropFeatures`, and
+        any `cell_scores`."""
         deepest, maps = self.backbone.deepest, (encode(crops[0]), encode(crops[1]))
         rotations = np.zeros((len(crops[0]), 2), int)
         if self.preprocessing.turns:
             rotations, maps = choose_rotations(crops, maps, encode, deepest)
         read = slice(-self.network.read_width, None) if self.network.read_width else slice(None)
         smooth = [smoothed(one[..., read], self.preprocessing.smoothing) for one in maps]
-        seen = [(deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth]
+        features = [
+            (deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth
+        ]
         if self.dense is None:
-            return rotations, seen, None
+            return rotations, features, None
         describe = self.dense.network
-        return rotations, seen, cell_scores(describe(maps[0]), describe(maps[1]), describe.raw_width)
+        return rotations, features, cell_scores(describe(maps[0]), describe(maps[1]), describe.raw_width)

@@ -1,10 +1,9 @@
-"""A model that has seen two images. It answers for itself whatever differs between scenes and objects."""
+"""A matcher that has seen two images."""
 
 import random
 import secrets
 import threading
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,78 +11,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from certmatch_models.features.view import View
-from certmatch_models.matchers.protocol import UNMATCHED, Doubt, Judgement, Matcher, MatchPoints
+from certmatch_models.geometry import MaxErrors
+from certmatch_models.matchers.protocol import UNMATCHED, Judgement, Matcher, MatchPoints
 
 BYTES_PER_POINT, BYTES_PER_POINT_PAIR = 4096, 256
 FINGERPRINT_FIGURES = 32
 THIS_PROCESS = secrets.token_hex()
 
-MaxErrors = tuple[np.ndarray, np.ndarray]
-"""By how many of its image's pixels each point of a (n,) and of b (m,) may be off."""
 
-
-class PreparedImages:
+class Prepared(ABC):
     """It holds what depends on the images alone, and never any keypoints."""
-
-    is_scene = False  # two views of one scene
-
-    @property
-    def is_always_partial(self) -> bool:
-        """Any point may go unmatched, whatever was asked."""
-        return self.is_scene
-
-    @property
-    def tolerance(self) -> float | None:
-        """Within so many of b's pixels a match counts as right. None where points are parts, not places."""
-        return None
-
-    @property
-    def doubt(self) -> Doubt | None:
-        """What preparing found amiss with the images."""
-        return None
-
-    def reworded(self, warnings: list[str]) -> list[str]:
-        """The warnings about one side's points, as they apply to this model."""
-        return warnings
-
-
-@dataclass(frozen=True)
-class TransferredPoints:
-    """Each of a's n points on b, or none where there is no warp between the images."""
-
-    points: np.ndarray  # (n, 2) in b's pixels
-    confidence: np.ndarray  # (n,)
-    error_radius: np.ndarray  # (n,) in b's pixels
-    tolerance: float  # likewise: within which a point counts as right
-    related: float
-    # (n,): the most that each moves, in b's pixels, while its source moves by one of a's. None if not proved
-    drift: np.ndarray | None = None
-    doubt: Doubt | None = None
-    transfer_weights_hash: str | None = None  # of any weights beyond the matcher's own
-
-
-@dataclass(frozen=True)
-class DetectedPoints:
-    a: np.ndarray  # (n, 2) in pixels
-    b: np.ndarray  # (m, 2)
-    most_confidence: np.ndarray | None = None  # (n, m): a limit on the confidence of each possible match
-    transfer_weights_hash: str | None = None  # as `TransferredPoints` has it
-
-
-class Transferring(PreparedImages, ABC):
-    """For jobs that lack keypoints on b, or on both images."""
-
-    @abstractmethod
-    def transfer(self, points: np.ndarray, tolerance: float | None = None) -> TransferredPoints:
-        """Points (n, 2) in a's pixels, and a tolerance in b's, which defaults to the model's own."""
-
-    @abstractmethod
-    def detect(self, most: int) -> DetectedPoints:
-        """Up to so many points on each image."""
-
-
-class Prepared(PreparedImages, ABC):
-    """For matching two sets of keypoints."""
 
     matches_nothing = False  # whatever the points, so that sampling is no use
     is_linear = False  # made for thousands of points, with nothing kept for each pair of them
@@ -96,6 +33,11 @@ class Prepared(PreparedImages, ABC):
     @abstractmethod
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         """Of partners (n,) among the clean points (n, 2) and (m, 2), in pixels. It must change no match."""
+
+    @property
+    def is_always_partial(self) -> bool:
+        """Any point may go unmatched, whatever was asked."""
+        return False
 
     def batch_size(self, n: int, m: int, device: torch.device, budget: int) -> int:
         """For points on that device, within so many bytes."""

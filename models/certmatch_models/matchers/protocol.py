@@ -8,6 +8,7 @@ from typing import Protocol, TypeGuard, runtime_checkable
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from certmatch.notices import Notice
 from certmatch_models.features.view import View
 
 UNMATCHED = -1
@@ -24,24 +25,10 @@ MatchCrops = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """Something about the images that the caller should know."""
-
-    warning: str
-    explains_no_match: bool = False  # if nothing is matched, this is why, and not the noise
-    is_mirror: bool = False
-
-
-MIRRORED = Doubt(
-    "b is a mirror image of a, and only pairs that follow the mirror are trusted.", is_mirror=True
-)
-
-
-@dataclass(frozen=True)
 class Judgement:
     confidence: ArrayLike  # (n,): for each of a's points, the probability that its partner is right
     related: float | None = None  # the probability that the images show one scene, or one kind of thing
-    doubt: Doubt | str | None = None  # a warning for the caller, about the images
+    doubt: Notice | str | None = None  # a warning for the caller, about the images
 
 
 class Matcher(Protocol):

@@ -7,7 +7,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from certmatch_models.fused.threads import on_threads
+from certmatch_models.devices.threads import on_threads
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_models.matchers.transport import TINY
 

@@ -6,12 +6,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from certmatch_models.confidence.errors import Errors
+from certmatch.notices import Notice, notice
+from certmatch_models.calibration.errors import Errors
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.rotation import faces_the_other_way
 from certmatch_models.features.view import View
-from certmatch_models.matchers.protocol import MIRRORED, Doubt
-from certmatch_models.pair import doubts
 from certmatch_models.pair.appearance import Appearance
 from certmatch_models.pair.canvas import Canvas
 from certmatch_models.pair.cells import Cells
@@ -21,12 +20,11 @@ from certmatch_models.pair.mosaic import narrowed
 from certmatch_models.pair.scorers import Scorers, shipped_scorers
 
 CROP_SIZE = 336  # as otgm's, so that `auto` encodes each image once
-SETTLED, SURE, HOPELESS = (
-    0.97,
-    0.9,
-    0.03,
-)  # probabilities: no search goes on, no doubt is told, no warp is given
+# Probabilities of one scene: at which the search stops, no doubt is told, and no warp is given.
+SETTLED, SURE, HOPELESS = 0.97, 0.9, 0.03
 PLAUSIBLE = 0.5
+HIGH_RIVAL, SOME_AGREEMENT, STILL = 0.6, 0.3, 1.0  # of the signals `rival`, `agreement` and `moves`
+RIGHT_WITHIN = 3.0  # pixels of b's canvas
 MIDDLE_FOLLOWED = 0.6  # of its detail
 SAME_PLACE, SAME_PART = 0.012, 0.03  # of b's longer side
 
@@ -99,6 +97,11 @@ class Analysis:
         """A pixel of b's canvas, in b's own: 1 unless b is very large."""
         return max(float(self.competition.canvases[1].pixel.max()), 1)
 
+    @property
+    def tolerance(self) -> float:
+        """Within so many of b's pixels, two points count as one place."""
+        return RIGHT_WITHIN * self.unit
+
     def shows(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Which pairs of points (k, 2) lie in the boxes, and on no transparent pixel."""
         a, b = self.competition.canvases
@@ -123,13 +126,16 @@ class Analysis:
         return bool(right @ weights > MIDDLE_FOLLOWED * self.same_scene * weights.sum())
 
     @property
-    def scene_doubt(self) -> Doubt | None:
+    def scene_doubt(self) -> Notice | None:
         """It explains the verdict, and changes nothing."""
-        if (candidate := self.verdict.candidate) is None:
-            return doubts.NO_WARP
-        if self.same_scene < SURE:
-            return doubts.about(self.verdict.signals)
-        return MIRRORED if candidate.is_mirrored else None
+        candidate, signals = self.verdict.candidate, self.verdict.signals
+        if candidate is None:
+            return notice("no_warp")
+        if self.same_scene >= SURE:
+            return notice("mirror_image", "b.image") if candidate.is_mirrored else None
+        if signals["rival_1"] > HIGH_RIVAL and signals["agreement_1"] > SOME_AGREEMENT:
+            return notice("ambiguous_scene")
+        return notice("fixed_to_camera" if signals["moves"] < STILL else "scene_unconfirmed")
 
     @cached_property
     def appearance(self) -> Appearance:
@@ -148,7 +154,7 @@ class Analysis:
         return float(self.scorers.related({**self.appearance.signals}))
 
     def related(self, by_model: float) -> float:
-        """A model's own estimate knows only ordinary objects, and takes any likeness for a relation."""
+        """A model's own estimate knows only ordinary objects, and takes any similarity for a relation."""
         return min(
             by_model, max(self._related_by_appearance, self.same_scene if self._is_in_doubt(by_model) else 0)
         )
@@ -164,9 +170,9 @@ class Analysis:
         is_absent, starts = np.isnan(starts[..., 0]), np.nan_to_num(starts, nan=-1)
         if self._is_in_doubt(by_model) and self.fit:
             # In two views of one scene, a place is told by its surroundings, whatever it looks like.
-            reach = SAME_PLACE * max(self.views[1].extent)
-            follows = self.errors_at(starts.reshape(-1, 2)).within(reach).reshape(starts.shape[:-1])
-            is_near = np.linalg.norm(self.fit.warp(starts) - ends, axis=-1) < reach
+            radius = SAME_PLACE * max(self.views[1].extent)
+            follows = self.errors_at(starts.reshape(-1, 2)).within(radius).reshape(starts.shape[:-1])
+            is_near = np.linalg.norm(self.fit.warp(starts) - ends, axis=-1) < radius
             trust = np.maximum(trust, follows * is_near)
         a, b = (
             view.shows(at.reshape(-1, 2)).reshape(at.shape[:-1])
@@ -174,10 +180,10 @@ class Analysis:
         )
         return np.asarray(np.minimum(right * by_model, trust) * (a | is_absent) * b)
 
-    def object_doubt(self, by_model: float) -> Doubt | None:
+    def object_doubt(self, by_model: float) -> Notice | None:
         if self.related(by_model) < 0.5 <= by_model:
-            return doubts.NOTHING_DISTINCT
-        return MIRRORED if self.appearance.is_mirror_image else None
+            return notice("nothing_distinct")
+        return notice("mirror_image", "b.image") if self.appearance.is_mirror_image else None
 
     def _is_in_doubt(self, by_model: float) -> bool:
         """Only then can the search for a warp, which may take seconds, change what is trusted."""

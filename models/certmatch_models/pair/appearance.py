@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from certmatch_models.confidence.scorer import Signals
-from certmatch_models.datasets.warps import warp_points
+from certmatch_models.calibration.scorer import Signals
 from certmatch_models.features.view import View
+from certmatch_models.geometry import warp_points
 from certmatch_models.pair.canvas import Canvas, shrunk, warped
 from certmatch_models.pair.cells import Cells
 from certmatch_models.pair.search import FEW, Canvases, matches_both_ways
@@ -21,11 +21,8 @@ from certmatch_models.pair.still import in_place, still_parts
 
 SIDE, MIRROR_SIDE, COARSE_SIDE = 448, 300, 112  # pixels, at which each part looks
 FAR = 0.25  # of the box
-RANKS = {
-    "twins": 0.01,
-    "few_alike": 0.05,
-    "many_alike": 0.2,
-}  # among the cells far from one, the likest first
+# Among the cells far from one, the most similar first.
+RANKS = {"twins": 0.01, "few_alike": 0.05, "many_alike": 0.2}
 SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
 MIRROR_LEAD = 1.1  # times the matches of b as it is, since a symmetric thing has nearly as many
 # A convolutional backbone's cosines have another scale, so those of an ordinary object stand in.
@@ -129,10 +126,13 @@ class Appearance:
         for features in self.cells.features:
             cosines = (features @ features.T).cpu().numpy()
             cosines = cosines * 0 + USUAL_WITHIN if self.cells.backbone.spec.is_cnn else cosines
-            likest = np.sort(np.where(is_far, cosines, -1), axis=1)[:, ::-1]
+            descending = np.sort(np.where(is_far, cosines, -1), axis=1)[:, ::-1]
             ranks = {name: (share * is_far.sum(axis=1)).astype(int) for name, share in RANKS.items()}
             found.append(
-                {name: likest[np.arange(side**2), rank].reshape(side, side) for name, rank in ranks.items()}
+                {
+                    name: descending[np.arange(side**2), rank].reshape(side, side)
+                    for name, rank in ranks.items()
+                }
             )
         return found
 

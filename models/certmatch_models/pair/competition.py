@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from certmatch_models.datasets.warps import inside, warp_points
+from certmatch_models.geometry import inside, warp_points
 from certmatch_models.pair.cells import Cells
 from certmatch_models.pair.evidence import SCALES, TILES, Evidence, Frame
 from certmatch_models.pair.matches import reflects

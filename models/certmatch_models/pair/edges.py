@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from certmatch_models.datasets.warps import inside, warp_points
+from certmatch_models.geometry import inside, warp_points
 from certmatch_models.pair.canvas import Canvas, shrunk, stretched, warped, within_frame, zoom_at
 from certmatch_models.pair.matches import NO_MATCHES, Matches, reflects
 
@@ -74,25 +74,27 @@ def patch_matches(
     homography: np.ndarray,
     longest: int,
     patch: int,
-    reach: int,
+    search_radius: int,
     step: int,
 ) -> tuple[Matches, float]:
-    """Each patch of a, every `step` pixels, is sought within `reach` of where the homography puts it, in a
-    frame of at most `longest` pixels around what both show. Also gives that frame's pixel, in b's."""
+    """Each patch of a, every `step` pixels, is sought within `search_radius` of where the homography puts it,
+    in a frame of at most `longest` pixels around what both show. Also gives that frame's pixel, in b's."""
     frame = _shared_frame(first.size, second.size, homography, longest)
     if frame is None or min(frame[1]) < patch:
         return NO_MATCHES, 1.0
     to_a, size = frame
     a, b = _warped_directions(first, to_a, size), _warped_directions(second, homography @ to_a, size)
-    wide = patch + 2 * reach
+    wide = patch + 2 * search_radius
     patches = sliding_window_view(a, (patch, patch))[::step, ::step]
-    windows = sliding_window_view(np.pad(b, reach), (wide, wide))[::step, ::step]
+    windows = sliding_window_view(np.pad(b, search_radius), (wide, wide))[::step, ::step]
     energies = (np.square(np.abs(one)).mean(axis=(2, 3)) for one in (patches, windows))
     rows, columns = np.nonzero(np.minimum(*energies) > 0.01)
     if not len(rows):
         return NO_MATCHES, 1.0
     spectra = fft.fft2(windows[rows, columns]) * fft.fft2(patches[rows, columns], (wide, wide)).conj()
-    shifts = peaks(fft.ifft2(spectra).real[:, : 2 * reach + 1, : 2 * reach + 1]) - reach
+    shifts = (
+        peaks(fft.ifft2(spectra).real[:, : 2 * search_radius + 1, : 2 * search_radius + 1]) - search_radius
+    )
     centres = np.column_stack([columns, rows]) * step + (patch - 1) / 2
     starts, ends = warp_points(centres, to_a), warp_points(centres + shifts, homography @ to_a)
     return Matches(starts, ends, reflects(homography, starts[0])), float(

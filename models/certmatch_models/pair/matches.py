@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from certmatch_models.datasets.warps import warp_points
+from certmatch_models.geometry import warp_points
 
 TRIALS = 4000
 

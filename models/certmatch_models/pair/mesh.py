@@ -58,10 +58,10 @@ class Mesh:
         distances, near = KDTree(matches.a).query(
             centres, list(range(1, min(FITTED_MATCHES, len(matches)) + 1))
         )
-        reach = distances[:, -1:] + STEP
-        offsets = (matches.a[near] - centres[:, None]) / reach[..., None]
+        radius = distances[:, -1:] + STEP
+        offsets = (matches.a[near] - centres[:, None]) / radius[..., None]
         terms = np.concatenate([np.ones_like(offsets[..., :1]), offsets], axis=2)
-        nearness = np.square(1 - np.square(distances / reach)) / (0.1 + distances / reach)
+        nearness = np.square(1 - np.square(distances / radius)) / (0.1 + distances / radius)
         fitted = np.median(misses[near[:, :5]], axis=1, keepdims=True)
         for leeway in (4 * MATCH_NOISE, 2 * MATCH_NOISE):
             weights = nearness / (1 + np.square(misses[near] - fitted).sum(axis=2) / leeway**2)

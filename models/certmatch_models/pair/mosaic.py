@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from certmatch_models.datasets.warps import warp_points
 from certmatch_models.features.view import View
+from certmatch_models.geometry import warp_points
 from certmatch_models.pair.canvas import Canvas
 from certmatch_models.pair.matches import NO_MATCHES
 from certmatch_models.pair.search import FEW, THOROUGH_SIDE

@@ -1,14 +1,14 @@
-"""The learned part of the analysis. `certmatch_models.training.pair` fits it."""
+"""The learned part of the analysis. `research.fit_pair` fits it."""
 
 from dataclasses import dataclass, fields
 from functools import cache
 
 import numpy as np
 
+from certmatch_models.calibration.errors import ErrorModel
+from certmatch_models.calibration.scorer import Scorer
 from certmatch_models.catalogue.checkpoint import read_weights
 from certmatch_models.catalogue.entries import SCENE_MODEL, shipped
-from certmatch_models.confidence.errors import ErrorModel
-from certmatch_models.confidence.scorer import Scorer
 
 
 @dataclass(frozen=True)

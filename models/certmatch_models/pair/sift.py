@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from certmatch_models.datasets.warps import warp_points
+from certmatch_models.geometry import warp_points
 from certmatch_models.pair.canvas import scaling, shrunk
 from certmatch_models.pair.matches import NO_MATCHES, Matches
 

@@ -40,8 +40,8 @@ class Warp:
         targets, origin, scale = self._copies[points.device]
         return _interpolated(targets, (points - origin) * scale - 1)
 
-    def lipschitz(self, points: np.ndarray, reach: float | np.ndarray) -> np.ndarray:
-        """For each point p (n, 2), an L with |W(q) - W(p)| <= L |q - p| for all q within `reach` of it,
+    def lipschitz(self, points: np.ndarray, radius: float | np.ndarray) -> np.ndarray:
+        """For each point p (n, 2), an L with |W(q) - W(p)| <= L |q - p| for all q within `radius` of it,
         which is one number, or (n, 1).
 
         Clamping to the outer nodes brings p and q no further apart. The segment between them then stays in
@@ -49,7 +49,7 @@ class Warp:
         """
         first, last = (
             np.floor((points + shift - self.origin) / self.step).clip(0, self._cells - 1).astype(int)
-            for shift in (-reach, reach)
+            for shift in (-radius, radius)
         )
         is_wide = (last - first).max(axis=1) > WIDEST_SEARCH
         bound = np.where(is_wide, self._steepness.max(), 0)

@@ -11,8 +11,7 @@ fit's linear part is from A, which gives |A| <= (|fitted A| + sum of g_i e'_i) /
 
 import numpy as np
 
-from certmatch_models.features.view import Box
-from certmatch_models.matchers.prepared import MaxErrors
+from certmatch_models.geometry import Box, MaxErrors
 from certmatch_models.registration.estimators import Estimator, misses
 
 ROUNDING = 1e-6  # pixels: far more than float64 loses here

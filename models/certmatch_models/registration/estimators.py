@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from certmatch_models.datasets.warps import warp_points
+from certmatch_models.geometry import warp_points
 
 FEWEST = {"homography": 4, "affine": 3, "similarity": 2}
 MIRROR = np.diag([-1.0, 1, 1])

@@ -6,9 +6,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from certmatch_models.confidence.errors import Errors
-from certmatch_models.confidence.scorer import Signals
-from certmatch_models.datasets.warps import warp_points
+from certmatch_models.calibration.errors import Errors
+from certmatch_models.calibration.scorer import Signals
+from certmatch_models.geometry import warp_points
 from certmatch_models.pair.analysis import Analysis
 from certmatch_models.pair.evidence import SCALES
 from certmatch_models.pair.fit import Fit

@@ -8,7 +8,7 @@ from certmatch_models.pair.canvas import Canvas
 from certmatch_models.pair.edges import patch_matches
 from certmatch_models.registration.estimators import Estimator, misses
 
-LONGEST, PATCH, REACH, STEP = 800, 40, 8, 24  # pixels of the frame in which patches are sought
+LONGEST, PATCH, SEARCH_RADIUS, STEP = 800, 40, 8, 24  # pixels of the frame in which patches are sought
 NEAR, FEWEST_PATCHES, REFITS = 3, 12, 4
 
 
@@ -24,7 +24,7 @@ class Patches:
     def near(cls, matrix: np.ndarray, a: Canvas, b: Canvas) -> "Patches":
         on_canvases = np.linalg.inv(b.matrix) @ matrix @ a.matrix
         step = min(STEP, max(*a.size) // 16)
-        matches, pixel = patch_matches(a, b, on_canvases, LONGEST, PATCH, REACH, step)
+        matches, pixel = patch_matches(a, b, on_canvases, LONGEST, PATCH, SEARCH_RADIUS, step)
         return cls(a.to_image(matches.a), b.to_image(matches.b), pixel * float(b.pixel.max()))
 
     def misses(self, matrix: np.ndarray) -> np.ndarray:

@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from certmatch_models.matchers.prepared import MaxErrors
+from certmatch.notices import Notice, notice
+from certmatch_models.geometry import MaxErrors
 from certmatch_models.pair.analysis import SURE, Analysis
 from certmatch_models.pair.fit import Fit
 from certmatch_models.registration.bound import bounded_fit
-from certmatch_models.registration.estimators import Estimator, misses
+from certmatch_models.registration.estimators import FEWEST, Estimator, misses
 from certmatch_models.registration.evidence import Evidence, overlap_of, sureness
 from certmatch_models.registration.refinement import Patches
-from certmatch_models.scene.matcher import RIGHT_WITHIN
 
 LIKELY = 0.5  # the confidence of a pair that a bound may suppose to be right
 WARP_NODES = 30  # along each side, of those that start the fit
 FEWEST_PLACES = 9  # in an overlap
 MOST_REFINED = 3  # of the scene's usual tolerances, by which the images may move a caller's fit
-UNCONFIRMED = "the images do not confirm that they show one scene"
 
 
 @dataclass(frozen=True)
@@ -37,24 +36,27 @@ class Registration:
     bound: float | None
     confidence: float  # that its median error over the overlap is within the tolerance
     error_radius: float
-    doubt: str | None = None  # the likeliest reason, should the confidence be too low
+    doubt: Notice | None = None  # the likeliest reason, should the confidence be too low
 
 
-def register(kind: str, pairs: Pairs, analysis: Analysis, tolerance: float) -> Registration | None:
-    """None if no transform of that kind can be fitted."""
+def register(kind: str, pairs: Pairs, analysis: Analysis, tolerance: float) -> Registration | Notice:
+    """Or the reason why no transform of that kind can be fitted."""
     candidate = analysis.verdict.candidate
     estimator = Estimator(kind, candidate.is_mirrored if candidate else _is_mirrored(pairs))
     evidence = fit_to_the_images(estimator, analysis, analysis.fit) if analysis.fit else None
+    doubt = _doubt_of_the_input(kind, pairs, analysis)
     if (fitted := _fitted(estimator, pairs, evidence, analysis)) is None:
-        return None
+        return doubt or notice("no_consensus", "transform")
     (matrix, inliers, bound), worst = fitted, float(np.hypot(*analysis.views[1].image.size))
     if evidence is None:
-        return Registration(matrix, inliers, bound, 0, worst, UNCONFIRMED)
+        return Registration(matrix, inliers, bound, 0, worst, doubt or notice("scene_unconfirmed"))
     # The error model knows only the images' own fit. Any other is off by that and by its gap from it.
     errors, gap = evidence.errors, evidence.gap_to(matrix)
     confidence = float(errors.within(tolerance - gap)) if gap < tolerance else 0
     radius = min(float(errors.radius) + gap, worst)
-    return Registration(matrix, inliers, bound, confidence, radius, _doubt(evidence, kind, tolerance, gap))
+    return Registration(
+        matrix, inliers, bound, confidence, radius, doubt or _misfit(evidence, tolerance, gap)
+    )
 
 
 def fit_to_the_images(estimator: Estimator, analysis: Analysis, fit: Fit) -> Evidence | None:
@@ -72,7 +74,7 @@ def _fitted(
 ) -> tuple[np.ndarray, np.ndarray, float | None] | None:
     """The matrix, its inliers and any bound. With stated errors it is a fit to the caller's points alone.
     Otherwise the images' own fit, which is finer, takes its place where the two roughly agree."""
-    threshold = RIGHT_WITHIN * analysis.unit
+    threshold = analysis.tolerance
     if pairs.errors:
         used = np.flatnonzero(pairs.is_proved & (pairs.confidence >= LIKELY))
         errors, box = (pairs.errors[0][used], pairs.errors[1][used]), analysis.views[0].box
@@ -111,7 +113,7 @@ def _on_the_warp(estimator: Estimator, analysis: Analysis, fit: Fit) -> np.ndarr
         return None
     weights = sureness(fit, nodes)
     nodes = nodes[weights >= np.quantile(weights, 0.3)]
-    return estimator.robust(nodes, fit.warp(nodes), RIGHT_WITHIN * analysis.unit)
+    return estimator.robust(nodes, fit.warp(nodes), analysis.tolerance)
 
 
 def _is_mirrored(pairs: Pairs) -> bool:
@@ -121,14 +123,19 @@ def _is_mirrored(pairs: Pairs) -> bool:
     return bool(abs(ours @ theirs) > 1.01 * abs(ours.conj() @ theirs))
 
 
-def _doubt(evidence: Evidence, kind: str, tolerance: float, gap: float) -> str | None:
-    if evidence.analysis.same_scene < SURE and (doubt := evidence.analysis.scene_doubt):
-        cause = doubt.warning.partition(". ")[0]
-        return cause[0].lower() + cause[1:]
+def _doubt_of_the_input(kind: str, pairs: Pairs, analysis: Analysis) -> Notice | None:
+    if analysis.same_scene < SURE:
+        return analysis.scene_doubt
+    if pairs.were_found:
+        return None
+    if (count := len(pairs.starts)) < FEWEST[kind]:
+        return notice("too_few_matches", "transform", matches=count, needed=FEWEST[kind])
+    thickness = np.linalg.svd(pairs.ends - pairs.ends.mean(axis=0), compute_uv=False)[-1] / np.sqrt(count)
+    is_collinear = kind != "similarity" and thickness < analysis.tolerance
+    return notice("collinear_points", "transform") if is_collinear else None
+
+
+def _misfit(evidence: Evidence, tolerance: float, gap: float) -> Notice | None:
     if (missed := float(np.mean(evidence.off_the_warp > tolerance))) > 1 / 4:
-        name = "affine map" if kind == "affine" else kind
-        cause = (
-            "has depth or bends" if kind == "homography" else "has depth, or needs a more general transform"
-        )
-        return f"no {name} describes the scene, which {cause}: {missed:.0%} of the overlap is missed"
-    return f"the points put it {gap:.1f} px from where the images do" if gap > tolerance / 2 else None
+        return notice("transform_misfit", "transform", missed=round(missed, 2))
+    return notice("points_disagree", "transform", gap=round(gap, 2)) if gap > tolerance / 2 else None

@@ -1,0 +1,1 @@
+"""What `train`, `calibrate`, `evaluate` and `audit` run. No job imports any of it."""

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from certmatch_models.certify.noise import correlate
-from certmatch_models.datasets.instances import FRAME
 from certmatch_models.features.lookup import neighbouring_cells
 from certmatch_models.matchers.network import Truth
 from certmatch_models.training import distortions
 from certmatch_models.training.corpus import Corpus, Example
+from certmatch_models.training.datasets.instances import FRAME
 from certmatch_models.training.settings import TrainingSettings
 
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from tqdm import tqdm
 
+from certmatch_models.calibration.logistic import Case, fit_logistic
 from certmatch_models.catalogue.trust import ConfidenceWeights, Logistic
-from certmatch_models.confidence.logistic import Case, fit_logistic
-from certmatch_models.datasets.instances import Pair
-from certmatch_models.datasets.protocols import with_points_dropped, with_strays
-from certmatch_models.evaluation.scores import found
 from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.protocol import UNMATCHED
+from certmatch_models.training.datasets.instances import Pair
+from certmatch_models.training.datasets.protocols import with_points_dropped, with_strays
+from certmatch_models.training.evaluation.scores import found
 
 FIRST_WEIGHTS: Logistic = {"odds": 0.5}
 FIRMNESS, RELATED_FIRMNESS = 2.0, 1.0

@@ -12,18 +12,13 @@ from torch import Tensor
 from tqdm import tqdm
 
 from certmatch_models.catalogue.checkpoint import Preprocessing
-from certmatch_models.datasets.instances import FRAME, Instance
-from certmatch_models.datasets.warps import (
-    corners_by_strength,
-    inside,
-    random_homography,
-    warp_image,
-    warp_points,
-)
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.rotation import rotated_crops, rotated_points
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
+from certmatch_models.geometry import inside, warp_points
+from certmatch_models.training.datasets.instances import FRAME, Instance
+from certmatch_models.training.datasets.warps import corners_by_strength, random_homography, warp_image
 
 MILD_WARP = 0.4
 PIXEL_NOISE_SHARE, PIXEL_NOISE_RANGE = 0.4, (0.1, 0.6)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from certmatch_models.catalogue.entries import Model
-from certmatch_models.datasets.instances import Instance
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.matchers.network import Trainable
 from certmatch_models.matchers.otgm.network import Otgm
@@ -15,6 +14,7 @@ from certmatch_models.training.corpus import (
     lie_at_any_angle,
     rotated_corpus,
 )
+from certmatch_models.training.datasets.instances import Instance
 from certmatch_models.training.loop import train
 from certmatch_models.training.settings import TrainingSettings
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from certmatch_models.datasets.instances import Instance, Pair
-from certmatch_models.datasets.layouts import Dataset
-from certmatch_models.datasets.protocols import NoPairs, balanced_pairs, by_kind
+from certmatch_models.training.datasets.instances import Instance, Pair
+from certmatch_models.training.datasets.layouts import Dataset
+from certmatch_models.training.datasets.protocols import NoPairs, balanced_pairs, by_kind
 
 # Keys of a checkpoint's training record. The first two list digests of photos.
 TRAINED_ON, CALIBRATED_ON, CLASSES = "photos", "calibration_photos", "classes"

@@ -9,10 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from certmatch.request import Noise, Options
-from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.certify.smoothing import Smoothing, clopper_pearson, joint_radius, mahalanobis_radius
-from certmatch_models.datasets.instances import Pair
-from certmatch_models.evaluation.scores import CertifiedPair, Certifier, certify_pairs, recall
+from certmatch_models.training.datasets.instances import Pair
+from certmatch_models.training.evaluation.scores import CertifiedPair, Certifier, certify_pairs, recall
 from certmatch_models.training.held_out import TooThin, photos_of
 
 KAPPA = 1 / 200
@@ -136,10 +135,3 @@ class Search:
         if not any(scores.values()):
             raise TooThin(f"at no pixel sigma was any of the {len(self.pairs)} pairs certified and right")
         return max(scores, key=lambda sigma: scores[sigma])
-
-
-def paper_noise(certifier: Certifier, pairs: Sequence[Pair], samples: int = 100) -> DefaultNoise:
-    """As CR-OSRS searches it, for comparisons with that paper."""
-    search = Search(certifier, pairs, samples, objective=paper_volume)
-    sigma = search.sigma()
-    return DefaultNoise((search.points,), (sigma,), search.correlation(sigma))

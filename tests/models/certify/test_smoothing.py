@@ -113,11 +113,13 @@ def test_ranges_of_any_length_added_in_any_order_give_one_tally_and_one_stop(tar
     rng, whole = np.random.default_rng(0), certify(plan.sampler, plan.smoothing, 64)
     assert (whole.samples < 3000) == bool(target)
     for _ in range(5):
-        tally, lent, out = tallies.first_tally(plan), 0, []
+        tally, unassigned, out = tallies.first_tally(plan), 0, []
         while not tally.is_over:
-            while len(out) < 8 and (samples := tallies.open_range(plan, tally, lent)[: rng.integers(1, 150)]):
+            while len(out) < 8 and (
+                samples := tallies.open_range(plan, tally, unassigned)[: rng.integers(1, 150)]
+            ):
                 out.append((samples, tallies.take(plan, tally, samples)))
-                lent = samples.stop
+                unassigned = samples.stop
             tally = tallies.add(plan, tally, *out.pop(rng.integers(len(out))))
             tally = tallies.Tally.from_json(tally.to_json())
         for late in out:

@@ -4,16 +4,17 @@ import weakref
 
 import numpy as np
 import pytest
+from certmatch_models.pair.doubts import AMBIGUOUS
 from PIL import Image, ImageOps
 from skimage import data
 
-from certmatch_models.datasets.layers import layered_views
-from certmatch_models.datasets.warps import inside, random_homography, rotating, warp_image, warp_points
 from certmatch_models.features.view import View
+from certmatch_models.geometry import inside, warp_points
 from certmatch_models.pair import search
 from certmatch_models.pair.analysis import analysis_of
-from certmatch_models.pair.doubts import AMBIGUOUS
 from certmatch_models.pair.matches import NO_MATCHES
+from certmatch_models.training.datasets.warps import random_homography, rotating, warp_image
+from research.synthetic.layers import layered_views
 
 PHOTO = Image.fromarray(data.astronaut()).resize((320, 320))
 MILD = random_homography(PHOTO.size, np.random.default_rng(1), 0.3)

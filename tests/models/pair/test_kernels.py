@@ -6,8 +6,8 @@ import torch
 from scipy.spatial.distance import cdist
 
 from certmatch_models.certify import noise
-from certmatch_models.fused.bilinear import interpolated
-from certmatch_models.fused.nearest import mutual_nearest
+from certmatch_models.matchers.scene.bilinear_kernel import interpolated
+from certmatch_models.matchers.scene.nearest_kernel import mutual_nearest
 from certmatch_models.pair.warp import Warp
 
 

@@ -8,12 +8,12 @@ import torch
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.distance import cdist
 
-from certmatch_models.evaluation.rule_attack import RuleAttack
+from certmatch_models.matchers.scene.rule import Rule
 from certmatch_models.pair.warp import Warp
-from certmatch_models.scene.rule import Rule
+from certmatch_models.training.evaluation.rule_attack import RuleAttack
 
 SIDE = 96
-TERMS = ("limit", "other_b", "other_a", "reach")
+TERMS = ("limit", "other_b", "other_a", "max_radius")
 
 
 def wild_warp(rng):
@@ -29,7 +29,7 @@ def wild_warp(rng):
 def scene(seed):
     """Some points lie beyond the warp's nodes, and a third of b's have no partner."""
     rng = np.random.default_rng(seed)
-    rule, count = Rule(wild_warp(rng), limit=6, reach=3), rng.choice([2, 4, 12, 40])
+    rule, count = Rule(wild_warp(rng), limit=6, max_radius=3), rng.choice([2, 4, 12, 40])
     a = rng.uniform(-8, SIDE + 8, (count, 2))
     b = rule.warp(np.vstack([a, rng.uniform(0, SIDE, (count // 2, 2))]))
     return rule, a, rng.permutation(b + rng.normal(0, rng.choice([0.2, 2]), b.shape)), rng

@@ -1,80 +1,83 @@
-"""Why a job abstained, and what would help."""
+"""What a caller could send instead. A change is offered only if the service would accept it."""
 
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeVar
 
-import numpy as np
-from scipy.spatial import KDTree
+from pydantic import BaseModel
 
-from certmatch.checks import CheckedSide, listing
-from certmatch_models.certify.smoothing import Evidence, Smoothing
-from certmatch_worker.engine.radius_units import KeypointUnits, RadiusUnits
+from certmatch.errors import InputError
+from certmatch.notices import Notice
+from certmatch.request import JobRequest
+from certmatch.result import ModelList
+from certmatch_models.catalogue.entries import AUTO, DENSE_MODEL, OBJECT_MODEL, SCENE_MODEL
+from certmatch_worker.engine.options import check_options, model_name
+from certmatch_worker.settings import Settings
 
-STEADY_SHARE = 0.9
-CROWDED_SIGMAS = 3  # at this gap, noise swaps two look-alike points in about one sample of 15
-
-
-def unstable_points(evidence: Evidence) -> list[int]:
-    """Core pairs missing from over a tenth of the samples, worst first."""
-    hits = evidence.counts.hits
-    shaky = [point for point in evidence.matched if hits[point] < STEADY_SHARE * evidence.samples]
-    return sorted(shaky, key=lambda point: hits[point])
-
-
-def abstention_reason(evidence: Evidence, unstable: list[int]) -> str:
-    """`unstable` is in the caller's indices."""
-    if not evidence.matched:
-        return (
-            "No pair won a majority of the selection samples, so nothing is matched. If the images do share "
-            "points, try a smaller sigma, a box around each object, or allow_unmatched: false."
-        )
-    count, samples, core = evidence.headline().count, evidence.samples, len(evidence.matched)
-    reason = [
-        f"Only {count} of {samples} noisy matches kept {evidence.required} of the {core} pairs, "
-        "which does not prove a majority."
-    ]
-    if unstable:
-        reason.append(f"Points {listing(unstable)} of a kept changing partner; leaving them out would help.")
-    reason.append("A smaller sigma would steady the match.")
-    for required in evidence.rows:
-        if required < evidence.required and evidence.subspace(required).radius:
-            reason.append(
-                f"Similarity {evidence.similarity_of(required):g} ({required} pairs) holds; see subspaces."
-            )
-            break
-    if evidence.stopped_because == "target_ruled_out":
-        reason.append(
-            "It stopped early because target_radius is out of reach; a smaller radius may still hold."
-        )
-    elif enough := _samples_to_certify(count, samples, evidence.smoothing):
-        reason.append(f"At this rate, about {enough} samples would certify it.")
-    return " ".join(reason)
+Patch = dict[str, Any]
+"""A JSON merge patch (RFC 7396): null takes a field out."""
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def failure_notice(failed: int, drawn: int) -> str:
-    return (
-        f"The matcher gave no valid answer in {failed} of {drawn} samples. An answer lists, for each "
-        "point of a, a different index in b, or -1; a numerical error counts as none."
-    )
+@dataclass(frozen=True)
+class Adviser:
+    request: JobRequest
+    offered: ModelList
+    settings: Settings
+
+    def advised(self, cause: Notice) -> Notice:
+        """With the first of its remedies that passes as `retry_with`, or with none."""
+        if not (remedies := self._remedies(cause)):
+            return cause
+        for patch in remedies:
+            with suppress(InputError):
+                check_options(_patched(self.request, patch), self.offered, self.settings)
+                return cause.with_facts(retry_with=patch)
+        return cause.with_facts(retry_with=None)
+
+    def _remedies(self, cause: Notice) -> list[Patch]:
+        request, field, facts = self.request, cause.field or "", cause.facts
+        match cause.code:
+            case "no_warp" | "scene_unconfirmed":
+                if model_name(request, self.settings) not in (AUTO, SCENE_MODEL):
+                    return [self._without("transform")]
+                if request.max_error_field:
+                    return [{"model": DENSE_MODEL} | self._without("transform", "allow_unmatched")]
+                return [{"model": OBJECT_MODEL} | self._without("transform")]
+            case "points_inexact":
+                return [{"model": OBJECT_MODEL}]
+            case "collinear_points":
+                return [{"transform": "similarity"}]
+            case "transform_misfit" if request.transform != "homography":
+                return [{"transform": "homography"}]
+            case "unsupported_by_model":
+                return [{"model": AUTO}]
+            case "too_many_points":
+                return [{"model": AUTO}, {"model": AUTO, "allow_unmatched": True}]
+            case "too_many_samples":
+                return [{field: facts["limit"]}]
+            case "too_few_points" if not facts["points"] and field == "b.keypoints":
+                return [self._without("b.keypoints", "b.labels")]
+            case "needs_keypoints" | "conflicting_fields" if field == "noise.on":
+                return [{"noise": None}]
+            case "needs_keypoints":
+                return [self._without(field), self._without("a.max_error", "b.max_error")]
+        return [facts["retry_with"]] if "retry_with" in facts else []
+
+    def _without(self, *fields: str) -> Patch:
+        """Those of them that the request has."""
+        patch: Patch = {}
+        for *parents, name in (field.split(".") for field in fields):
+            if (value := reduce(getattr, [*parents, name], self.request)) is not None and value is not False:
+                reduce(lambda within, key: within.setdefault(key, {}), parents, patch)[name] = None
+        return patch
 
 
-def _samples_to_certify(count: int, samples: int, smoothing: Smoothing) -> int | None:
-    factors = (2**doublings for doublings in range(1, 11))
-    return next(
-        (samples * f for f in factors if smoothing.bound(count * f, samples * f, smoothing.alpha) > 0.5), None
-    )
+def _patched(model: Model, patch: Patch) -> Model:
+    def new(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return _patched(getattr(model, name), value)
+        return type(model).model_fields[name].default if value is None else value
 
-
-def crowding_warnings(sides: Sequence[CheckedSide], units: RadiusUnits | None) -> list[str]:
-    """Advice only: the clean points must never choose the noise."""
-    if not isinstance(units, KeypointUnits):
-        return []
-    warnings = []
-    for name, side, noise in zip("ab", sides, units.noises, strict=True):
-        gaps = KDTree(side.points).query(side.points, k=2)[0][:, 1]
-        if crowded := np.array(side.indices, dtype=int)[gaps < CROWDED_SIGMAS * noise.sigma].tolist():
-            warnings.append(
-                f"{name}: points {listing(crowded)} lie too close together for sigma {noise.sigma:.3g} px "
-                f"(within {CROWDED_SIGMAS} sigma of another), so noise can swap them. "
-                "A smaller sigma would help."
-            )
-    return warnings
+    return model.model_copy(update={name: new(name, value) for name, value in patch.items()})

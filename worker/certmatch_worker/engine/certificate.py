@@ -1,9 +1,9 @@
 """What the counts prove, in the caller's units: for the whole match, for each pair, and for each subspace."""
 
+from certmatch.notices import Notice
 from certmatch.request import Options
 from certmatch.result import Certificate, Radius, Subspace
 from certmatch_models.certify.smoothing import Claim, Evidence
-from certmatch_worker.engine.advice import abstention_reason, unstable_points
 from certmatch_worker.engine.radius_units import RadiusUnits, guaranteed
 
 
@@ -34,19 +34,14 @@ class Claims:
         ]
 
     def certificate(
-        self, options: Options, indices: list[int], failed: int, causes: list[str], are_callers_points: bool
+        self, options: Options, unstable: list[int], failed: int, abstention: Notice | None
     ) -> Certificate:
-        """`indices` are the caller's for a's points. The last of `causes` explains an abstention better than
-        the noise does."""
         evidence, claim = self.evidence, self.evidence.headline()
-        unstable = [indices[point] for point in unstable_points(evidence)]
-        reason = None
-        if not claim.radius:
-            reason = causes[-1] if causes else abstention_reason(evidence, unstable * are_callers_points)
         assert evidence.stopped_because, "no claim holds before the stopping rule is met"
         return Certificate(
             certified=claim.radius is not None,
-            reason=reason,
+            reason=abstention.message if abstention else None,
+            abstention=abstention,
             unstable_points=unstable,
             similarity=options.similarity,
             required_matches=evidence.required,

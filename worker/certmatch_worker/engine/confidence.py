@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
+from certmatch.notices import Notice, notice
 from certmatch_models.catalogue.entries import Model
 from certmatch_models.matchers.prepared import Prepared
-from certmatch_models.matchers.protocol import UNMATCHED, Doubt, Judgement
+from certmatch_models.matchers.protocol import UNMATCHED, Judgement
 from certmatch_worker.engine.rounding import rounded_down
 
 LONGEST_CAUSE = 300
@@ -17,8 +18,7 @@ LONGEST_CAUSE = 300
 class Confidence:
     by_point: dict[int, float] = field(default_factory=dict)  # of a's matched points, if the model gives any
     related: float | None = None
-    doubt: Doubt | None = None
-    warnings: tuple[str, ...] = ()
+    doubt: Notice | None = None
 
 
 def confidence_of(
@@ -36,12 +36,8 @@ def confidence_of(
         if not model.plug_in:
             raise
         # The certificate stands without it, and may have taken hours.
-        cause = repr(error)[:LONGEST_CAUSE]
-        return Confidence(warnings=(f"{model.name}'s judge failed, so nothing is trusted: {cause}",))
-    advice = (
-        f"{model.name} has no confidence, so nothing is trusted. `certmatch calibrate --confidence` fits one."
-    )
-    return Confidence(warnings=() if model.plug_in else (advice,))
+        return Confidence(doubt=notice("judge_failed", model=model.name, cause=repr(error)[:LONGEST_CAUSE]))
+    return Confidence(doubt=None if model.plug_in else notice("no_confidence", model=model.name))
 
 
 def _checked(judgement: Judgement, core: np.ndarray, limits: np.ndarray | None) -> Confidence:
@@ -58,5 +54,7 @@ def _checked(judgement: Judgement, core: np.ndarray, limits: np.ndarray | None) 
     return Confidence(
         dict(zip(matched.tolist(), confidences, strict=True)),
         None if judgement.related is None else related,
-        doubt if isinstance(doubt, Doubt | None) else Doubt(str(doubt)[:LONGEST_CAUSE]),
+        doubt
+        if isinstance(doubt, Notice | None)
+        else notice("plug_in_doubt", cause=str(doubt)[:LONGEST_CAUSE]),
     )

@@ -10,12 +10,13 @@ from PIL import Image
 
 from certmatch.checks import CheckedSide, check_sides
 from certmatch.images import decode_with_mask
+from certmatch.notices import Notice, notice
 from certmatch.request import Box, JobRequest
 from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
+from certmatch_models.geometry import MaxErrors
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.network_matcher import NetworkMatcher
-from certmatch_models.matchers.prepared import MaxErrors, PreparedImages
 
 Sides = tuple[CheckedSide, CheckedSide]
 MOST_KEPT_PIXELS = 25_000_000
@@ -46,10 +47,12 @@ class Decoded:
         )
         return a, b
 
-    def as_taken_by(self, prepared: PreparedImages) -> "Decoded":
-        is_partial = self.request.allow_unmatched or prepared.is_always_partial
-        a, b = (replace(side, warnings=prepared.reworded(side.warnings)) for side in self.sides)
-        return Decoded(self.request.model_copy(update={"allow_unmatched": is_partial}), (a, b), self.views)
+    @property
+    def notices(self) -> list[Notice]:
+        return [*self.sides[0].notices, *self.sides[1].notices]
+
+    def allowing_unmatched(self) -> "Decoded":
+        return replace(self, request=self.request.model_copy(update={"allow_unmatched": True}))
 
 
 class LatestViews:
@@ -92,9 +95,8 @@ def _warned_if_flat(side: CheckedSide, view: View, key: str) -> CheckedSide:
     few_pixels = view.image.resize((16, 16), Image.Resampling.NEAREST, view.box)
     if not (_is_flat(few_pixels) and _is_flat(view.image.crop(view.box))):
         return side
-    what = "the picture" if view.extent == view.image.size else "the box"
-    warning = f"{key}: {what} is one flat colour, with nothing in it to match. Check the image file."
-    return replace(side, warnings=[warning, *side.warnings])
+    part = "picture" if view.extent == view.image.size else "box"
+    return replace(side, notices=[notice("blank_image", f"{key}.image", part=part), *side.notices])
 
 
 def _is_flat(image: Image.Image) -> bool:

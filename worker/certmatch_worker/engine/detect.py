@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from certmatch_worker.engine.advice import Adviser
 from certmatch_worker.engine.choice import Choice
 from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.match import MatchJob
-from certmatch_worker.settings import Settings
 
 
-def detect_job(decoded: Decoded, choice: Choice, settings: Settings) -> MatchJob:
-    prepared = choice.prepared or choice.loaded.prepare_transfer(decoded.views)
-    found = prepared.detect(settings.max_points)
+def detect_job(decoded: Decoded, choice: Choice, adviser: Adviser) -> MatchJob:
+    prepared = choice.scene or choice.loaded.prepare_transfer(decoded.views)
+    found = prepared.detect(adviser.settings.max_points)
     points = {"a": found.a, "b": found.b}
     sent = {
         key: side.model_copy(update={"keypoints": points[key].tolist()})
@@ -21,5 +21,5 @@ def detect_job(decoded: Decoded, choice: Choice, settings: Settings) -> MatchJob
         for key, side in zip(points, decoded.sides, strict=True)
     )
     return MatchJob(
-        Decoded(decoded.request.model_copy(update=sent), (a, b), decoded.views), choice, settings, found
+        Decoded(decoded.request.model_copy(update=sent), (a, b), decoded.views), choice, adviser, found
     )

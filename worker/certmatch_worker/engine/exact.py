@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from certmatch_models.matchers.prepared import MaxErrors, Prepared
+from certmatch_models.geometry import MaxErrors
+from certmatch_models.matchers.prepared import Prepared
 from certmatch_models.matchers.protocol import UNMATCHED
 from certmatch_worker.engine.rounding import rounded_down
 

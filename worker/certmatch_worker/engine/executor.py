@@ -5,9 +5,9 @@ from dataclasses import astuple
 import torch
 
 from certmatch.request import JobRequest
-from certmatch_models.devices import fault_of
+from certmatch_models.devices.selection import fault_of
+from certmatch_worker import RELEASE
 from certmatch_worker.engine.decoding import Decoded, LatestViews, decode
-from certmatch_worker.engine.provenance import VERSION
 from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.engine.run_job import Job, start_job
 
@@ -37,7 +37,7 @@ class Engine:
                 "its precision": loaded.backbone.precision if loaded.backbone else None,
                 "the plug-in": self.registry.entries[name].plug_in,
                 "the kind of device": self.device_kind,
-                "the release": VERSION,
+                "the release": RELEASE,
             }
             for name, loaded in self.registry.loaded.copy().items()
         }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from certmatch.notices import Notice
 from certmatch.result import (
     Certificate,
     Detected,
@@ -13,7 +14,6 @@ from certmatch.result import (
     Transferred,
     Unmatched,
 )
-from certmatch_models.matchers.protocol import Doubt
 from certmatch_worker.engine.transform import Registered
 
 
@@ -31,9 +31,7 @@ class Findings:
     noise: NoiseUsed | None = None
     related: float | None = None
     tolerance: float | None = None
-    doubts: list[Doubt] = field(default_factory=list)  # the most telling last
-    warnings: list[str] = field(default_factory=list)
-    is_scene: bool = False
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def pairs(self) -> list[Match | Transferred]:
@@ -44,7 +42,3 @@ class Findings:
         if self.provenance.a.max_error is None and self.provenance.b.max_error is None:
             return None
         return bool(self.matches) and all(match.proved for match in self.matches)
-
-    @property
-    def looks_unrelated(self) -> bool:
-        return self.related is not None and self.related < 0.5

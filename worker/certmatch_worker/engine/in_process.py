@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 from tqdm import tqdm
 
-from certmatch.errors import InputError, Outage, ServiceError
+from certmatch.errors import InputError, Outage, ServiceError, failure_of
 from certmatch.request import JobRequest, first_input_error
 from certmatch.result import ModelInfo, ModelList, Result
 from certmatch_worker.engine.admission import Pictures, check_request
-from certmatch_worker.engine.choice import model_name
+from certmatch_worker.engine.options import model_name
 from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
 from certmatch_worker.own_process import limit_threads, without_collection
 from certmatch_worker.settings import Settings
@@ -46,7 +46,7 @@ class InProcess:
             *((f"{key}.image_id", one.image_id) for key, one in request.pictures.items()),
         ):
             if value is not None:
-                raise InputError(field, "this needs a service, and the job runs in process")
+                raise InputError("needs_service", field)
         until = time.monotonic() + (inf if timeout is None else timeout)
         if not self._lock.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), TIMEOUT_MAX)):
             raise TimeoutError(f"another job still ran after {timeout:g} s")
@@ -69,7 +69,9 @@ class InProcess:
     def _model_for(self, request: JobRequest) -> str:
         """Only the model asked for is loaded, and only once the request is sound."""
         name = model_name(request, self.settings)
-        wanted = [name] if name in self.registry.entries else list(self.registry.entries)
+        entries = self.registry.entries
+        # Ours are read too, since advice may name them.
+        wanted = [one for one in entries if name not in entries or one == name or entries[one].is_built_in]
         images, (before, decoded) = {key: one.image for key, one in request.pictures.items()}, self._latest
         known = {key: decoded[key] for key in images if before.get(key) == images[key]}
         name, decoded = check_request(request, self._offered(wanted), self.settings, known)
@@ -79,7 +81,7 @@ class InProcess:
             with without_collection() if is_start_up else nullcontext():
                 self.registry.load(name)
         except ModelFailed as error:
-            raise (Outage(str(error)) if error.waiting else InputError("model", str(error))) from error
+            raise (Outage if error.waiting else InputError)(error.notice) from error
         return name
 
     def _run(self, request: JobRequest, name: str, until: float) -> Result:
@@ -97,7 +99,7 @@ class InProcess:
             except (Exception, SystemExit) as error:
                 if isinstance(error, SystemExit) and not self.registry.entries[name].plug_in:
                     raise  # from the caller's own signal handler
-                raise ServiceError(f"the job failed: {type(error).__name__}: {error}") from error
+                raise ServiceError(failure_of(error), context="the job failed") from error
         result.metadata = dict(request.metadata)
         result.add_readings(request.readings)
         return result

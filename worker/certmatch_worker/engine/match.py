@@ -3,11 +3,14 @@
 import numpy as np
 import torch
 
-from certmatch.result import Detected, Match, Result, Unmatched
+from certmatch.errors import CodedError
+from certmatch.notices import Notice, notice
+from certmatch.result import Certificate, Detected, Match, Result, Unmatched
 from certmatch_models.certify.smoothing import Evidence
-from certmatch_models.matchers.prepared import DetectedPoints, prepared_by
-from certmatch_models.matchers.protocol import Doubt
-from certmatch_worker.engine.advice import STEADY_SHARE, crowding_warnings, failure_notice
+from certmatch_models.landmarks.protocol import DetectedPoints
+from certmatch_models.matchers.prepared import prepared_by
+from certmatch_worker.engine.advice import Adviser
+from certmatch_worker.engine.causes import cause_first, cause_in
 from certmatch_worker.engine.certificate import Claims
 from certmatch_worker.engine.choice import Choice
 from certmatch_worker.engine.confidence import Confidence, confidence_of
@@ -15,32 +18,28 @@ from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.exact import Exact
 from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.provenance import provenance_of
-from certmatch_worker.engine.report import MoreWarnings, no_warnings, report
+from certmatch_worker.engine.report import MoreNotices, no_notices, report
 from certmatch_worker.engine.resolve import Inputs, on_pixels, resolve
 from certmatch_worker.engine.sampling import Sampling
+from certmatch_worker.engine.stability import STEADY_SHARE, crowding, no_majority, unstable_points
 from certmatch_worker.engine.tally import Tally
 from certmatch_worker.engine.transform import Registered
 from certmatch_worker.engine.trust import Trust
-from certmatch_worker.settings import Settings
-
-TOO_FEW_POINTS = Doubt(
-    "Too few points were found to match: an image is blank, or has hardly any detail.", explains_no_match=True
-)
-TOLERANCE_UNUSED = "The request's tolerance was not used: it is for transferred points and transforms."
 
 
 class MatchJob:
     def __init__(
-        self, decoded: Decoded, choice: Choice, settings: Settings, detected: DetectedPoints | None = None
+        self, decoded: Decoded, choice: Choice, adviser: Adviser, detected: DetectedPoints | None = None
     ) -> None:
         """`detected` are the points, where they are not the caller's own."""
-        self.choice, self.detected, loaded, asked = choice, detected, choice.loaded, decoded.request
-        self.prepared = choice.prepared or prepared_by(
+        self.choice, self.adviser, self.detected = choice, adviser, detected
+        loaded, asked, settings = choice.loaded, decoded.request, adviser.settings
+        self.prepared = choice.scene or prepared_by(
             loaded.matcher, decoded.views, asked.allow_unmatched, on_pixels(asked)
         )
         if errors := decoded.max_errors:
             self.prepared = self.prepared.allowing_for(errors, asked.allow_unmatched)
-        self.decoded = decoded.as_taken_by(self.prepared)
+        self.decoded = decoded.allowing_unmatched() if self.prepared.is_always_partial else decoded
         a, b = (torch.tensor(side.points, device=loaded.device) for side in decoded.sides)
         self.inputs, limits = Inputs(decoded.views, (a, b)), (settings.batch_size, settings.memory_budget)
         self.plan = resolve(
@@ -59,33 +58,36 @@ class MatchJob:
         sums = [figure for one in self.decoded.sides for figure in (len(one.points), float(one.points.sum()))]
         return [*sums, *self.prepared.fingerprint()]
 
-    def result(self, tally: Tally, more_warnings: MoreWarnings = no_warnings) -> Result:
-        request, (a, b), loaded, detected = (
+    def result(self, tally: Tally, more_notices: MoreNotices = no_notices) -> Result:
+        request, (a, b), choice, detected = (
             self.decoded.request,
             self.decoded.sides,
-            self.choice.loaded,
+            self.choice,
             self.detected,
         )
         evidence = tally.evidence(self.plan.smoothing)
         failed, drawn = tally.failed_selecting + tally.failed, tally.selected + evidence.samples
-        notices = [failure_notice(failed, drawn)] if failed else []
-        if failed and failed == drawn:
-            raise ValueError(notices[0])
-
-        confidence, claims = self._confidence(evidence.core), None
-        doubts = [one for one in (confidence.doubt, self.prepared.doubt) if one]
-        # Where many samples failed, or the images are at fault, advice about the noise would mislead.
-        causes = notices * (failed > (1 - STEADY_SHARE) * drawn)
-        causes += [one.warning for one in doubts if one.explains_no_match and not evidence.matched]
-        if self.plan.units:
-            claims = Claims(evidence, self.plan.units)
-        trust = Trust(request, None if detected else loaded.model.description.guarantee)
+        failure = notice("invalid_answers", failed=failed, samples=drawn) if failed else None
+        if failure and failed == drawn:
+            raise CodedError(failure)
+        confidence = self._confidence(evidence.core)
+        claims = Claims(evidence, self.plan.units) if self.plan.units else None
+        trust = Trust(request, None if detected else choice.loaded.model.description.guarantee)
         matches = self._matches(evidence, claims, confidence, trust)
-        analysis = self.choice.analysis if request.transform else None
+        analysis = choice.analysis if request.transform else None
         registered = Registered.of(self.decoded, analysis, matches, bool(detected)) if analysis else None
+        noticed = [*self.decoded.notices, *crowding((a, b), self.plan.units), failure, confidence.doubt]
+        if request.tolerance and not registered:
+            noticed.append(notice("tolerance_unused", "tolerance"))
+        if not detected and choice.may_have_misjudged(len(matches), self.decoded.counts):
+            noticed.append(notice("points_inexact", "model"))
+        notices = cause_first(noticed, request, confidence.related, trust.threshold, bool(choice.scene))
+        # Where many samples failed, advice about the noise would mislead.
+        cause = failure if failed > (1 - STEADY_SHARE) * drawn else cause_in(notices)
+        usual_tolerance = choice.scene.analysis.tolerance if choice.scene else None
         findings = Findings(
             provenance_of(
-                self.decoded, loaded, self.plan.seed, (detected or self.prepared).transfer_weights_hash
+                self.decoded, choice.loaded, self.plan.seed, (detected or self.prepared).transfer_weights_hash
             ),
             Unmatched(
                 a=sorted({*a.indices} - {one.a for one in matches}),
@@ -93,31 +95,38 @@ class MatchJob:
             ),
             matches,
             detected=Detected(a=detected.a.tolist(), b=detected.b.tolist()) if detected else None,
-            certificate=claims.certificate(request, a.indices, tally.failed, causes, not detected)
-            if claims
-            else None,
+            certificate=self._certificate(claims, tally.failed, matches, cause) if claims else None,
             subspaces=claims.subspaces() if claims else [],
             noise=claims.units.noise() if claims else None,
             related=confidence.related,
             registered=registered,
-            tolerance=registered.tolerance if registered else self.prepared.tolerance,
-            doubts=doubts,
-            warnings=[
-                *a.warnings,
-                *b.warnings,
-                *crowding_warnings((a, b), self.plan.units),
-                *notices,
-                *confidence.warnings,
-                *[TOLERANCE_UNUSED] * bool(request.tolerance and not registered),
-                *([] if detected else self.choice.advice(len(matches), self.decoded.counts)),
-            ],
-            is_scene=self.prepared.is_scene,
+            tolerance=registered.tolerance if registered else usual_tolerance,
+            notices=notices,
         )
-        return report(findings, trust, self.choice.same_scene, more_warnings)
+        return report(findings, trust, choice, self.adviser, more_notices)
+
+    def _certificate(
+        self, claims: Claims, failed: int, matches: list[Match], cause: Notice | None
+    ) -> Certificate:
+        """The `cause` explains an abstention better than the noise does, unless some match is confident."""
+        evidence, request = claims.evidence, self.decoded.request
+        unstable = [self.decoded.sides[0].indices[point] for point in unstable_points(evidence)]
+        if evidence.headline().radius:
+            return claims.certificate(request, unstable, failed, None)
+        has_hope = any(one.distrust != "low_confidence" for one in matches)
+        if not cause or (has_hope and cause.code != "invalid_answers"):
+            if matches:
+                cause = no_majority(
+                    evidence, [] if self.detected else unstable, request.target_radius, has_hope
+                )
+            else:
+                can_be_whole = request.allow_unmatched and not self.choice.scene
+                cause = notice("empty_core", retry_with={"allow_unmatched": None} if can_be_whole else None)
+        return claims.certificate(request, unstable, failed, self.adviser.advised(cause))
 
     def _confidence(self, core: np.ndarray) -> Confidence:
         if min(self.decoded.counts) < 2:
-            return Confidence(doubt=TOO_FEW_POINTS)
+            return Confidence(doubt=notice("too_little_detail"))
         limits = self.detected.most_confidence if self.detected else None
         return confidence_of(self.prepared, self.inputs.points, core, self.choice.loaded.model, limits)
 
@@ -131,7 +140,6 @@ class MatchJob:
         def match(point: int) -> Match:
             i, j = a.indices[point], b.indices[core[point]]
             claim, radius = claims.of_match(point) if claims else (None, None)
-            sureness = confidence.by_point.get(point)
             return Match(
                 a=i,
                 b=j,
@@ -142,10 +150,9 @@ class MatchJob:
                 **vars(claim) if claim else {},
                 certified=radius is not None,
                 radius=radius,
-                confidence=sureness,
-                trusted=trust.accepts(sureness)
-                and (radius is not None or not claims)
-                and exact.proved[point] is not False,
+                **trust.verdict(
+                    confidence.by_point.get(point), bool(radius or not claims), exact.proved[point]
+                ),
                 exact_radius=exact.radii[point],
                 proved=exact.proved[point],
             )

@@ -3,16 +3,14 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from certmatch.checks import CheckedSide
 from certmatch.request import Side, Template
 from certmatch.result import InputRecord, Provenance
 from certmatch_models.certify import philox
 from certmatch_models.matchers.loading import LoadedModel
+from certmatch_worker import RELEASE
 from certmatch_worker.engine.decoding import Decoded
-
-VERSION = version("certmatch-service")  # read once: an upgrade on disk does not change a running process
 
 
 def record_of(sent: Side | Template, size: tuple[int, int], checked: CheckedSide) -> InputRecord:
@@ -46,12 +44,12 @@ def provenance_of(
         seed=seed,
         allow_unmatched=request.allow_unmatched,
         device=loaded.device.type,
-        version=VERSION,
+        version=RELEASE,
         a=a,
         b=b,
         templates=list(templates),
         transform=request.transform,
-        carrier_sha256=transfer_hash,
+        transfer_sha256=transfer_hash,
         precision=loaded.backbone.precision if loaded.backbone else None,
         generator=philox.NAME if request.samples and request.b.keypoints is not None else None,
     )

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from certmatch.result import FailedModel, ModelInfo, ModelLimits, ModelList, ModelNoise
-from certmatch_models.catalogue.entries import Abilities, Model, catalogue
-from certmatch_worker.engine.choice import with_auto
-from certmatch_worker.engine.provenance import VERSION
+from certmatch_models.catalogue.entries import SCENE_MODEL, Abilities, Model, catalogue
+from certmatch_worker import RELEASE
 from certmatch_worker.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,14 +27,14 @@ class ModelFailed(ValueError):
 
     def __init__(self, failure: FailedModel, waiting: bool) -> None:
         super().__init__(str(failure))
-        self.waiting = waiting
+        self.notice, self.waiting = failure.as_notice(), waiting
 
 
 class ModelRegistry:
     def __init__(self, settings: Settings, cache_dir: Path | None = None, warms_up: bool = False) -> None:
         """With `warms_up`, loading takes longer so that no job waits for a compilation."""
         self.settings, self.cache_dir, self.warms_up = settings, cache_dir, warms_up
-        self.entries = with_auto(catalogue(settings.models, settings.matchers))
+        self.entries = catalogue(settings.models, settings.matchers)
         self.loaded: dict[str, LoadedModel] = {}
         self._read: dict[str, tuple[Model, ModelInfo]] = {}
         self._failures: dict[str, FailedModel] = {}
@@ -74,7 +73,7 @@ class ModelRegistry:
             with self._failing_alone(name):
                 loaded = self.loader.load(model)
                 if self.warms_up:
-                    loaded.warm_up()
+                    _warm_up(loaded)
                 if model.plug_in and not loaded.takes_crops:  # which only an instance can tell
                     self._read[name][1].noise.pixel_sigma = None
                 self.loaded[name] = loaded
@@ -123,6 +122,14 @@ class ModelRegistry:
             raise self.mark_failed(name, cause, waiting=passing) from error
 
 
+def _warm_up(loaded: "LoadedModel") -> None:
+    from certmatch_models.certify.noise import MANY_NUMBERS, Stage, Stream
+
+    loaded.warm_up()
+    if loaded.model.description.architecture == SCENE_MODEL:  # whose noise has a kernel of its own
+        Stream(0, Stage.COUNT, 0, (MANY_NUMBERS,), loaded.device).take(0, 1)
+
+
 def _info(model: Model, settings: Settings) -> ModelInfo:
     """The model's entry in /v1/models, against which requests are checked."""
     noise, abilities = model.description.noise, model.abilities
@@ -144,5 +151,5 @@ def _info(model: Model, settings: Settings) -> ModelInfo:
             max_error=abilities.max_error,
         ),
         crop_size=model.crop_size,
-        version=VERSION,
+        version=RELEASE,
     )

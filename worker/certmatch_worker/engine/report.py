@@ -4,25 +4,43 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from certmatch.notices import Notice
 from certmatch.result import Result
+from certmatch_worker.engine.advice import Adviser
+from certmatch_worker.engine.causes import cause_in
+from certmatch_worker.engine.choice import Choice
 from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.rounding import rounded_down
 from certmatch_worker.engine.summary import summary_of
+from certmatch_worker.engine.transform import Registered
 from certmatch_worker.engine.trust import Trust
 
-MoreWarnings = Callable[[str], Sequence[str]]
-"""From the name of the model that ran to the warnings of whoever runs the job."""
+MoreNotices = Callable[[str], Sequence[Notice]]
+"""From the name of the model that ran to the notices of whoever runs the job."""
 
 
-def no_warnings(model: str) -> list[str]:
+def no_notices(model: str) -> list[Notice]:
     return []
 
 
-def report(found: Findings, trust: Trust, same_scene: float | None, more_warnings: MoreWarnings) -> Result:
-    same_scene = None if same_scene is None else rounded_down(np.array([same_scene]))[0]
+def report(
+    found: Findings, trust: Trust, choice: Choice, adviser: Adviser, more_notices: MoreNotices
+) -> Result:
+    same_scene = rounded_down(np.array([choice.analysis.same_scene]))[0] if choice.analysis else None
     guarantee, untested = trust.guarantee()
+    notices, cause = (
+        [*found.notices, *untested, *more_notices(found.provenance.model)],
+        cause_in(found.notices),
+    )
+    for pair in found.pairs:
+        if cause and pair.distrust == "low_confidence":
+            pair.distrust = cause.code
+    if (registered := found.registered) and (cause := _of_the_transform(registered, cause)):
+        notices = [cause, *(one for one in notices if one != cause)]
+        if registered.transform:
+            registered.transform.distrust = cause.code
     return Result(
-        summary=summary_of(found, trust.threshold, same_scene),
+        summary=summary_of(found, cause, trust.threshold, same_scene, bool(choice.scene)),
         proved=found.proved,
         matches=found.matches,
         unmatched=found.unmatched,
@@ -30,12 +48,7 @@ def report(found: Findings, trust: Trust, same_scene: float | None, more_warning
         subspaces=found.subspaces,
         noise=found.noise,
         provenance=found.provenance,
-        warnings=[
-            *found.warnings,
-            *_about_the_images(found),
-            *untested,
-            *more_warnings(found.provenance.model),
-        ],
+        notices=[*map(adviser.advised, notices)],
         related=found.related,
         same_scene=same_scene,
         min_confidence=trust.threshold,
@@ -48,14 +61,7 @@ def report(found: Findings, trust: Trust, same_scene: float | None, more_warning
     )
 
 
-def _about_the_images(found: Findings) -> list[str]:
-    if found.doubts or not found.looks_unrelated:
-        return [doubt.warning for doubt in found.doubts]
-    is_any_trusted = any(pair.trusted for pair in found.pairs)
-    outcome = (
-        "only the low min_confidence lets any match be trusted" if is_any_trusted else "nothing is trusted"
-    )
-    return [
-        f"The images look unrelated (related is {found.related:.2f}), so {outcome}. "
-        "If they do show one kind of object, put a box around each."
-    ]
+def _of_the_transform(registered: Registered, of_the_matches: Notice | None) -> Notice | None:
+    """Only a blank image says more of it than its own fit does."""
+    is_blank = of_the_matches and of_the_matches.code == "blank_image"
+    return of_the_matches if is_blank and registered.cause else registered.cause

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from certmatch.request import Noise, Options
-from certmatch_models import devices
 from certmatch_models.catalogue.default_noise import DefaultNoise
 from certmatch_models.certify.noise import NoisePair, PointNoise
 from certmatch_models.certify.samplers import (
@@ -14,6 +13,7 @@ from certmatch_models.certify.samplers import (
     pixel_sampler,
 )
 from certmatch_models.certify.smoothing import Smoothing, keypoint_sampler
+from certmatch_models.devices import selection
 from certmatch_models.features.view import View
 from certmatch_models.matchers.prepared import Prepared, prepared_by
 from certmatch_models.matchers.protocol import Matcher, takes_crops
@@ -68,7 +68,7 @@ def resolve(
         )
 
     counts, device = (len(points[0]), len(points[1])), points[0].device
-    budget = memory_budget or devices.memory_budget(device)
+    budget = memory_budget or selection.memory_budget(device)
     fitting = prepared.batch_size(*counts, device, budget)
     units: RadiusUnits
     if on_pixels(options):

@@ -2,6 +2,7 @@
 
 from certmatch.request import JobRequest
 from certmatch.result import Result
+from certmatch_worker.engine.advice import Adviser
 from certmatch_worker.engine.choice import choose
 from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.detect import detect_job
@@ -24,8 +25,9 @@ def start_job(decoded: Decoded, model: str, registry: ModelRegistry) -> Job:
     """Does all that depends on the images alone. The samples are still to be drawn."""
     request = decoded.request
     choice = choose(model, registry, request, decoded.views, decoded.counts)
+    adviser = Adviser(request, registry.offered(), registry.settings)
     if request.a.keypoints is None:
-        return detect_job(decoded, choice, registry.settings)
+        return detect_job(decoded, choice, adviser)
     if request.b.keypoints is None:
-        return TransferJob(decoded, choice, registry.fits)
-    return MatchJob(decoded, choice, registry.settings)
+        return TransferJob(decoded, choice, adviser, registry.fits)
+    return MatchJob(decoded, choice, adviser)

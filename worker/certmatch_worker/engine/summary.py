@@ -2,41 +2,40 @@
 
 from math import ceil, floor
 
-from certmatch.checks import listing
+from certmatch.notices import Notice, listing
 from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.transform import Registered
 
 
-def summary_of(found: Findings, threshold: float, same_scene: float | None) -> str:
+def summary_of(
+    found: Findings, cause: Notice | None, threshold: float, same_scene: float | None, is_scene: bool
+) -> str:
     if found.registered:
-        return f"{_transform(found, found.registered)} {_proof(found)}".strip()
+        return f"{_transform(found, found.registered, cause)} {_proof(found)}".strip()
     trusted, total = sum(pair.trusted for pair in found.pairs), len(found.pairs)
     things = "transferred points" if found.transferred else "matches"
     if not trusted:
-        why = _why_untrusted(found, threshold, things).rstrip(".")
-        return f"Nothing is trusted. {why}. {_proof(found)}".strip()
+        why = _why_untrusted(found, cause, threshold, things)
+        return f"Nothing is trusted. {why} {_proof(found)}".strip()
     lead = f"{trusted} of {total} {things} {'is' if trusted == 1 else 'are'} trusted{_within(found)}"
-    if any(doubt.is_mirror for doubt in found.doubts):
+    if any(one.code == "mirror_image" for one in found.notices):
         lead += ", between an image and its mirror image"
     elif same_scene is not None and same_scene < 0.5 <= (found.related or 0):
         lead += ", between two things of one kind, not two views of one scene"
-    elif found.is_scene and (same_scene or 0) > 0.5:
+    elif is_scene and (same_scene or 0) > 0.5:
         lead += ", between two views of one scene"
     return f"{lead}. {_proof(found) or _stability(found)}".strip()
 
 
-def _transform(found: Findings, registered: Registered) -> str:
+def _transform(found: Findings, registered: Registered, cause: Notice | None) -> str:
     name = "affine map" if found.provenance.transform == "affine" else found.provenance.transform
     if (transform := registered.transform) is None:
-        why = found.doubts[-1].warning.partition(". ")[0] if found.doubts else "Too few matches agree on one"
-        return f"No {name} could be fitted. {why.rstrip('.')}."
+        return f"No {name} could be fitted. {cause.without_advice() if cause else ''}"
     error = f"its median error is probably under {ceil(transform.error_radius * 100) / 100:g} px"
     within = f"to within {round(registered.tolerance, 2):g} px"
     if not transform.trusted:
-        return (
-            f"The {name} is not trusted: {registered.doubt}."
-            if registered.doubt
-            else f"The {name} is not trusted {within}: {error}."
+        return f"The {name} is not trusted" + (
+            f". {cause.without_advice()}" if cause else f" {within}: {error}."
         )
     verdict = f"The {name} is trusted {within}: {error}."
     if transform.bound is None:
@@ -45,23 +44,18 @@ def _transform(found: Findings, registered: Registered) -> str:
     return f"{verdict} If its inliers are right and obey one {name}, it is nowhere off by over {bound:g} px."
 
 
-def _why_untrusted(found: Findings, threshold: float, things: str) -> str:
-    total, confidences = (
-        len(found.pairs),
-        [one.confidence for one in found.pairs if one.confidence is not None],
-    )
-    if found.doubts:
-        return found.doubts[-1].warning.partition(". ")[0]
-    if found.looks_unrelated:
-        return "The images look unrelated."
+def _why_untrusted(found: Findings, cause: Notice | None, threshold: float, things: str) -> str:
+    total, reasons = len(found.pairs), {one.distrust for one in found.pairs}
+    if "no_confidence" in reasons:
+        return f"The model gives its {total} {things} no confidence. {_stability(found)}".strip()
+    if "not_proved" in reasons:
+        return "The confident matches could change within `max_error`."
+    if "not_certified" in reasons:
+        return "The confident matches changed under noise, so none of them is certified."
+    if cause:
+        return cause.without_advice()
     if not total:
         return "No points could be matched."
-    if not confidences:
-        return f"The model gives its {total} {things} no confidence. {_stability(found)}".strip()
-    if any(one.proved is False and (one.confidence or 0) >= threshold > 0 for one in found.matches):
-        return "The confident matches could change within max_error."
-    if max(confidences) >= threshold and found.certificate and max(confidences):
-        return "The confident matches changed under noise, so none of them is certified."
     return f"None of the {total} {things} reaches a confidence of {threshold:g}{_within(found)}."
 
 
@@ -79,7 +73,7 @@ def _proof(found: Findings) -> str:
     weakest_first = sorted(found.matches, key=lambda match: match.exact_radius or 0)
     radius = floor((weakest_first[0].exact_radius or 0) * 100) / 100
     if found.proved:
-        return "Every match is proved: no move within max_error can change it."
+        return "Every match is proved: no move within `max_error` can change it."
     unproved = [match for match in weakest_first if not match.proved]
     a, b = listing([match.a for match in unproved]), listing([match.b for match in unproved])
     points, is_are = ("Point", "is") if len(unproved) == 1 else ("Points", "are")

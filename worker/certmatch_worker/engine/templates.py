@@ -10,12 +10,13 @@ import numpy as np
 
 from certmatch.checks import CheckedSide, check_template
 from certmatch.images import decode_with_mask, displayed_size
+from certmatch.notices import Notice, notice
 from certmatch.request import JobRequest, Side, Template, template_field
 from certmatch.result import Disagreement, InputRecord, LeaveOneOut
 from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
-from certmatch_models.transfer.model import TransferModel
-from certmatch_models.transfer.templates import Templates
+from certmatch_models.landmarks.model import TransferModel
+from certmatch_models.landmarks.templates import Templates
 from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.provenance import record_of
 
@@ -29,7 +30,7 @@ class Fitted:
 
     templates: Templates
     records: list[InputRecord]  # without a's
-    warnings: list[str]
+    notices: list[Notice]
 
     def leave_one_out(self) -> LeaveOneOut | None:
         if (left_out := self.templates.left_out) is None:
@@ -89,13 +90,11 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
 
     labels = [_with_gaps(one, count) for one in (decoded.sides[0], *checked.values())]
     templates = model.fit(views(), labels, _partial(request))
-    warnings = [warning for one in checked.values() for warning in one.warnings]
+    notices = [each for one in checked.values() for each in one.notices]
     if unrelated := [*compress(["a", *named], templates.is_unrelated)]:
-        warnings.append(
-            f"These look unrelated to every other template, so check them: {', '.join(unrelated)}."
-        )
+        notices.append(notice("unrelated_templates", "templates", templates=unrelated))
     return Fitted(
-        templates, [record_of(one, sizes[key], checked[key]) for key, one in named.items()], warnings
+        templates, [record_of(one, sizes[key], checked[key]) for key, one in named.items()], notices
     )
 
 

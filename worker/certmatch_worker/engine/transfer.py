@@ -3,12 +3,14 @@
 import numpy as np
 
 from certmatch.result import Result, Transferred, Unmatched
-from certmatch_models.transfer.model import PreparedTransfer
+from certmatch_models.landmarks.model import PreparedTransfer
+from certmatch_worker.engine.advice import Adviser
+from certmatch_worker.engine.causes import cause_first
 from certmatch_worker.engine.choice import Choice
 from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.provenance import provenance_of
-from certmatch_worker.engine.report import MoreWarnings, no_warnings, report
+from certmatch_worker.engine.report import MoreNotices, no_notices, report
 from certmatch_worker.engine.rounding import rounded_down, rounded_up
 from certmatch_worker.engine.templates import Fitted, LatestFits
 from certmatch_worker.engine.trust import Trust
@@ -18,9 +20,10 @@ from certmatch_worker.seeds import seed_for
 class TransferJob:
     sampling = None
 
-    def __init__(self, decoded: Decoded, choice: Choice, fits: LatestFits) -> None:
-        self.prepared = choice.prepared or choice.loaded.prepare_transfer(decoded.views)
-        self.decoded, self.choice = decoded.as_taken_by(self.prepared), choice
+    def __init__(self, decoded: Decoded, choice: Choice, adviser: Adviser, fits: LatestFits) -> None:
+        self.prepared = choice.scene or choice.loaded.prepare_transfer(decoded.views)
+        self.decoded = decoded.allowing_unmatched() if choice.scene else decoded
+        self.choice, self.adviser = choice, adviser
         self.fitted: Fitted | None = None
         a, tolerance = decoded.sides[0], decoded.request.tolerance
         if isinstance(self.prepared, PreparedTransfer):
@@ -33,10 +36,11 @@ class TransferJob:
     def fingerprint(self) -> list[float]:
         return []
 
-    def result(self, tally: None = None, more_warnings: MoreWarnings = no_warnings) -> Result:
+    def result(self, tally: None = None, more_notices: MoreNotices = no_notices) -> Result:
         request, a, found, fitted = self.decoded.request, self.decoded.sides[0], self.found, self.fitted
         trust, records = Trust(request), fitted.records if fitted else []
-        transferred = self._transferred(trust)
+        transferred, (related,) = self._transferred(trust), rounded_down(np.array([found.related]))
+        noticed = [*self.decoded.notices, *(fitted.notices if fitted else []), found.doubt]
         findings = Findings(
             provenance_of(
                 self.decoded, self.choice.loaded, seed_for(request), found.transfer_weights_hash, records
@@ -44,13 +48,11 @@ class TransferJob:
             Unmatched(a=[] if transferred else a.indices, b=[]),
             transferred=transferred,
             leave_one_out=fitted.leave_one_out() if fitted else None,
-            related=rounded_down(np.array([found.related]))[0],
+            related=related,
             tolerance=found.tolerance,
-            doubts=[one for one in (found.doubt, self.prepared.doubt) if one],
-            warnings=a.warnings + (fitted.warnings if fitted else []),
-            is_scene=self.prepared.is_scene,
+            notices=cause_first(noticed, request, related, trust.threshold, bool(self.choice.scene)),
         )
-        return report(findings, trust, self.choice.same_scene, more_warnings)
+        return report(findings, trust, self.choice, self.adviser, more_notices)
 
     def _transferred(self, trust: Trust) -> list[Transferred]:
         a, found = self.decoded.request.a, self.found
@@ -62,8 +64,7 @@ class TransferJob:
                 point_a=(a.keypoints or [])[index],
                 point_b=found.points[place].tolist(),
                 label_a=a.labels[index] if a.labels else None,
-                confidence=confidences[place],
-                trusted=trust.accepts(confidences[place]),
+                **trust.verdict(confidences[place]),
                 drift=drifts[place] if drifts else None,
                 error_radius=radii[place],
             )

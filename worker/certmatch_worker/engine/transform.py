@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from certmatch.notices import Notice
 from certmatch.result import Match, Transform
-from certmatch_models.datasets.scene_pairs import TO_CORNER
+from certmatch_models.geometry import FROM_PIXEL_CENTRES
 from certmatch_models.pair.analysis import Analysis
 from certmatch_models.registration.register import Pairs, register
-from certmatch_models.scene.matcher import RIGHT_WITHIN
 from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.rounding import rounded_down, rounded_up
 from certmatch_worker.engine.trust import Trust
@@ -18,31 +18,29 @@ from certmatch_worker.engine.trust import Trust
 class Registered:
     tolerance: float
     transform: Transform | None = None
-    doubt: str | None = None
+    cause: Notice | None = None  # why there is none, or why it is not trusted
 
     @classmethod
     def of(cls, decoded: Decoded, analysis: Analysis, matches: list[Match], were_found: bool) -> "Registered":
         request = decoded.request
         assert request.transform
-        tolerance = request.tolerance or RIGHT_WITHIN * analysis.unit
-        if (
-            found := register(request.transform, _pairs(decoded, matches, were_found), analysis, tolerance)
-        ) is None:
-            return cls(tolerance)
+        tolerance = request.tolerance or analysis.tolerance
+        found = register(request.transform, _pairs(decoded, matches, were_found), analysis, tolerance)
+        if isinstance(found, Notice):
+            return cls(tolerance, None, found)
         (confidence,) = rounded_down(np.array([found.confidence]))
         radius, bound = rounded_up(np.array([found.error_radius, found.bound or 0]))
-        for_opencv = np.linalg.inv(TO_CORNER) @ found.matrix @ TO_CORNER
+        for_opencv = np.linalg.inv(FROM_PIXEL_CENTRES) @ found.matrix @ FROM_PIXEL_CENTRES
         transform = Transform(
             kind=request.transform,
             matrix=found.matrix.tolist(),
             matrix_opencv=(for_opencv / (abs(for_opencv[2, 2]) or 1)).tolist(),
             inliers=found.inliers.tolist(),
-            confidence=confidence,
-            trusted=Trust(request).accepts(confidence),
+            **Trust(request).verdict(confidence),
             error_radius=radius,
             bound=bound if found.bound else None,
         )
-        return cls(tolerance, transform, found.doubt)
+        return cls(tolerance, transform, None if transform.trusted else found.doubt)
 
 
 def _pairs(decoded: Decoded, matches: list[Match], were_found: bool) -> Pairs:

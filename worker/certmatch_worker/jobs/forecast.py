@@ -3,14 +3,14 @@
 from math import floor, log10, prod
 
 from certmatch.errors import InputError
-from certmatch.request import JobRequest
+from certmatch.notices import Notice, notice
+from certmatch.request import LEAST_ALPHA, JobRequest, fewest_samples
 from certmatch_worker.jobs.records import JobRecord, Lane
 from certmatch_worker.jobs.workers import WorkerRecord, current
 
 PLAINLY = 2  # times the deadline
 WATCHED_SECONDS, WATCHED_RANGES = 60, 10
 SAFE_SHARE = 0.5  # of the deadline, for the number of samples that we suggest
-UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 
 
 def require_time(
@@ -25,28 +25,24 @@ def require_time(
     counted = request.samples if request.target_radius is None else 0
     if (seconds := (request.selection + counted) / rate) > PLAINLY * deadline:
         field = "samples" if counted >= request.selection else "selection_samples"
-        raise InputError(field, _cause(seconds, rate, deadline))
+        raise InputError(_too_slow(seconds, rate, deadline, request.alpha)).at(field)
 
 
-def hopeless_pace(record: JobRecord, workers: list[WorkerRecord], deadline: float) -> str | None:
+def hopeless_pace(record: JobRecord, workers: list[WorkerRecord], deadline: float) -> Notice | None:
     """Of a long job at work, if every worker were on it at the pace of its quickest range."""
     sharing = record.sharing
     if not (sharing and sharing.seconds > WATCHED_SECONDS and sharing.ranges_timed >= WATCHED_RANGES):
         return None
     rate = sharing.best_rate * max(sum(one.is_alive and one.offers(record) for one in workers), 1)
     seconds = record.sure_samples / rate
-    return _cause(seconds, rate, deadline) if seconds > 2 * PLAINLY * deadline else None  # its work is lost
+    is_hopeless = seconds > 2 * PLAINLY * deadline  # a wider margin, since its work is lost
+    return _too_slow(seconds, rate, deadline, LEAST_ALPHA) if is_hopeless else None
 
 
-def _cause(seconds: float, rate: float, deadline: float) -> str:
+def _too_slow(seconds: float, rate: float, deadline: float, alpha: float) -> Notice:
     fitting = max(SAFE_SHARE * deadline * rate, 1)
     step = 10 ** floor(log10(fitting))
-    return (
-        f"the job would need about {_spoken(seconds)} on the present workers, and the deadline is "
-        f"{_spoken(deadline)}; {int(fitting // step * step)} samples would fit, or more with fewer points"
-    )
-
-
-def _spoken(seconds: float) -> str:
-    name, length = next((one for one in UNITS if seconds >= 2 * one[1]), ("seconds", 1))
-    return f"{seconds / length:.0f} {name}" if seconds >= 2 else f"{seconds:.2g} seconds"
+    samples = int(fitting // step * step)
+    can_certify = samples >= fewest_samples(alpha, anytime=True)
+    retry_with = {"samples": samples, "selection_samples": None} if can_certify else None
+    return notice("too_slow", "samples", seconds=round(seconds, 3), deadline=deadline, retry_with=retry_with)

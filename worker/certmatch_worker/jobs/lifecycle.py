@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import structlog
 
+from certmatch.notices import Notice, notice
 from certmatch.request import JobRequest, Readings
 from certmatch.result import Delivery, Job, Progress, Result, Status
 from certmatch_models.catalogue.entries import DETECTED_POINTS
@@ -184,7 +185,7 @@ class Jobs:
             abstentions = int(bool(certificate and not certificate.certified))
             self.note_status(record, {f"samples:{claimed.lane}": done, "abstentions": abstentions})
 
-    def fail(self, claimed: JobRecord, error: str) -> None:
+    def fail(self, claimed: JobRecord, error: Notice) -> None:
         self._update(
             claimed.job.id, if_held(claimed, lambda record: self.ended(record, Status.FAILED, error))
         )
@@ -200,7 +201,7 @@ class Jobs:
             if recovered(record):
                 self._update(record.job.id, recovered)
 
-    def give_up_on(self, job_id: str, cause: str) -> None:
+    def give_up_on(self, job_id: str, cause: Notice) -> None:
         """Fail a queued job that no worker will take."""
         self._update(
             job_id, lambda r: self.ended(r, Status.FAILED, cause) if r.job.status is Status.QUEUED else None
@@ -234,15 +235,15 @@ class Jobs:
         deadline = self.settings.deadline_seconds
         # Time for which the whole service was down is not the job's.
         if record.seconds_run(min(time.time(), record.lease_until)) > deadline:
-            return self.ended(record, Status.FAILED, f"the job ran past its deadline of {deadline:g} s")
+            return self.ended(record, Status.FAILED, notice("past_deadline", deadline=deadline))
         if time.time() < record.lease_until:
             cause = hopeless_pace(record, workers, deadline)
             return self.ended(record, Status.FAILED, cause) if cause else None
         if record.attempts >= self.settings.max_attempts:
-            return self.ended(record, Status.FAILED, death_notice(record.attempts))
+            return self.ended(record, Status.FAILED, notice("worker_died", tries=record.attempts))
         return _requeued(record, record.attempts)
 
-    def ended(self, record: JobRecord, status: Status, error: str | None = None) -> JobRecord:
+    def ended(self, record: JobRecord, status: Status, error: Notice | None = None) -> JobRecord:
         record.job.status, record.job.error, record.job.finished_at = status, error, _now()
         record.lease, record.expires_at = None, time.time() + self.settings.retention_seconds
         record.sharing, record.images = (
@@ -262,7 +263,8 @@ class Jobs:
         job = record.job
         if job.status.is_final:
             self.on_end(job.id)
-        log.info(f"job {job.status}", job_id=job.id, attempt=record.attempts, error=job.error)
+        error = {"error": job.error.message, "code": job.error.code} if job.error else {}
+        log.info(f"job {job.status}", job_id=job.id, attempt=record.attempts, **error)
         amounts: dict[str, float] = {f"jobs:{job.status}": 1} if job.status.is_final else {}
         if job.status is Status.SUCCEEDED and job.started_at and job.finished_at:
             seconds = (job.finished_at - job.started_at).total_seconds()
@@ -279,10 +281,6 @@ def lane_of(request: JobRequest) -> Lane:
 
 def can_run(record: JobRecord, lane: Lane, models: Mapping[str, RuntimeSignature]) -> bool:
     return record.lane == lane and record.model in models
-
-
-def death_notice(tries: int) -> str:
-    return f"the worker died or hung in each of {tries} tries at this job, perhaps for lack of memory"
 
 
 def if_held(claimed: JobRecord, change: Change) -> Change:

@@ -2,7 +2,8 @@
 
 Version 1 (release 0.1) keeps a job's images inside its request, where they are still found. Version 2
 (release 0.2) keeps them apart, but its records claim to be version 1 and only add a suffix to `model`. From
-version 3 on, the store itself has a version too.
+version 3 on, the store itself has a version too. Up to version 3, a job's `error` is text, and some fields
+have other names.
 
 A record is upgraded as it is read, so that a full disk never keeps a store from opening.
 """
@@ -13,13 +14,35 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-VERSION = 3
+from certmatch.notices import uncoded
+
+VERSION = 4
+RENAMED = {
+    "first_footing": "first_signature",
+    "footing": "signature",
+    "lent": "unassigned",
+    "loans": "assignments",
+    "borrower": "worker",
+}
 
 
 def upgraded_record(stored: Any) -> Any:
-    if not (isinstance(stored, dict) and stored.get("format_version") == 1):
+    if not (isinstance(stored, dict) and stored.get("format_version") in (1, 3)):
         return stored
-    return stored | {"format_version": VERSION, "model": str(stored.get("model")).partition(" [needs ")[0]}
+    record: dict[str, Any] = _renamed(stored) | {"format_version": VERSION}
+    if stored["format_version"] == 1:
+        record["model"] = str(stored.get("model")).partition(" [needs ")[0]
+    with suppress(AttributeError, KeyError, TypeError):  # what is damaged then fails its validation
+        if error := record["job"].get("error"):
+            record["job"] = record["job"] | {"error": uncoded(error)}
+        if record.get("sharing"):
+            sharing = record["sharing"] = _renamed(record["sharing"])
+            sharing["assignments"] = [*map(_renamed, sharing["assignments"])]
+    return record
+
+
+def _renamed(fields: dict[str, Any]) -> dict[str, Any]:
+    return {RENAMED.get(name, name): value for name, value in fields.items()}
 
 
 def upgrade_redis(client: Any, rewrite: Callable[[str, Callable[[bytes], bytes]], None]) -> None:

@@ -6,6 +6,7 @@ service with one key gives it everything.
 
 from collections.abc import Collection, Mapping
 
+from certmatch.errors import CodedError
 from certmatch_worker.jobs.store import Usage
 from certmatch_worker.settings import Settings
 
@@ -26,10 +27,6 @@ def _unused(owner: str, held: Mapping[str, int], limit: int, owners: Collection[
     return max(max(limit // (2 * len(owners)), 1) - held.get(owner, 0), 0)
 
 
-class Full(Exception):
-    """This caller has reached a limit, for now."""
-
-
 class Quota:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -40,11 +37,11 @@ class Quota:
         if capacity_for(owner, usage.unfinished, settings.max_queued_jobs, owners) < 1:
             whose = "the queue" if len(owners) == 1 else "this key's share of the queue"
             jobs = usage.unfinished.total() if len(owners) == 1 else usage.unfinished[owner]
-            raise Full(f"{whose} is full, with {jobs} jobs")
+            raise CodedError("queue_full", whose=whose, jobs=jobs)
         self.require_bytes(owner, usage, size)
 
     def require_bytes(self, owner: str, usage: Usage, size: int) -> None:
         settings, owners = self.settings, self.settings.owners
         if capacity_for(owner, usage.size, settings.max_stored_bytes, owners) < size:
             whose = "the job store" if len(owners) == 1 else "this key's share of the job store"
-            raise Full(f"{whose} is full; delete finished jobs or stored images, or wait for them to expire")
+            raise CodedError("quota_full", whose=whose)

@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
 import structlog
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ValidationError, model_validator
 
+from certmatch.errors import CodedError
 from certmatch.request import Readings
 from certmatch.result import Job
 from certmatch_worker.jobs.migration import upgraded_record
@@ -22,16 +23,16 @@ RuntimeSignature = dict[str, str | None]
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
-class Unreadable(Exception):
+class Unreadable(CodedError):
     """Something stored is damaged, or comes from a later release."""
 
 
-class Loan(BaseModel):
-    """A range of samples that is out with a worker."""
+class Assignment(BaseModel):
+    """A range of samples that is assigned to a worker."""
 
     start: int
     stop: int
-    borrower: str = ""
+    worker: str = ""
     until: float = 0
     tries: int = 0
 
@@ -39,15 +40,13 @@ class Loan(BaseModel):
 class Sharing(BaseModel):
     """Of a long job, whose ranges any worker with the same signature and fingerprint may take."""
 
-    model_config = ConfigDict(populate_by_name=True)
-
     lease: str | None  # under which it was last opened to them
-    signature: RuntimeSignature = Field(alias="footing")
+    signature: RuntimeSignature
     fingerprint: list[float] | None = None  # None until there is a tally
     attempt: int = 1  # the try that began this tally; later ones that add to it do not count
-    lent: int = 0  # the first sample that was never lent
+    unassigned: int = 0  # the first sample that no worker has had
     done: int = 0
-    loans: list[Loan] = []
+    assignments: list[Assignment] = []
     seconds: float = 0  # for which any range was out, up to `since`
     since: float | None = None  # None while none is
     ranges_timed: int = 0
@@ -55,13 +54,13 @@ class Sharing(BaseModel):
 
     def keep_time(self, now: float) -> None:
         self.seconds += max(now - (self.since or now), 0)
-        self.since = now if self.loans else None
+        self.since = now if self.assignments else None
 
 
 class JobRecord(BaseModel):
     """A job, less its request and result, which are large and stored beside it. Times are Unix seconds."""
 
-    format_version: Literal[3] = 3
+    format_version: Literal[4] = 4
     job: Job
     owner: str
     lane: Lane
@@ -73,7 +72,7 @@ class JobRecord(BaseModel):
     lease: str | None = None  # names the one run that may still write to this job
     lease_until: float = 0
     expires_at: float | None = None
-    first_signature: RuntimeSignature | None = Field(None, alias="first_footing")
+    first_signature: RuntimeSignature | None = None
     sharing: Sharing | None = None
     images: dict[str, str] = {}  # the names of the stored images that it holds, by role
     draws_every_sample: bool = False  # it has keypoints on both images, and no target at which it might stop
@@ -84,9 +83,6 @@ class JobRecord(BaseModel):
     @classmethod
     def _in_any_version(cls, stored: Any) -> Any:
         return upgraded_record(stored)
-
-    def as_stored(self) -> str:
-        return self.model_dump_json(by_alias=True)
 
     @property
     def owes_webhook(self) -> bool:
@@ -151,7 +147,7 @@ def read(schema: type[Stored], text: bytes, name: str) -> Stored:
         return schema.model_validate_json(text)
     except ValidationError as error:
         _warn_once(name, schema.__name__)
-        raise Unreadable("this job is damaged, or was stored by a later release of certmatch") from error
+        raise Unreadable("unreadable_job") from error
 
 
 @lru_cache(10_000)

@@ -10,8 +10,6 @@ from certmatch_worker.jobs.records import UploadRecord
 from certmatch_worker.jobs.store import Store
 from certmatch_worker.jobs.stored_request import name_for
 
-NO_SUCH_IMAGE = "no such image; it may have expired or been deleted"
-
 
 class Uploads:
     def __init__(self, store: Store, quota: Quota) -> None:
@@ -35,7 +33,7 @@ class Uploads:
 
     def content(self, owner: str, image_id: str, field: str) -> bytes:
         if not (content := (record := self.get(owner, image_id)) and self.store.image(record.image)):
-            raise InputError(field, NO_SUCH_IMAGE)
+            raise InputError("unknown_image_id", field)
         return content
 
     def remove_expired(self) -> None:

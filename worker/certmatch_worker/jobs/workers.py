@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from certmatch.notices import Notice, notice
 from certmatch.result import FailedModel, ModelInfo
 from certmatch_worker.jobs.records import JobRecord, Lane
 
@@ -56,7 +57,7 @@ def summary(failures: list[FailedModel]) -> str:
     return "; ".join(str(FailedModel(name=", ".join(same), error=error)) for error, same in names.items())
 
 
-def disagreements(workers: list[WorkerRecord], lane: str | None = None) -> dict[str, str]:
+def disagreements(workers: list[WorkerRecord], lane: str | None = None) -> dict[str, Notice]:
     """A warning for each model that live workers run with different weights, by its name."""
     versions: dict[tuple[str, str], set[str]] = defaultdict(set)
     for worker in workers:
@@ -65,8 +66,7 @@ def disagreements(workers: list[WorkerRecord], lane: str | None = None) -> dict[
                 if version := model.weights_sha256 or worker.identities.get(model.name):
                     versions[worker.lane, model.name].add(version)
     return {
-        name: f"Workers run different versions of {name} ({', '.join(sorted(one[:12] for one in found))}), "
-        "so its answers depend on which takes the job. Give all of them the same weights."
+        name: notice("workers_disagree", model=name, versions=sorted(one[:12] for one in found))
         for (_, name), found in versions.items()
         if len(found) > 1
     }

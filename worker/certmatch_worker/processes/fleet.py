@@ -8,6 +8,8 @@ from typing import Protocol
 
 import structlog
 
+from certmatch.errors import CodedError
+from certmatch.notices import notice
 from certmatch.result import FailedModel, ModelList, Status
 from certmatch_worker.jobs.lifecycle import Jobs
 from certmatch_worker.jobs.records import LANES, Lane
@@ -22,10 +24,6 @@ log = structlog.get_logger(__name__)
 UPKEEP_SECONDS, FIRST_CATALOGUE_SECONDS, FORGET_WORKER_SECONDS = 1, 5, 600
 # How long a job waits in case its model loads at another try, if the fault is the model's or the machine's.
 GRACE_LEASES, MACHINE_GRACE_LEASES = 3, 15
-
-
-class NoWorker(Exception):
-    pass
 
 
 class Workers(Protocol):
@@ -70,14 +68,15 @@ class Fleet:
         return [worker for worker in self.store.workers() if worker.is_alive]
 
     def require_ready(self) -> list[str]:
-        """Raises NoWorker unless a worker has a model loaded. Returns what is wrong with any others."""
+        """Raises unless a worker has a model loaded. Returns what is wrong with any others."""
         workers = [worker for worker in self.alive() if worker.lane == "keypoints"]
         if not any(worker.state == "ready" for worker in workers):
-            raise NoWorker(
-                workers[0].detail if workers else "no worker is running yet, so no model is loaded"
+            raise CodedError(
+                "no_worker",
+                cause=workers[0].detail if workers else "no worker is running yet, so no model is loaded",
             )
         faults = dict.fromkeys([summary(_failures(workers)), *(one.device_fault for one in workers)])
-        return [*filter(None, faults), *disagreements(self.alive()).values()]
+        return [*filter(None, faults), *map(str, disagreements(self.alive()).values())]
 
     def models(self) -> ModelList:
         """What the workers have published. It outlives them, so jobs are accepted while one restarts."""
@@ -89,13 +88,16 @@ class Fleet:
             if models or failed:
                 break
             if time.monotonic() > give_up:
-                raise NoWorker(workers[-1].detail if workers else "no worker has published its models yet")
+                raise CodedError(
+                    "no_worker",
+                    cause=workers[-1].detail if workers else "no worker has published its models yet",
+                )
             time.sleep(0.1)
         for model in models.values():
             model.default = model.name == self.settings.default_model
             model.limits.max_points = min(model.limits.max_points, self.settings.max_points)
         return ModelList(
-            models=list(models.values()), failed=failed, warnings=[*disagreements(workers).values()]
+            models=list(models.values()), failed=failed, notices=[*disagreements(workers).values()]
         )
 
     def queued(self, owner: str | None = None) -> dict[Lane, int]:
@@ -122,7 +124,7 @@ class Fleet:
                 self._give_up_on_unserved()
                 self._forget_dead_workers()
                 for cause in disagreements(self.store.workers()).values():
-                    warn_now_and_then("workers disagree", cause)
+                    warn_now_and_then("workers disagree", cause.message)
             except StoreUnavailable as error:
                 warn_now_and_then("store unavailable", str(error))
                 # Live workers could not renew their leases either, and get a moment to do so.
@@ -144,10 +146,10 @@ class Fleet:
             hopeless = not any(one.offers(record) or one.state == "loading" for one in known)
             grace = (GRACE_LEASES if hopeless else MACHINE_GRACE_LEASES) * self.settings.lease_seconds
             if failure and waited > min(grace, self.settings.deadline_seconds):
-                self.jobs.give_up_on(record.job.id, str(failure))
+                self.jobs.give_up_on(record.job.id, failure.as_notice())
             elif waited > self.settings.deadline_seconds:
-                cause = f"no worker offered the model {record.model} for noise on {record.lane}"
-                self.jobs.give_up_on(record.job.id, f"{cause} within the deadline")
+                cause = notice("model_not_offered", "model", model=record.model, noise=record.lane)
+                self.jobs.give_up_on(record.job.id, cause)
 
     def _forget_dead_workers(self) -> None:
         workers = self.store.workers()

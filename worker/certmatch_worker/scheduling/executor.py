@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from certmatch.notices import Notice
 from certmatch.request import JobRequest
 from certmatch.result import Result
 from certmatch_worker.jobs.records import RuntimeSignature
@@ -41,8 +42,8 @@ class Work(Protocol):
     def fingerprint(self) -> list[float]:
         """Equal, but for rounding, on workers whose samples may be added up."""
 
-    def result(self, tally: Tally, warnings: Callable[[str], Sequence[str]]) -> Result:
-        """`warnings` gives any of our own, for the name of the model that ran."""
+    def result(self, tally: Tally, notices: Callable[[str], Sequence[Notice]]) -> Result:
+        """`notices` gives any of our own, for the name of the model that ran."""
 
 
 class Executor(Protocol):

@@ -9,6 +9,8 @@ from functools import partial
 
 import structlog
 
+from certmatch.errors import failure_of
+from certmatch.notices import Notice, notice
 from certmatch_models.features.owners import working_for
 from certmatch_worker.jobs.lifecycle import Jobs
 from certmatch_worker.jobs.records import JobRecord, RuntimeSignature, Unreadable
@@ -66,9 +68,9 @@ class LeasedJob:
         with self._guarded():
             sampling = self._work.sampling
             assert sampling
-            if (borrowed := self.jobs.patiently(partial(self.ranges.borrow, sampling))) is None:
+            if (acquired := self.jobs.patiently(partial(self.ranges.acquire, sampling))) is None:
                 return False
-            tally, samples = borrowed
+            tally, samples = acquired
             if samples:
                 started, piece = time.monotonic(), sampling.take(tally, samples, self._on_batch)
                 self.jobs.patiently(
@@ -88,11 +90,11 @@ class LeasedJob:
     def _finish(self, tally: Tally) -> None:
         if self.is_helping and not self.has_joined:  # we found nothing to sample, and the others did
             raise LeaseLost
-        result = self._work.result(tally, self._warnings)
+        result = self._work.result(tally, self._notices)
         self.jobs.patiently(partial(self.jobs.succeed, self.record, result))
         self._close()
 
-    def _warnings(self, model: str) -> list[str]:
+    def _notices(self, model: str) -> list[Notice]:
         disagreement = None
         with suppress(StoreUnavailable):
             disagreement = disagreements(self.jobs.store.workers(), self.record.lane).get(model)
@@ -135,13 +137,11 @@ class LeasedJob:
         except LeaseLost:
             log.info("job left", job_id=job_id)
         except Unreadable as error:
-            self.jobs.patiently(partial(self.jobs.fail, self.record, str(error)))
+            self.jobs.patiently(partial(self.jobs.fail, self.record, error.notice))
         except BaseException as error:  # a plug-in may call sys.exit
             log.exception("job raised", job_id=job_id)
             if self.has_joined or not self.is_helping:
-                self.jobs.patiently(
-                    partial(self.jobs.fail, self.record, f"{type(error).__name__}: {error}"[:500])
-                )
+                self.jobs.patiently(partial(self.jobs.fail, self.record, failure_of(error)))
             if not self.executor.device_works():
                 os._exit(1)  # only a new process recovers from a CUDA fault
         self._close()
@@ -154,11 +154,6 @@ def decode_job(jobs: Jobs, executor: Executor, record: JobRecord) -> Decoded:
         return executor.decode(request.model_copy(update={"model": record.model}))
 
 
-def _changes(first: RuntimeSignature, now: RuntimeSignature) -> list[str]:
-    """A warning, if this run does not repeat the job's first."""
-    if changed := [name for name in now if first.get(name, now[name]) != now[name]]:
-        return [
-            f"This job was started again after an interruption, and these had changed: {', '.join(changed)}. "
-            "The result holds for what `provenance` and `noise` name."
-        ]
-    return []
+def _changes(first: RuntimeSignature, now: RuntimeSignature) -> list[Notice]:
+    changed = [name for name in now if first.get(name, now[name]) != now[name]]
+    return [notice("job_restarted", changed=changed)] if changed else []

@@ -1,4 +1,4 @@
-"""A long job's ranges in the store: lent to one worker at a time, and added to its tally exactly once.
+"""A long job's ranges in the store: assigned to one worker at a time, and added to its tally exactly once.
 
 Every worker on the job holds the job's one lease, so cancelling, the deadline and recovery work as for any
 job. The record's `sharing` and the tally are written together, and outlive a lease.
@@ -9,9 +9,10 @@ import secrets
 import time
 from functools import cache
 
+from certmatch.notices import notice
 from certmatch.result import Status
-from certmatch_worker.jobs.lifecycle import Jobs, death_notice, if_held
-from certmatch_worker.jobs.records import JobRecord, Loan, RuntimeSignature, Sharing
+from certmatch_worker.jobs.lifecycle import Jobs, if_held
+from certmatch_worker.jobs.records import Assignment, JobRecord, RuntimeSignature, Sharing
 from certmatch_worker.jobs.store import Blobs
 from certmatch_worker.scheduling.executor import Piece, Sampling, Tally
 
@@ -25,7 +26,7 @@ class Ranges:
 
     def __init__(self, jobs: Jobs, held: JobRecord, signature: RuntimeSignature) -> None:
         self.jobs, self.store, self.held, self.signature = jobs, jobs.store, held, signature
-        self.job_id, self._borrower = held.job.id, secrets.token_hex(4)
+        self.job_id, self._worker = held.job.id, secrets.token_hex(4)
 
     def announce(self) -> None:
         """Invite other workers, before there is a tally."""
@@ -49,7 +50,10 @@ class Ranges:
             if old and self._agrees(old, fingerprint):
                 if old.lease != record.lease:
                     old.seconds, old.since = record.seconds_run(time.time()), None
-                    old.lease, old.loans = record.lease, [_lapsed(loan) for loan in old.loans]
+                    old.lease, old.assignments = (
+                        record.lease,
+                        [_lapsed(assignment) for assignment in old.assignments],
+                    )
                 record.job.progress.done = old.done
                 return record
             if old and old.fingerprint is not None and old.lease == record.lease:
@@ -59,7 +63,7 @@ class Ranges:
                 lease=record.lease,
                 signature=self.signature,
                 fingerprint=fingerprint,
-                lent=done,
+                unassigned=done,
                 done=done,
                 seconds=seconds,
                 attempt=record.attempts if old and old.done else 1,
@@ -69,7 +73,7 @@ class Ranges:
 
         return self.store.update(self.job_id, if_held(self.held, change), blobs) is not None
 
-    def borrow(self, sampling: Sampling) -> tuple[Tally, range] | None:
+    def acquire(self, sampling: Sampling) -> tuple[Tally, range] | None:
         """A range whose worker went silent, or else the next. An empty one is the task of reporting."""
         found: list[tuple[Tally, range]] = []
 
@@ -79,24 +83,28 @@ class Ranges:
                 raise LeaseLost
             now, tally = time.time(), sampling.from_json(self._tally())
             if is_over := sampling.is_over(tally):
-                sharing.loans = [loan for loan in sharing.loans if loan.start == loan.stop]
-            # A loan of our own is one whose making or return the store did not confirm.
-            loan = next(
-                (one for one in sharing.loans if one.until < now or one.borrower == self._borrower), None
+                sharing.assignments = [
+                    assignment for assignment in sharing.assignments if assignment.start == assignment.stop
+                ]
+            # One of our own is one whose making or return the store did not confirm.
+            assignment = next(
+                (one for one in sharing.assignments if one.until < now or one.worker == self._worker), None
             )
-            if loan is None:
-                samples = range(0) if is_over else sampling.next_range(tally, sharing.lent)
-                if not (samples or is_over and not sharing.loans):
+            if assignment is None:
+                samples = range(0) if is_over else sampling.next_range(tally, sharing.unassigned)
+                if not (samples or is_over and not sharing.assignments):
                     return None
-                sharing.loans.append(loan := Loan(start=samples.start, stop=samples.stop))
-                sharing.lent += len(samples)
-            if loan.borrower != self._borrower:
-                if loan.tries >= self.jobs.settings.max_attempts:
-                    return self.jobs.ended(record, Status.FAILED, death_notice(loan.tries))
-                loan.borrower, loan.tries = self._borrower, loan.tries + 1
-            loan.until = record.lease_until = now + self.jobs.settings.lease_seconds
+                sharing.assignments.append(assignment := Assignment(start=samples.start, stop=samples.stop))
+                sharing.unassigned += len(samples)
+            if assignment.worker != self._worker:
+                if assignment.tries >= self.jobs.settings.max_attempts:
+                    return self.jobs.ended(
+                        record, Status.FAILED, notice("worker_died", tries=assignment.tries)
+                    )
+                assignment.worker, assignment.tries = self._worker, assignment.tries + 1
+            assignment.until = record.lease_until = now + self.jobs.settings.lease_seconds
             sharing.keep_time(now)
-            found.append((tally, range(loan.start, loan.stop)))
+            found.append((tally, range(assignment.start, assignment.stop)))
             return record
 
         record = self.store.update(self.job_id, change)
@@ -109,7 +117,7 @@ class Ranges:
         return None
 
     def deliver(self, sampling: Sampling, samples: range, piece: Piece, seconds: float = 0) -> None:
-        """The first delivery of a range ends its loan, so that any other finds none, and adds nothing."""
+        """The first delivery of a range ends its assignment, so that any other adds nothing."""
         blobs: Blobs = {}
 
         @cache  # finding the core can outlast a heartbeat, each of which makes Redis try the change again
@@ -119,12 +127,14 @@ class Ranges:
         def change(record: JobRecord) -> JobRecord | None:
             sharing = record.sharing
             others = (
-                [one for one in sharing.loans if range(one.start, one.stop) != samples] if sharing else []
+                [one for one in sharing.assignments if range(one.start, one.stop) != samples]
+                if sharing
+                else []
             )
-            if sharing is None or len(others) == len(sharing.loans):
+            if sharing is None or len(others) == len(sharing.assignments):
                 return None
             blobs["tally"] = added(self._tally())
-            sharing.loans, sharing.done = others, sharing.done + len(samples)
+            sharing.assignments, sharing.done = others, sharing.done + len(samples)
             sharing.keep_time(time.time())
             if seconds:
                 sharing.ranges_timed += 1
@@ -137,9 +147,9 @@ class Ranges:
     def renew(self) -> bool:
         def change(record: JobRecord) -> JobRecord:
             record.lease_until = time.time() + self.jobs.settings.lease_seconds
-            for loan in record.sharing.loans if record.sharing else []:
-                if loan.borrower == self._borrower:
-                    loan.until = record.lease_until
+            for assignment in record.sharing.assignments if record.sharing else []:
+                if assignment.worker == self._worker:
+                    assignment.until = record.lease_until
             return record
 
         return self.store.update(self.job_id, if_held(self.held, change)) is not None
@@ -148,13 +158,16 @@ class Ranges:
         """It costs no try. The job goes back to the queue, with its tally, unless others are at work."""
 
         def change(record: JobRecord) -> JobRecord:
-            for loan in record.sharing.loans if record.sharing else []:
-                if loan.borrower == self._borrower:
-                    loan.borrower, loan.until, loan.tries = "", 0, loan.tries - 1
+            for assignment in record.sharing.assignments if record.sharing else []:
+                if assignment.worker == self._worker:
+                    assignment.worker, assignment.until, assignment.tries = "", 0, assignment.tries - 1
             return record
 
         record = self.store.update(self.job_id, if_held(self.held, change))
-        if record and not (record.sharing and any(loan.until > time.time() for loan in record.sharing.loans)):
+        if record and not (
+            record.sharing
+            and any(assignment.until > time.time() for assignment in record.sharing.assignments)
+        ):
             self.jobs.hand_back(self.held)
 
     def _agrees(self, sharing: Sharing, fingerprint: list[float]) -> bool:
@@ -173,5 +186,5 @@ class Ranges:
         return stored
 
 
-def _lapsed(loan: Loan) -> Loan:
-    return loan.model_copy(update={"until": 0})
+def _lapsed(assignment: Assignment) -> Assignment:
+    return assignment.model_copy(update={"until": 0})

@@ -270,7 +270,7 @@ class RedisStore:
 
 def _write(commit: Commit, record: JobRecord) -> None:
     job_id = record.job.id
-    commit.add("SET", _key("job", job_id), record.as_stored().encode())
+    commit.add("SET", _key("job", job_id), record.model_dump_json().encode())
     if record.owes_webhook:
         commit.add("ZADD", WEBHOOKS, record.webhook_due, job_id)
     elif record.job.webhook:

@@ -214,7 +214,7 @@ class SqliteStore:
             record.size,
             record.expires_at,
         )
-        self._run("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *columns, record.as_stored())
+        self._run("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *columns, record.model_dump_json())
         if record.owes_webhook:
             self._run("REPLACE INTO webhooks VALUES (?, ?)", record.job.id, record.webhook_due)
         elif record.job.webhook:

@@ -33,6 +33,7 @@ from certmatch.keypoints.repeats import FEWEST_PARTS, are_numbered_alike, look_a
 from certmatch.keypoints.source import Source
 from certmatch.keypoints.summaries import BY_WORD
 from certmatch.keypoints.table import Table
+from certmatch.notices import Notice, notice
 
 SETTLE = "add a header that names the x and y columns"
 RULE = re.compile(r"(:?[-=]{3,}[-=+:]*)?")  # a cell of the line under a printed table's header
@@ -130,7 +131,7 @@ def _aligned(header: Row, rows: list[Row]) -> Row:
     return header
 
 
-def _doubts_of_one_block(table: Table, remarks: dict[int, str]) -> tuple[str, ...]:
+def _doubts_of_one_block(table: Table, remarks: dict[int, str]) -> tuple[Notice, ...]:
     """Frames may be parted by nothing but an empty line, a comment, or the header once more."""
     gaps = [range(above.line + 1, row.line) for above, row in pairwise(table.rows)]
     label = table.first("label")
@@ -150,8 +151,8 @@ def _doubts_of_one_block(table: Table, remarks: dict[int, str]) -> tuple[str, ..
     if is_titled or (is_even and look_alike(blocks, points)):
         line = next(gap[0] for gap in gaps if gap)
         raise ValueError(f"line {line} seems to begin another frame or object; keep one's rows, or, {AS_ONE}")
-    is_headed_twice = any(names_both_axes(one.split()) for one in words)
-    return ("the header comes again, and the rows under both were read as one object.",) * is_headed_twice
+    repeats = sum(names_both_axes(one.split()) for one in words)
+    return (notice("maybe_several_objects", headers=repeats + 1),) if repeats else ()
 
 
 def _unheaded(source: Source) -> tuple[Table, dict[str, Any]]:

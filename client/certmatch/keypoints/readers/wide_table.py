@@ -22,6 +22,7 @@ from certmatch.keypoints.headings import (
 from certmatch.keypoints.objects import Keypoints, Objects, left_out, marked, numbered, shortened
 from certmatch.keypoints.source import Source
 from certmatch.keypoints.summaries import without_summaries
+from certmatch.notices import notice
 
 FLAGS = [name for role in ("shown", "score", "hidden") for name in NAMES[role].split(", ")] + ["c", "p"]
 FIELD = "|".join(["[xyz]", *FLAGS])
@@ -114,7 +115,7 @@ def _unheaded(source: Source, start: int) -> Objects | None:
     starts = range(first, width, len(fields))
     parts = {str(n): {field: i + k for k, field in enumerate(fields)} for n, i in enumerate(starts)}
     objects = _objects(Row(0, [""] * width), rows, parts, None)
-    warnings = (f"no header names the columns, so they were read as {', '.join(fields * 2)} and so on.",)
+    warnings = (notice("columns_guessed", columns=[*fields * 2]),)
     return {
         key: replace(one, warnings=one.warnings + warnings * (not source.is_stated))
         for key, one in objects.items()

@@ -64,9 +64,10 @@ class Alignment:
         # A geometric mean, which a few far outliers do not move.
         mass = trusted.sum(dim=(1, 2), keepdim=True) + TINY
         log_spread = (trusted * residual.log()).sum(dim=(1, 2), keepdim=True) / mass
-        surprise = 1 + residual * (-log_spread).exp() / OUTLIER_SPREADS
-        fit = Fit(log_spread.detach().exp(), log_spread, trust=1 / surprise.detach())
-        return surprise.log(), fit
+        # The log of this is the Cauchy loss, and its inverse the weight for the next fit.
+        cauchy = 1 + residual * (-log_spread).exp() / OUTLIER_SPREADS
+        fit = Fit(log_spread.detach().exp(), log_spread, trust=1 / cauchy.detach())
+        return cauchy.log(), fit
 
 
 def _inverse(matrices: Tensor) -> Tensor:

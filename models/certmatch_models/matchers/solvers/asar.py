@@ -8,7 +8,7 @@ from certmatch_models.matchers.network import Graph, Solution, Truth, cosines
 from certmatch_models.matchers.solvers.delaunay import delaunay
 from certmatch_models.matchers.solvers.ngmv2 import NgmV2
 
-POINT_STEP, FEATURE_STEP = 4 / 256, 0.02  # the attack's reach: in the unit box, and in the features' spread
+POINT_STEP, FEATURE_STEP = 4 / 256, 0.02  # the attack's radius: in the unit box, and in the features' spread
 APPEARANCE_WEIGHT = 0.5
 
 

@@ -1,0 +1,1 @@
+"""The commands that work on labelled data: `train`, `calibrate`, `evaluate` and `audit`."""

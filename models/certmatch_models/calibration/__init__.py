@@ -1,0 +1,1 @@
+"""From signals to probabilities and error distributions. Nothing here knows of images."""

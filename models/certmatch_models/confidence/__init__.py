@@ -1,1 +1,0 @@
-"""Is a match right? The certificate says only that it is stable."""

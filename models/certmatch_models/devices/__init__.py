@@ -1,0 +1,1 @@
+"""The device, CUDA graphs, and what the CPU's kernels are built from."""

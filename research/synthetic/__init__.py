@@ -1,0 +1,1 @@
+"""Pairs of images with a known truth, made from photos."""

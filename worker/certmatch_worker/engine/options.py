@@ -1,0 +1,89 @@
+"""Which model a request is for, and whether its options go together. It needs no image, and no torch."""
+
+from certmatch.errors import InputError
+from certmatch.request import JobRequest
+from certmatch.result import ModelInfo, ModelList
+from certmatch_models.catalogue.entries import AUTO, MAX_POINTS, OBJECT_MODEL, SCENE_MODEL
+from certmatch_worker.settings import Settings
+
+
+def model_name(request: JobRequest, settings: Settings) -> str:
+    """Under which the job is checked and queued. `auto` is settled already, if the options settle it."""
+    name = request.model or settings.default_model
+    return OBJECT_MODEL if name == AUTO and not may_be_a_scene(request) else name
+
+
+def may_be_a_scene(request: JobRequest) -> bool:
+    if request.lacks_keypoints or request.max_error_field:
+        return not request.templates
+    return bool(request.allow_unmatched or request.transform) and request.noise.on == "keypoints"
+
+
+def check_options(request: JobRequest, offered: ModelList, settings: Settings) -> str:
+    """Gives the name of the model that takes the job."""
+    model = _named(model_name(request, settings), offered)
+    _check_keypoints_suffice(request)
+    _check_abilities(request, model, offered)
+    noise = request.noise.on
+    most = settings.max_pixel_samples if noise == "pixels" else settings.max_keypoint_samples
+    for field, samples in (("samples", request.samples), ("selection_samples", request.selection)):
+        if samples > most:
+            raise InputError("too_many_samples", field, samples=samples, limit=most, noise=noise)
+    for key, side in request.sides.items():
+        points, limit = len(side.keypoints or []), model.limits.max_points
+        if request.max_error_field and not request.allow_unmatched and points <= limit:
+            points, limit = sum(map(bool, side.keypoints or [])), MAX_POINTS  # of a whole match
+        if points > limit:
+            raise InputError(
+                "too_many_points", f"{key}.keypoints", points=points, limit=limit, model=model.name
+            )
+    return model.name
+
+
+def _named(name: str, offered: ModelList) -> ModelInfo:
+    models, failures = {one.name: one for one in offered.models}, {one.name: one for one in offered.failed}
+    if name in models:
+        return models[name]
+    if name in failures:
+        raise InputError(failures[name].as_notice())
+    raise InputError("unknown_model", "model", model=name, models=[*models])
+
+
+def _check_keypoints_suffice(request: JobRequest) -> None:
+    on_a, on_b = request.a.keypoints is not None, request.b.keypoints is not None
+    if on_b and not on_a:
+        hint = "points are transferred from a to b, so swap the two sides"
+        raise InputError("missing_field", "a.keypoints", hint=hint)
+    unmet = [
+        (request.max_error_field, not on_b, "both images"),
+        ("noise.on", request.noise.on == "pixels" and not on_b, "both images"),
+        ("target_radius", request.target_radius and on_a != on_b, "both images or on neither"),
+        ("transform", request.transform and on_a != on_b, "both images or on neither"),
+        ("templates", request.templates and on_a == on_b, "a and none on b"),
+    ]
+    for field, is_unmet, where in unmet:
+        if field and is_unmet:
+            raise InputError("needs_keypoints", field, where=where)
+
+
+def _check_abilities(request: JobRequest, model: ModelInfo, offered: ModelList) -> None:
+    def cannot(field: str, ability: str, **facts: object) -> InputError:
+        return InputError("unsupported_by_model", field, model=model.name, ability=ability, **facts)
+
+    if field := request.max_error_field:
+        if not model.limits.max_error:
+            able = [one.name for one in offered.models if one.limits.max_error]
+            raise cannot(field, "prove a match for a stated error", models=able)
+        if request.noise.on == "pixels":
+            raise InputError("conflicting_fields", "noise.on", other=field)
+    if request.transform and request.lacks_keypoints and model.name not in (AUTO, SCENE_MODEL):
+        raise cannot("transform", "fit a transform without keypoints")
+    if request.templates and model.name == SCENE_MODEL:
+        raise cannot("templates", "transfer from several templates")
+    if request.lacks_keypoints and not model.limits.keypoints_optional:
+        raise cannot("b.keypoints", "do without keypoints on both images")
+    if request.noise.on == "pixels" and model.noise.pixel_sigma is None:
+        hint = None if model.backbone else "a plug-in needs `match_crops`, and `crop_size` as a whole number"
+        raise cannot("noise.on", "be certified against pixel noise", hint=hint)
+    if request.allow_unmatched and not model.limits.allow_unmatched:
+        raise cannot("allow_unmatched", "leave points of the smaller side unmatched")
