@@ -3,7 +3,7 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu test-slow lint constraints solvers table1
+.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu test-slow lint docs constraints solvers table1
 
 # Three on two cores, since many tests wait for a timer or for another process.
 PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
@@ -55,6 +55,9 @@ lint: install-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/write_codes.py
 
 constraints: install-dev
 	(head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable) > constraints.new

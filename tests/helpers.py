@@ -79,6 +79,10 @@ def without_trust(result):
     return result.model_dump(include={"matches", "unmatched", "certificate", "subspaces"}, exclude=of_matches)
 
 
+def codes(noticed):
+    return [one.code for one in noticed.notices]
+
+
 def partners(result):
     return [match.b for match in result.matches]
 

@@ -17,7 +17,8 @@ CAUSES = {
     "surroundings that both images show.",
     "fixed_to_camera": "What agrees lies in the same place on both images, and may be fixed to the camera.| "
     "Make such marks transparent.",
-    "nothing_distinct": "What the images have in common is fixed to the camera, or looks the same all over.",
+    "nothing_distinct": "The images look unrelated: what they have in common is fixed to the camera, or "
+    "looks the same all over.",
     "unrelated_images": "The images look unrelated (related is {related:.2f}).| If they do show one kind of "
     "object, give a `box` around it on {without_box}.",
     "maybe_unrelated": "The images may be unrelated: related is {related:.2f}, under `min_confidence`.| If "
@@ -95,18 +96,18 @@ BAD_INPUT = {
     "missing_field": "missing|; {hint}",
     "unknown_field": "no such field|; {hint}",
     "invalid_value": "{cause}",
-    "wrong_length": "it has {length} entries for {keypoints} keypoints|; keep their order, with null for a "
+    "wrong_length": "its length is {length}, for {keypoints} keypoints|; keep their order, with null for a "
     "missing one",
     "conflicting_fields": "give this or `{other}`, not both|; try {retry_with}",
     "needs_keypoints": "it needs keypoints on {where}|; or else try {retry_with}",
     "unknown_model": "no model is named {model!r}; there are {models}",
     "model_failed": "{model} failed to load: {cause}",
     "unsupported_by_model": "{model} cannot {ability}|; these can: {models}|; {hint}|; try {retry_with}",
-    "too_few_samples": "{samples} can never certify at alpha {alpha}|; try {retry_with}",
+    "too_few_samples": "{samples} can never certify at alpha {alpha}|; try {retry_with} or more",
     "too_many_samples": "{samples} is over the limit of {limit} for noise on {noise}|; try {retry_with}",
     "too_slow": "the job would need about {seconds:time} on the present workers, and the deadline is "
     "{deadline:time}|; {retry_with} would fit, or more with fewer points",
-    "too_few_points": "there are {points} points, and it takes at least {needed}|; to have points found or "
+    "too_few_points": "it has {points} points, and needs at least {needed}|; to have points found or "
     "transferred, try {retry_with}",
     "too_many_points": "{points} points is over the limit of {limit}| for {model}|; on two views of a "
     "scene, try {retry_with}",
@@ -196,7 +197,7 @@ CLIENT_ERRORS = {
 }
 
 BY_PLACE = {
-    "notice, distrust": CAUSES | TRANSFORM_CAUSES,
+    "cause": CAUSES | TRANSFORM_CAUSES,
     "distrust": DISTRUST,
     "notice": WARNINGS | READING_WARNINGS,
     "abstention": ABSTENTIONS,

@@ -27,7 +27,7 @@ from certmatch.frames import Frame
 from certmatch.result import Reading
 
 MOST_ERROR = 10_000  # pixels
-MOST_TEMPLATES, LEAST_ALPHA = 64, 1e-12
+MOST_TEMPLATES = 64
 PYDANTIC_CODES = {
     "missing": "missing_field",
     "extra_forbidden": "unknown_field",
@@ -136,7 +136,7 @@ class Options(Strict):
     noise: Noise = Noise()
     similarity: float = Field(0.9, gt=0, le=1)
     """The share of the core's pairs that a noisy match must keep."""
-    alpha: float = Field(0.001, ge=LEAST_ALPHA, le=0.3)
+    alpha: float = Field(0.001, ge=1e-12, le=0.3)
     """The accepted probability of a false certificate."""
     target_radius: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Stop as soon as this joint radius is certified or out of reach; `samples` is then a cap."""

@@ -104,7 +104,8 @@ def test_an_idempotency_key_gives_one_job_and_refuses_another_body(service):
 
 def test_a_matcher_that_raises_fails_its_job_and_shows_in_metrics_and_logs(service):
     job = ended(service, submit(service, model="raising"))
-    assert (job["status"], job["error"]) == ("failed", "RuntimeError: the licence server is down")
+    assert (job["status"], job["error"]["code"]) == ("failed", "job_crashed")
+    assert job["error"]["message"] == "RuntimeError: the licence server is down"
     ended(service, submit(service, samples=20))
     families = text_string_to_metric_families(service.http.get("/metrics").text)
     samples = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
@@ -123,41 +124,71 @@ def side(**changes):
 
 
 @pytest.mark.parametrize(
-    ("change", "field", "cause"),
+    ("change", "field", "code", "cause"),
     [
-        (side(image=base64.b64encode(b"text").decode()), "a.image", "not an image"),
-        (side(image=base64.b64encode(FILES["image_a"][:9000]).decode()), "a.image", "cannot be decoded"),
-        (side(image="https://example.com/a.jpg"), "a.image", "fetches no URLs"),
-        (side(keypoints=[[1, 2], [float("nan"), 2]]), "a.keypoints.1.0", "finite"),
-        (side(keypoints=[[1, 2], [2, float("inf")]]), "a.keypoints.1.1", "finite"),
-        (side(keypoints=[[1, 2], None, [999, 2]]), "a.keypoints.2", "outside the 370 x 250 image"),
-        (side(keypoints=[[1, 2], None]), "a.keypoints", "at least two"),
-        (side(keypoints=[[0.1, 0.2], [0.5, 0.9]]), "a.keypoints", "[0, 1]"),
-        (side(keypoints=[point[::-1] for point in POINTS_A]), "a.keypoints.2", "swapped"),
-        (side(keypoints=[[5, 5]] * 513), "a.keypoints", "limit of 512"),
-        (side(keypoints=[[5, 5]] * 65) | {"model": "rrwm"}, "a.keypoints", "limit of 64"),
-        (side(labels=["x"]), "a.labels", "1 labels for 10"),
-        (side(labels=["x" * 201] * 10), "a.labels.0", "200 characters"),
-        (side(box=[200, 100, 50, 50]), "a.box", "x0 < x1"),
-        ({"samples": 9}, "samples", "at least 10"),
-        ({"samples": 10**6 + 1}, "samples", "limit"),
-        ({"samples": 10_001, "noise": {"on": "pixels"}}, "samples", "limit"),
-        ({"noise": {"correlation": 0.5}}, "noise.correlation", "less than 0.5"),
-        ({"noise": {"on": "pixels"}, "model": "patches"}, "noise.on", "pixel noise"),
-        ({"allow_unmatched": True, "model": "sm"}, "allow_unmatched", "smaller side whole"),
-        ({"model": "models/weights/otgm.safetensors"}, "model", "no model is named"),
-        ({"model": "tests.plug_ins:Identity"}, "model", "no model is named"),
-        ({"noise": {"on": "pixels"}, "model": "sizeless"}, "noise.on", "`crop_size`"),
-        (many_points(64) | {"model": "rrwm", "samples": 10**6}, "samples", "days on the present workers"),
-        (many_points(512) | {"samples": 10**6, "selection_samples": 10**6}, "samples", "samples would fit"),
-        ({"sigma": 3}, "sigma", "not permitted"),
+        (side(image=base64.b64encode(b"text").decode()), "a.image", "unknown_image_format", "not an image"),
+        (
+            side(image=base64.b64encode(FILES["image_a"][:9000]).decode()),
+            "a.image",
+            "damaged_image",
+            "cannot be decoded",
+        ),
+        (side(image="https://example.com/a.jpg"), "a.image", "invalid_value", "fetches no URLs"),
+        (side(keypoints=[[1, 2], [float("nan"), 2]]), "a.keypoints.1.0", "invalid_value", "finite"),
+        (side(keypoints=[[1, 2], [2, float("inf")]]), "a.keypoints.1.1", "invalid_value", "finite"),
+        (
+            side(keypoints=[[1, 2], None, [999, 2]]),
+            "a.keypoints.2",
+            "point_outside_image",
+            "outside the 370 x 250 image",
+        ),
+        (side(keypoints=[[1, 2], None]), "a.keypoints", "too_few_points", "at least 2"),
+        (side(keypoints=[[0.1, 0.2], [0.5, 0.9]]), "a.keypoints", "normalised_points", "[0, 1]"),
+        (
+            side(keypoints=[point[::-1] for point in POINTS_A]),
+            "a.keypoints.2",
+            "point_outside_image",
+            "swapped",
+        ),
+        (side(keypoints=[[5, 5]] * 513), "a.keypoints", "too_many_points", "limit of 512"),
+        (side(keypoints=[[5, 5]] * 65) | {"model": "rrwm"}, "a.keypoints", "too_many_points", "limit of 64"),
+        (side(labels=["x"]), "a.labels", "wrong_length", "length is 1, for 10"),
+        (side(labels=["x" * 201] * 10), "a.labels.0", "over_limit", "200 characters"),
+        (side(box=[200, 100, 50, 50]), "a.box", "inverted_box", "x0 < x1"),
+        ({"samples": 9}, "samples", "too_few_samples", "`samples` 10 or more"),
+        ({"samples": 10**6 + 1}, "samples", "too_many_samples", "limit"),
+        ({"samples": 10_001, "noise": {"on": "pixels"}}, "samples", "too_many_samples", "limit"),
+        ({"noise": {"correlation": 0.5}}, "noise.correlation", "invalid_value", "less than 0.5"),
+        ({"noise": {"on": "pixels"}, "model": "patches"}, "noise.on", "unsupported_by_model", "pixel noise"),
+        (
+            {"allow_unmatched": True, "model": "sm"},
+            "allow_unmatched",
+            "unsupported_by_model",
+            "smaller side unmatched",
+        ),
+        ({"model": "models/weights/otgm.safetensors"}, "model", "unknown_model", "no model is named"),
+        ({"model": "tests.plug_ins:Identity"}, "model", "unknown_model", "no model is named"),
+        ({"noise": {"on": "pixels"}, "model": "sizeless"}, "noise.on", "unsupported_by_model", "`crop_size`"),
+        (
+            many_points(64) | {"model": "rrwm", "samples": 10**6},
+            "samples",
+            "too_slow",
+            "days on the present workers",
+        ),
+        (
+            many_points(512) | {"samples": 10**6, "selection_samples": 10**6},
+            "samples",
+            "too_slow",
+            "would fit",
+        ),
+        ({"sigma": 3}, "sigma", "unknown_field", "no such field"),
     ],
 )
-def test_bad_input_names_its_field_and_cause_and_makes_no_job(embedded, change, field, cause):
+def test_bad_input_names_its_field_and_cause_and_makes_no_job(embedded, change, field, code, cause):
     before = job_ids(embedded)
     reply = embedded.http.post("/v1/jobs", content=json.dumps(body() | change))
     assert (reply.status_code, reply.headers["Content-Type"]) == (422, "application/problem+json")
-    assert reply.json()["field"] == field
+    assert [reply.json()[key] for key in ("field", "code", "type")] == [field, code, f"urn:certmatch:{code}"]
     assert cause in reply.json()["detail"]
     assert job_ids(embedded) == before
 

@@ -49,7 +49,7 @@ def test_exit_codes_tell_certified_abstained_and_error_apart(embedded, capsys, t
     assert [line.split()[-1] for line in printed.splitlines()[:11]] == ["trusted", *["yes"] * 10]
     trusting = pixels_of_trusted_blue(tmp_path / "plot.png")
     assert (
-        main(["certify", *FILES, *remote, "--plot", str(tmp_path / "plot.png"), "--min-confidence", "1"]) == 0
+        main(["certify", *FILES, *remote, "--plot", str(tmp_path / "plot.png"), "--min-confidence", "1"]) == 3
     )
     assert trusting > pixels_of_trusted_blue(tmp_path / "plot.png") + 200
     assert main(["certify", *FILES, *remote, "--sigma", "80"]) == 3

@@ -29,6 +29,7 @@ def test_every_client_says_what_was_read_converted_and_dropped(service):
     assert result["readings"]["b"] == {
         "format": "table",
         "frame": "percent",
+        "notices": [],
         "notes": ["percent coordinates were scaled to the 370 x 250 image"],
         "warnings": [],
     }

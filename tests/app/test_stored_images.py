@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.soak.service import FILES, WAIT
 from certmatch import InputError
-from certmatch_worker.jobs.quota import Full
+from certmatch.errors import CodedError
 from tests.helpers import TRUTH, body, request_for
 
 IMAGE = FILES["image_a"]
@@ -70,7 +70,7 @@ def test_it_is_for_its_key_alone_and_outlived_by_a_waiting_job(jobs, monkeypatch
 def test_it_counts_against_the_quota_even_as_a_repeat(jobs):
     jobs.settings.max_stored_bytes = len(IMAGE) + 2500
     first, _ = (jobs.uploads.add("anonymous", IMAGE, (1, 1), 60) for _ in "12")
-    with pytest.raises(Full):
+    with pytest.raises(CodedError, match="is full"):
         jobs.uploads.add("anonymous", IMAGE, (1, 1), 60)
     jobs.store.delete_upload(first.id)
     assert jobs.uploads.content("anonymous", jobs.uploads.add("anonymous", IMAGE, (1, 1), 60).id, "") == IMAGE

@@ -127,7 +127,7 @@ def test_it_does_not_resume_on_another_model(batch, capsys, change, cause):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--model", "typo"), "'typo' takes jobs; there are"),
+        (("--model", "typo"), "named 'typo'; there are"),
         (("--samples", "5"), "at least 10"),
         (("--out", "pairs.csv"), "other files"),
     ],

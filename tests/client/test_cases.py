@@ -24,6 +24,12 @@ REFUSED = {
     "elastix_point.txt": "says 'point 6'.*state the `frame`",
     "percent_beside_size.json": "original_width.*per cent.*state the `frame`",
 }
+# Where `expected.json` is silent, or allows names that fit no list.
+LABELS = {
+    "coco_more_names.json": None,
+    "imagej_summarized.csv": [None] * 6,
+    "trackmate.csv": [f"ID{number}" for number in range(40, 46)],
+}
 READ = [name for name, case in EXPECTED.items() if "points" in case and name not in REFUSED]
 PICTURES = [name for name, case in EXPECTED.items() if "picture" in case]
 
@@ -43,7 +49,7 @@ def test_a_file_is_read_rightly(name):
         np.testing.assert_allclose(
             as_array(side.keypoints), as_array(points), rtol=0, atol=case.get("tolerance", 0)
         )
-        assert side.labels == (None if name == "coco_more_names.json" else case.get("labels", side.labels))
+        assert side.labels == LABELS.get(name, case.get("labels"))
         assert side.box == (tuple(case["box"]) if "box" in case else None)
 
 
@@ -74,9 +80,7 @@ def test_a_picture_is_a_ramp_from_black_to_white(name):
     assert np.abs(grey - np.linspace(0, 255, 64)).max() < 10
 
 
-def test_a_flat_picture_gets_a_warning(engine):
+def test_a_flat_picture_gets_a_notice(engine):
     blank = CASES / "blank.png"
-    warnings = engine.run(build_request(blank, POINTS_A, blank, POINTS_B, samples=0)).warnings
-    assert [one[:35] for one in warnings if "flat" in one] == [
-        f"{key}: the picture is one flat colour, " for key in "ab"
-    ]
+    notices = engine.run(build_request(blank, POINTS_A, blank, POINTS_B, samples=0)).notices
+    assert [(one.code, one.field) for one in notices[:2]] == [("blank_image", f"{key}.image") for key in "ab"]

@@ -54,8 +54,8 @@ def test_the_images_name_chooses_the_object(names, name, expected):
         (("horse.jpg", "cat.jpg"), "cat.jpg", 1, "this image has 2: "),
         (("horses/1.jpg", "cats/1.jpg"), "cats/1.jpg", 1, "labelled on 'horses/1.jpg'"),
         (("horses/1.jpg", "cats/1.jpg"), "1.jpg", None, "holds 2 objects"),
-        (("horse.jpg", "cat.jpg", "cat.jpg"), "cat.jpg", None, "2 objects on this image"),
-        (("horse.jpg", "cat.jpg"), "dog.jpg", None, "none of the file's 2 objects"),
+        (("horse.jpg", "cat.jpg", "cat.jpg"), "cat.jpg", None, "2 objects on 'cat.jpg'"),
+        (("horse.jpg", "cat.jpg"), "dog.jpg", None, "the image is 'dog.jpg'; if it was renamed"),
     ],
 )
 def test_another_images_object_is_refused(names, name, choice, cause):
@@ -75,7 +75,7 @@ def test_an_annotation_or_a_whole_file_may_be_a_dict():
     request = build_request(LEFT, annotation, RIGHT, coco("left.jpg", "right.jpg"))
     assert (request.a.keypoints, request.a.box) == ([(10, 5), None, (50, 60)], (5, 2, 105, 102))
     assert request.b.keypoints[0] == (20, 5)
-    with pytest.raises(InputError, match="a.keypoints: object 1 was labelled on 'horse.jpg'"):
+    with pytest.raises(InputError, match="a.keypoints: the object was labelled on 'horse.jpg'"):
         build_request(LEFT, coco("horse.jpg"), RIGHT)
     assert build_request(LEFT, coco("horse.jpg"), RIGHT, a={"image_name": "horse.jpg"}).a.keypoints[0] == (
         10,

@@ -11,7 +11,7 @@ from certmatch import InputError, deep_images, images
 from certmatch.checks import check_side
 from certmatch.images import decode_image, decode_small, displayed_size
 from certmatch.request import Side
-from tests.helpers import LEFT, encoded
+from tests.helpers import LEFT, codes, encoded
 
 COLOUR = Image.open(LEFT).convert("RGB")
 GREY, PALETTE = COLOUR.convert("L"), COLOUR.quantize(64)
@@ -65,13 +65,15 @@ def test_an_overhanging_box_is_clipped_and_odd_points_warn():
     side = Side(image=b"", keypoints=[(10, 10), None, (10, 10), (90, 95)], box=(-3, -2, 104, 90))
     checked = check_side(side, (100, 100), "a")
     assert checked.box == (0, 0, 100, 90)
-    assert "points 3 lie outside the box" in checked.warnings[0]
-    assert "points 0, 2 are duplicates" in checked.warnings[1]
+    assert [(one.code, one.points) for one in checked.notices] == [
+        ("outside_box", [3]),
+        ("duplicate_points", [0, 2]),
+    ]
 
 
 def test_a_box_that_hugs_the_points_warns():
     side = Side(image=b"", keypoints=[(10, 20), (30, 40)], box=(10, 20, 30, 40))
-    assert "outside the guarantee" in check_side(side, (100, 100), "a").warnings[0]
+    assert codes(check_side(side, (100, 100), "a")) == ["box_from_points"]
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -197,7 +199,7 @@ def test_full_16_bit_colour_is_what_pillow_makes_of_it():
             "over four channels",
         ),
         (tiff(np.zeros((90, 90, 3)), photometric="rgb"), "float64 pixels unpack to over"),
-        (tiff(np.zeros((200, 200), "f4")), "200 x 200 pixels is over"),
+        (tiff(np.zeros((200, 200), "f4")), "200 x 200 is over"),
         (tiff(np.zeros((9, 9), "c8")), "complex64"),
         (bytes(128) + b"DICM", "seems to be DICOM; export"),
         (b"name,x,y\nbeak,1,2\n", "seems to be text; check the order"),

@@ -66,10 +66,10 @@ def test_an_undetected_point_is_missing_and_the_reading_says_so(content):
 def test_the_origin_is_missing_if_it_repeats_doubted_if_alone_and_a_point_on_a_grid():
     assert read([*POINTS, (0, 0), (0, 0)])[0].keypoints == [*POINTS, None, None]
     assert build_request(IMAGE, np.array([ZEROED]), IMAGE).a.keypoints == WITHOUT_THE_THIRD
-    assert "points 2 lie at (0, 0)" in check_side(read(ZEROED)[0], SIZE, "a").warnings[0]
-    assert "the image's size" in check_side(read(table("", [SIZE, *POINTS]))[0], SIZE, "a").warnings[0]
+    assert "points 2 lie at (0, 0)" in check_side(read(ZEROED)[0], SIZE, "a").notices[0].message
+    assert "the image's size" in check_side(read(table("", [SIZE, *POINTS]))[0], SIZE, "a").notices[0].message
     corners = [(0, 0), (WIDTH, 0), SIZE, (0, HEIGHT)]
-    assert (read(corners)[0].keypoints, check_side(Side(keypoints=corners), SIZE, "a").warnings) == (
+    assert (read(corners)[0].keypoints, check_side(Side(keypoints=corners), SIZE, "a").notices) == (
         corners,
         [],
     )

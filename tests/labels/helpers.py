@@ -57,7 +57,7 @@ class Estimator(BaseClient):
             for index, points in enumerate(zip(*self.templates, strict=True))
             if any(points)
         ]
-        hashes = dict.fromkeys(("weights_sha256", "backbone_sha256", "carrier_sha256"))
+        hashes = dict.fromkeys(("weights_sha256", "backbone_sha256", "transfer_sha256"))
         provenance = SimpleNamespace(model="otgm", b=SimpleNamespace(size=size), **hashes)
         return Result.model_construct(
             transferred=transferred, provenance=provenance, tolerance=9.0, warnings=[]

@@ -84,7 +84,7 @@ def test_a_coco_files_boxes_keep_their_ids(transfer, capsys, flags):
     assert (
         transfer("boxes.json", "--out", "labels.json") == transfer("boxes.json", "--out", "boxes.json") == 1
     )
-    assert "choose one of them with --category" in capsys.readouterr().err
+    assert "choose one of them with `--category`" in capsys.readouterr().err
     assert transfer("boxes.json", "--out", "labels.json", "--category", "Bike", *flags) == 0
     (one,) = COCO("labels.json").anns.values()
     assert {name: one[name] for name in (*boxes[0], "image_id")} == document["annotations"][0]

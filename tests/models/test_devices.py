@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from certmatch_models.selection import selection
 
 from certmatch.cli import main
 from certmatch_app.doctor.device import check_device
 from certmatch_models.certify import samplers
 from certmatch_models.certify.noise import Stage
+from certmatch_models.devices import selection
 from certmatch_models.matchers.loading import Loader
 from certmatch_worker.processes.fleet import Fleet
 from certmatch_worker.processes.model_loading import ModelLoading

@@ -27,7 +27,7 @@ def test_a_proof_shows_its_radii_and_says_why_confident_pairs_are_not_trusted(us
     page.evaluate("scrollTo(0, 0)")
     page.click("#side-b [name=clear]")
     page.click("#run")
-    user.sees("[data-for=max_error]", "give keypoints on both images")
+    user.sees("[data-for=max_error]", "needs keypoints on both images")
     page.click("#undo")
     user.sees_no("[data-for=max_error]")
 

@@ -68,7 +68,7 @@ def test_a_refused_file_loses_nothing_and_objects_and_frames_come_from_lists(use
     user.page.click("#run")
     user.sees("[data-for=run]", "see the message by image b")
     user.page.select_option("#side-b [name=object]", label="1: frame 2, 2 points from (0.2, 0.2)")
-    user.sees("#side-b .standing", "choose its frame above")
+    user.sees("#side-b .standing", "state the frame above")
     user.page.select_option("#side-b [name=frame]", "normalised")
     user.sees("#side-b [name=reading]", "two.csv was read as table. Normalised coordinates were scaled")
     assert user.points("b") == [[74, 50], [74, 100]]

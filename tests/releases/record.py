@@ -18,6 +18,7 @@ from PIL import Image
 
 from benchmarks.cluster import COMMAND, EXAMPLE_FILES, Cluster, wait_until
 from benchmarks.receiver import SECRET
+from certmatch_models.catalogue.checkpoint import FORMAT_VERSION
 from tests.helpers import LEFT, POINTS_A, RIGHT, body, encoded, ended, job_when
 from tests.releases.recorded import LONG_JOB, RECEIVER
 
@@ -36,7 +37,9 @@ def record_checkpoint(code, folder):
         box = [number % 3 * 5, number % 2 * 15, 350, 225]
         document["annotations"].append({"image_id": number, "category_id": 1, "keypoints": flat, "bbox": box})
     (labels := folder / "keypoints.json").write_text(json.dumps(document))
-    (path := OUT / "checkpoints/own-otgm.safetensors").parent.mkdir(parents=True, exist_ok=True)
+    (path := OUT / f"checkpoints/own-otgm-{FORMAT_VERSION}.safetensors").parent.mkdir(
+        parents=True, exist_ok=True
+    )
     settings = [f"--set={one}" for one in ("width=16", "crop_size=168", "smoothing=0.5", "turns=true")]
     environment = os.environ | code | {"CERTMATCH_MODELS": json.dumps({path.stem: str(path)})}
     for command in (

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+RELEASES = ("0.1.0", "0.2.0", "0.3.0")
 CHECKPOINTS = {path.stem: path for path in sorted(FOLDER.glob("*/checkpoints/*"))}
 RECEIVER = "127.0.0.1:54321"  # of the webhook that is owed
 LONG_JOB = {"model": "slow", "samples": 2500, "noise": {"sigma": 2}}
@@ -23,4 +24,4 @@ def recorded(release, name):
 @cache
 def recorded_results():
     """Of every release, by the name of the case."""
-    return recorded("0.1.0", "results.json") | recorded("0.2.0", "results.json")
+    return {name: one for release in RELEASES for name, one in recorded(release, "results.json").items()}

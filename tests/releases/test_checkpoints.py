@@ -16,8 +16,8 @@ def header_of(path):
         return json.loads(file.metadata()["certmatch"])
 
 
-def test_both_versions_are_recorded():
-    assert {header_of(path)["format_version"] for path in CHECKPOINTS.values()} == {1, 2}
+def test_every_version_is_recorded():
+    assert {header_of(path)["format_version"] for path in CHECKPOINTS.values()} == {1, 2, 3}
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)

@@ -13,7 +13,7 @@ from certmatch_worker.jobs.migration import VERSION
 from certmatch_worker.settings import Settings
 from certmatch_worker.stores import open_jobs
 from tests.helpers import LEFT, PLUG_INS, POINTS_A, TRUTH, body, ended, in_process, result_in
-from tests.releases.recorded import LONG_JOB, RECEIVER, content_of, recorded
+from tests.releases.recorded import LONG_JOB, RECEIVER, RELEASES, content_of, recorded
 
 MATCHERS = json.dumps(PLUG_INS | {"Slow": "tests.plug_ins:ByHeight"})  # as the stored jobs name them
 
@@ -54,7 +54,9 @@ def jobs_of(cluster):
 
 def as_read_today(job):
     """With the defaults of the fields that came later."""
-    job = Job(**job).model_dump(mode="json")
+    job = Job(**job | {"error": job["error"] and {"code": "uncoded", "message": job["error"]}}).model_dump(
+        mode="json"
+    )
     return job | {"result": job["result"] and job["result"] | {"job_id": job["id"]}}
 
 
@@ -73,7 +75,7 @@ def assert_is_whole_and_can_be_cleared(cluster, before):
     assert jobs_of(cluster).store.usage().size == {}
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_every_job_opens_whole(release, kind, cluster):
     restore(release, cluster)
     jobs, before = jobs_of(cluster), recorded(release, f"{kind}-jobs.json")
@@ -102,6 +104,13 @@ def test_the_jobs_of_version_1_go_on(kind, cluster):
         assert_is_whole_and_can_be_cleared(cluster, before)
 
 
+def test_a_long_job_of_version_3_keeps_its_ranges(kind, cluster):
+    restore("0.3.0", cluster)
+    record = jobs_of(cluster).store.by_idempotency_key("anonymous", "half done")
+    assert record.first_signature == record.sharing.signature and record.sharing.unassigned > 1200
+    assert [bool(one.worker) for one in record.sharing.assignments] == [True]
+
+
 @pytest.mark.slow
 def test_the_jobs_and_webhooks_of_version_2_go_on(kind, cluster, hooks, engine):
     before = recorded("0.2.0", f"{kind}-jobs.json")
@@ -113,7 +122,7 @@ def test_the_jobs_and_webhooks_of_version_2_go_on(kind, cluster, hooks, engine):
         )
         assert queued == in_process(engine, samples=50)
         # Samples of two releases are never added up, so it starts again.
-        assert "these had changed: the release." in long["warnings"].pop()
+        assert long["notices"].pop()["changed"] == ["the release"] and long["warnings"].pop()
         assert long == in_process(engine, **LONG_JOB)
         assert wait_until(lambda: [one for one in hooks.events if one["data"]["id"] == owed])
 

@@ -14,9 +14,10 @@ from benchmarks.cluster import Cluster, wait_until
 from benchmarks.soak.full_store import fill, small_disk
 from benchmarks.soak.service import photo, saved, upload
 from certmatch import Result
+from certmatch.errors import CodedError
 from certmatch.images import decode_image
 from certmatch_app.overlay import draw_overlay
-from certmatch_worker.jobs.quota import Full, capacity_for
+from certmatch_worker.jobs.quota import capacity_for
 from certmatch_worker.jobs.store import StoreFull
 from certmatch_worker.settings import Settings
 from certmatch_worker.stores import open_jobs
@@ -50,7 +51,7 @@ def test_one_key_cannot_fill_it_for_another(jobs, limit, size, accepted):
     for owner, count in zip(jobs.settings.owners, accepted, strict=True):
         for _ in range(count):
             queue(jobs, owner, size)
-        with pytest.raises(Full, match="this key's share"):
+        with pytest.raises(CodedError, match="this key's share"):
             queue(jobs, owner, size)
 
 

@@ -8,10 +8,9 @@ from skimage import data
 from certmatch.cli.certify import as_table
 from certmatch_models.geometry import inside
 from certmatch_models.landmarks.model import FOUND_TOLERANCE
-from certmatch_models.matchers.protocol import MIRRORED
 from certmatch_models.training.datasets.detectors import detected
 from research.synthetic import decoys
-from tests.helpers import request_for
+from tests.helpers import codes, request_for
 
 PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())
 RNG = np.random.default_rng
@@ -84,7 +83,7 @@ def test_given_points_follow_a_mirror(engine):
     decoy = decoys.mirrored(PHOTOS, RNG(1))
     starts = np.array([[120.0, 100], [260, 100], [130, 200], [250, 200], [190, 150]])
     result = run(engine, decoy.images[0], starts, decoy.images[1], decoy.truth(starts), min_confidence=0.01)
-    assert MIRRORED.warning in result.warnings and "mirror" in result.summary
+    assert "mirror_image" in codes(result) and "mirror" in result.summary
     assert len(errors(result, decoy)) == 5 and (errors(result, decoy) < 10).all()
 
 

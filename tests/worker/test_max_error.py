@@ -84,7 +84,7 @@ def test_points_far_apart_in_a_scene_are_proved_for_many_pixels(engine, allow_un
 def test_auto_gives_two_objects_to_dense_and_proves_nothing_of_no_matches(engine):
     other = Image.fromarray(np.random.default_rng(0).integers(0, 255, (250, 370, 3), np.uint8))
     whole, partial = (engine.run(asking(1, image_b=other, allow_unmatched=one)) for one in (False, True))
-    assert whole.provenance.model == "dense" and whole.provenance.carrier_sha256 and len(whole.matches) == 10
+    assert whole.provenance.model == "dense" and whole.provenance.transfer_sha256 and len(whole.matches) == 10
     assert not any(match.trusted for match in whole.matches)
     assert partial.provenance.model == "scene" and partial.proved is False and not partial.matches
 
@@ -121,11 +121,11 @@ def test_it_goes_with_a_sampled_certificate_over_http(embedded, engine, model):
     ("changes", "field", "cause"),
     [
         ({"model": "otgm"}, "a.max_error", "these can: dense, scene, auto"),
-        ({"model": "dense", "allow_unmatched": True}, "allow_unmatched", "scene can"),
-        ({"noise": {"on": "pixels"}}, "a.max_error", "noise on keypoints"),
+        ({"model": "dense", "allow_unmatched": True}, "allow_unmatched", "try `model` auto"),
+        ({"noise": {"on": "pixels"}}, "a.max_error", "try no `noise`"),
         ({"b": {"keypoints": None}}, "a.max_error", "keypoints on both images"),
-        ({"b": {"keypoints": [[9, 9]] * 513}}, "a.max_error", "allow_unmatched takes more"),
-        ({"a": {"max_error": [1, 2]}}, "a.max_error", "2 errors for 10 keypoints"),
+        ({"b": {"keypoints": [[9, 9]] * 513}}, "a.max_error", "auto and `allow_unmatched`"),
+        ({"a": {"max_error": [1, 2]}}, "a.max_error", "length is 2, for 10 keypoints"),
         ({"a": {"max_error": [1, None] * 5}}, "a.max_error.1", "only a missing point"),
         *(
             ({"a": {"max_error": bad}}, "a.max_error", "number of pixels")

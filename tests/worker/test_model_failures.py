@@ -90,7 +90,7 @@ def test_a_model_that_fails_says_why_wherever_one_looks(cluster, name, cause):
 def test_a_job_that_was_accepted_before_its_model_failed_ends_with_the_cause(cluster):
     jobs = open_jobs(Settings(data_dir=cluster.folder, redis_url=cluster.redis_url or None))
     job_id = jobs.submit(request_for(model="raises"), "anonymous").job.id
-    assert "no licence" in ended(cluster, f"/v1/jobs/{job_id}")["error"]
+    assert "no licence" in ended(cluster, f"/v1/jobs/{job_id}")["error"]["message"]
 
 
 @pytest.mark.parametrize("fault", [RuntimeError("CUDA driver initialization failed"), OSError("I/O error")])

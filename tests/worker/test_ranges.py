@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.cluster import Cluster, wait_until
+from certmatch.notices import notice
 from certmatch_models.matchers import prepared
 from certmatch_worker.engine import sampling
 from certmatch_worker.engine import tally as tallies
@@ -164,7 +165,7 @@ def test_a_range_that_keeps_killing_its_worker_fails_the_job(jobs, engine):
     assert [ranges.acquire(run.sampling)[1] for ranges, run in parts[:3]] == [range(1)] * 3
     with pytest.raises(leased_job.LeaseLost):
         parts[3][0].acquire(parts[3][1].sampling)
-    assert "3 tries" in job_of(jobs, job_id).error
+    assert job_of(jobs, job_id).error == notice("worker_died", tries=3)
 
 
 def test_a_job_that_was_handed_back_keeps_its_ranges(jobs, engine, worker, taken):
@@ -185,7 +186,7 @@ def test_an_end_reaches_every_worker(jobs, worker, taken, end):
     if end == "deadline":
         jobs.settings.deadline_seconds = 0.001
         jobs.recover()
-        assert "deadline" in job_of(jobs, job_id).error
+        assert job_of(jobs, job_id).error.code == "past_deadline"
     else:
         (jobs.cancel if end == "cancel" else jobs.store.delete)(job_id)
     before = len(taken)
@@ -337,7 +338,7 @@ def test_a_job_that_starts_from_nothing_after_each_death_runs_out_of_tries(jobs,
         ranges, run = part_in(jobs, executor, jobs.claim(job_id, "keypoints", executor.signatures()))
         take_one(ranges, run)
         jobs.recover()
-    assert "3 tries" in job_of(jobs, job_id).error
+    assert job_of(jobs, job_id).error == notice("worker_died", tries=3)
 
 
 def test_an_announcement_that_is_repeated_changes_nothing(jobs, engine):

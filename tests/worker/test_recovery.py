@@ -107,7 +107,7 @@ def test_cancel_stops_a_running_job_within_a_batch(cluster):
 
 
 def test_a_matcher_that_exits_fails_its_job(cluster):
-    assert ended(cluster, submit(cluster, model="exiting"))["error"] == "SystemExit: 2"
+    assert ended(cluster, submit(cluster, model="exiting"))["error"]["message"] == "SystemExit: 2"
 
 
 def test_a_second_service_on_one_folder_is_refused(embedded, monkeypatch, capsys):
@@ -149,7 +149,7 @@ def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
     jobs = open_jobs(settings)
     job_id, fleet = jobs.submit(request_for(model="removed"), "me").job.id, Fleet(jobs)
     try:
-        assert "no worker offered the model removed" in wait_until(lambda: jobs.store.get(job_id).job.error)
+        assert wait_until(lambda: jobs.store.get(job_id).job.error).code == "model_not_offered"
     finally:
         fleet.close()
 
@@ -157,5 +157,5 @@ def test_a_job_that_no_worker_offers_fails_at_the_deadline(tmp_path):
 @pytest.mark.slow
 def test_a_job_that_keeps_killing_its_worker_fails_and_says_so(cluster):
     job = ended(cluster, submit(cluster, model="fatal"))
-    assert (job["status"], "3 tries" in job["error"]) == ("failed", True)
+    assert (job["status"], job["error"]["tries"]) == ("failed", 3)
     assert wait_until(lambda: ended(cluster, submit(cluster, **QUICK)))["status"] == "succeeded"

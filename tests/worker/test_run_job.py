@@ -7,7 +7,7 @@ from scipy.stats import beta, norm
 
 from certmatch import Local
 from certmatch_worker.engine.decoding import LatestViews
-from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, encoded, partners, request_for
+from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, codes, encoded, partners, request_for
 
 SHAKY = {"noise": {"sigma": [9, 12], "correlation": 0.1}}
 
@@ -89,7 +89,7 @@ def test_an_abstention_names_the_points_and_what_would_help(run):
         [5, 6],
     )
     assert "smaller sigma" in certificate.reason
-    assert "Similarity 0.714285 (5 pairs)" in certificate.reason
+    assert (certificate.abstention.code, certificate.abstention.similarity) == ("no_majority", 0.714285)
     assert [match.certified for match in result.matches] == [True] * 5 + [False] * 2
     assert "points 5, 6 lie too close together" in result.warnings[0]
 
@@ -108,7 +108,7 @@ def test_matching_nothing_is_a_result_that_abstains(run):
         image_b=blank, points_b=[[5, 5], [5, 200], [300, 9]], allow_unmatched=True, model="transport"
     )
     assert (result.matches, result.certificate.stopped_because) == ([], "empty_core")
-    assert "nothing is matched" in result.certificate.reason
+    assert result.certificate.abstention.code == "blank_image"
 
 
 def test_a_target_radius_stops_early_under_the_bound_it_names(run):
@@ -176,7 +176,7 @@ def test_a_box_finds_a_small_object_and_its_absence_warns(run):
     photo.paste(Image.open(LEFT), (900, 700))
     boxed = run(image_a=photo, points_a=points, a={"box": [900, 700, 1270, 950]}, samples=0)
     assert (partners(boxed), boxed.warnings) == (TRUTH, [])
-    assert "detector" in run(image_a=photo, points_a=points, samples=0).warnings[0]
+    assert "small_object" in codes(run(image_a=photo, points_a=points, samples=0))
 
 
 def test_a_template_is_not_decoded_again_unless_its_box_changes():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from certmatch_models.pair.doubts import NO_WARP
 from PIL import Image
 from scipy.stats import beta
 from skimage import data
@@ -14,7 +13,7 @@ from certmatch_models.training.datasets.detectors import detected
 from certmatch_models.training.datasets.warps import random_homography, warp_image
 from certmatch_worker.engine.choice import model_name
 from certmatch_worker.settings import Settings
-from tests.helpers import POINTS_A, TRUTH, partners, request_for
+from tests.helpers import POINTS_A, TRUTH, codes, partners, request_for
 
 PHOTO = Image.fromarray(data.astronaut()).resize((400, 400))
 WARP = random_homography(PHOTO.size, np.random.default_rng(3), 0.6)
@@ -81,8 +80,8 @@ def test_ten_thousand_points_give_a_result_in_proportion_and_one_more_is_refused
 def test_with_no_warp_the_job_succeeds_and_says_why(engine, samples):
     result = engine.run(request_for(PHOTO, SIFT_A, COFFEE, SIFT_B / 2, model="scene", samples=samples))
     assert not result.matches and len(result.unmatched.a) == len(SIFT_A) and result.related < 0.1
-    assert NO_WARP.warning in result.warnings
-    assert result.certificate.reason == NO_WARP.warning if samples else result.certificate is None
+    assert codes(result)[0] == "no_warp"
+    assert result.certificate.abstention == result.notices[0] if samples else result.certificate is None
 
 
 def test_auto_takes_two_objects_to_otgm_unless_there_are_too_many_points(engine):
@@ -109,7 +108,7 @@ def test_a_few_points_go_to_otgm_under_noise_that_scene_cannot_bear_and_rough_on
     for options in ({"noise": {"sigma": 4}}, {"target_radius": 5}):
         assert engine.run(request_for(**few, **options)).provenance.model == "otgm"
     rough = engine.run(request_for(points_a=np.add(POINTS_A, (0, 8)), **few))
-    assert "name the model otgm" in rough.warnings[-1]
+    assert (rough.notices[-1].code, rough.notices[-1].retry_with) == ("points_inexact", {"model": "otgm"})
 
 
 @pytest.mark.parametrize("side", "ab")

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from certmatch import Result
+from certmatch.errors import CodedError, failure_of
 from certmatch.request import JobRequest, Side
 from certmatch_worker.jobs import lifecycle as job_rules
-from certmatch_worker.jobs.quota import Full
 from certmatch_worker.settings import owner_of
 from tests.releases.recorded import recorded_results
 
@@ -66,7 +66,7 @@ class Machine:
             assert [send()] == earlier
             self.seen["repeated"] += 1
         elif len(queued) >= MOST_QUEUED or queued.count(owner) >= MOST_QUEUED - 1:  # one is the other key's
-            with pytest.raises(Full):
+            with pytest.raises(CodedError, match="is full"):
                 send()
             self.seen["full"] += 1
         else:
@@ -101,7 +101,7 @@ class Machine:
         elif use == "succeeded":
             self.jobs.succeed(claim, self.result)
         else:
-            self.jobs.fail(claim, "it raised")
+            self.jobs.fail(claim, failure_of(RuntimeError()))
         if is_held and use == "renew":
             job.until = self.now + LEASE
         elif is_held and use == "hand back":

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from certmatch_worker.jobs.quota import Full
+from certmatch.errors import CodedError, failure_of
+from certmatch.notices import notice
 from tests.helpers import request_for
 
 MODELS = {"otgm": {}}
@@ -62,7 +63,7 @@ def test_a_final_state_is_never_overwritten(jobs, result):
     claimed = claim(jobs, job_id := queue(jobs))
     jobs.cancel(job_id)
     jobs.succeed(claimed, result)
-    jobs.fail(claimed, "late")
+    jobs.fail(claimed, failure_of(RuntimeError("late")))
     jobs.hand_back(claimed)
     assert (status(jobs, job_id), jobs.renew(claimed, 5)) == ("canceled", False)
     assert jobs.store.counters() == {"jobs:canceled": 1}
@@ -75,7 +76,7 @@ def test_a_silent_worker_loses_its_job_and_three_silences_fail_it(jobs, result):
         jobs.recover()
         jobs.succeed(stale, result)
         assert status(jobs, job_id) == expected
-    assert "3 tries" in jobs.store.get(job_id).job.error
+    assert jobs.store.get(job_id).job.error == notice("worker_died", tries=3)
 
 
 def test_handing_back_costs_no_try(jobs):
@@ -90,7 +91,7 @@ def test_a_job_fails_at_its_deadline(jobs):
     assert status(jobs, job_id) == "running"
     jobs.settings.deadline_seconds = 1e-6
     jobs.recover()
-    assert "deadline" in jobs.store.get(job_id).job.error
+    assert jobs.store.get(job_id).job.error.code == "past_deadline"
 
 
 def test_downtime_does_not_count_towards_the_deadline(jobs):
@@ -103,7 +104,7 @@ def test_downtime_does_not_count_towards_the_deadline(jobs):
 
 def test_a_full_queue_or_store_refuses(jobs, result):
     jobs.settings.max_queued_jobs, job_id = 1, queue(jobs)
-    with pytest.raises(Full, match="queue"):
+    with pytest.raises(CodedError, match="queue"):
         queue(jobs)
     jobs.settings.max_stored_bytes = jobs.store.usage().size.total()
     jobs.succeed(claim(jobs, job_id), result)
@@ -111,7 +112,7 @@ def test_a_full_queue_or_store_refuses(jobs, result):
         len(jobs.store.blob(job_id, "request") + jobs.store.blob(job_id, "result"))
         <= jobs.store.usage().size.total()
     )
-    with pytest.raises(Full, match="store"):
+    with pytest.raises(CodedError, match="store"):
         queue(jobs)
 
 

@@ -113,7 +113,7 @@ def test_a_job_whose_only_worker_cannot_load_waits_a_while_and_fails_with_the_ca
     jobs.settings.lease_seconds, failed = 0.03, [FailedModel(name="slow", error="the hub is down")]
     jobs.store.put_worker(worker_with(engine, "slow", state="failed", failed=failed))
     started, job_id = time.monotonic(), jobs.submit(request_for(model="slow"), "me").job.id
-    assert "the hub is down" in wait_until(lambda: jobs.store.get(job_id).job.error, 20)
+    assert "the hub is down" in wait_until(lambda: jobs.store.get(job_id).job.error, 20).cause
     assert time.monotonic() - started > fleet.MACHINE_GRACE_LEASES * 0.03
 
 
@@ -124,7 +124,7 @@ def test_only_what_plainly_cannot_finish_is_refused_and_the_advice_fits(engine):
     one = worker_with(
         engine, "slow", paces={"slow": Pace(seconds=0.001, power=1)}
     )  # 0.1 s for 10 x 10 points
-    with pytest.raises(InputError, match="about 3 hours .* deadline is 10 minutes; 3000 samples would fit"):
+    with pytest.raises(InputError, match="about 3 hours .* deadline is 10 minutes; `samples` 3000 would fit"):
         ask([one], samples=100_000)
     ask([one], samples=3000)
     ask([one], samples=100_000, target_radius=1)
@@ -149,4 +149,4 @@ def test_a_job_that_proves_hopeless_is_ended_early(jobs, options, done, status):
     jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": sharing}))
     jobs.recover()
     job = jobs.store.get(job_id).job
-    assert (job.status, "10000 samples would fit" in (job.error or "")) == (status, status == "failed")
+    assert (job.status, "`samples` 10000 would fit" in str(job.error)) == (status, status == "failed")

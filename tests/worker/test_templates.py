@@ -8,12 +8,12 @@ from PIL import Image, ImageOps
 
 from benchmarks.data import dataset
 from certmatch import Client, InputError, Local
+from certmatch.errors import CodedError
 from certmatch.verification import faults_of
 from certmatch_app.overlay import draw_overlay
 from certmatch_models.features.owners import working_for
 from certmatch_models.landmarks.model import TransferModel
 from certmatch_models.landmarks.templates import rotations_by_labels
-from certmatch_worker.jobs.quota import Full
 from tests.helpers import encoded, request_for
 from tests.specimens import CAT, POINTS, misses, specimen
 
@@ -113,8 +113,8 @@ def test_templates_are_fitted_once_for_each_owner_and_set_of_labels(engine, monk
         ({"templates": [OTHERS[0]] * 65}, "templates", "limit of 64"),
         ({"templates": OTHERS[0][0]}, "templates", "give a list"),
         ({"templates": [{"image": A}]}, "templates.0", "`keypoints`"),
-        ({"templates": [OTHERS[0], (A, POINTS_A[:4])]}, "templates.1.keypoints", "4 points, where a has 5"),
-        ({"templates": [(A, [None] * 5)]}, "templates.0.keypoints", "every point is missing"),
+        ({"templates": [OTHERS[0], (A, POINTS_A[:4])]}, "templates.1.keypoints", "length is 4, for 5"),
+        ({"templates": [(A, [None] * 5)]}, "templates.0.keypoints", "has 0 points"),
         ({"templates": [(A, [[900, 9]] * 5)]}, "templates.0.keypoints.0", "outside"),
         ({"templates": [(encoded(A)[:5000], POINTS_A)]}, "templates.0.image", "truncated"),
         (
@@ -122,7 +122,7 @@ def test_templates_are_fitted_once_for_each_owner_and_set_of_labels(engine, monk
             "templates.0.box",
             "x0 < x1",
         ),
-        ({"templates": OTHERS[:1], "model": "scene"}, "templates", "use auto or otgm"),
+        ({"templates": OTHERS[:1], "model": "scene"}, "templates", "try `model` auto"),
         ({"tolerance": 0}, "tolerance", "greater than"),
     ],
 )
@@ -148,7 +148,7 @@ def test_templates_count_against_the_quota_until_the_job_ends(jobs):
     record = jobs.submit(request(templates=[(noise, POINTS_A)]), "me")
     assert jobs.request(record).templates[0].image == noise and jobs.store.usage().size["me"] > 2**21
     jobs.settings.max_stored_bytes = 2**22
-    with pytest.raises(Full):
+    with pytest.raises(CodedError, match="is full"):
         jobs.submit(request(templates=[(noise[::-1], POINTS_A)]), "me")
 
 

@@ -91,7 +91,7 @@ def test_a_scene_that_the_kind_cannot_describe_is_not_trusted(engine):
         run(engine, MOVED["homography"], "similarity"),
         run(engine, RIGHT, "homography", LEFT, tolerance=1),
     ):
-        assert not result.transform.trusted and "describes the scene" in result.summary
+        assert not result.transform.trusted and result.transform.distrust == "transform_misfit"
     assert not run(engine, MOVED["affine"], tolerance=0.01).transform.trusted
 
 
@@ -167,7 +167,10 @@ def test_a_small_crop_is_found_in_a_large_mosaic(engine, is_a):
 
 @pytest.mark.parametrize(
     ("points", "options", "cause"),
-    [((PLACES, None), {}, "both images or on neither"), ((None, None), {"model": "otgm"}, "auto or scene")],
+    [
+        ((PLACES, None), {}, "both images or on neither"),
+        ((None, None), {"model": "otgm"}, "try `model` auto"),
+    ],
 )
 def test_what_cannot_be_registered_is_refused(engine, points, options, cause):
     with pytest.raises(InputError, match=cause):

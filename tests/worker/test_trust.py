@@ -10,8 +10,7 @@ from certmatch.result import PrecisionGuarantee
 from certmatch_models.catalogue.entries import BUILT_IN, shipped
 from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
 from certmatch_models.plugins import Judgement, pairwise
-from certmatch_worker.engine.trust import LAPSED
-from tests.helpers import POINTS_A, POINTS_B, TRUTH, partners, request_for, without_trust
+from tests.helpers import POINTS_A, POINTS_B, TRUTH, codes, partners, request_for, without_trust
 
 CAT = Image.fromarray(sample_images.chelsea())
 
@@ -41,8 +40,7 @@ def test_every_built_in_model_is_sure_of_the_example_and_not_of_a_cat(run, name)
         0 if name == "scene" else 10,
         0,
     )
-    said = ("No warp", "nothing is matched") if name == "scene" else ("look unrelated", "nothing is trusted")
-    assert all(words in unrelated.warnings[-1] for words in said)
+    assert codes(unrelated)[0] == ("no_warp" if name == "scene" else "unrelated_images")
 
 
 def test_stable_matches_between_unrelated_images_are_certified_and_not_trusted(run):
@@ -161,4 +159,7 @@ def test_a_guarantee_is_kept_only_under_what_was_tested(engine, options, kept):
 @pytest.mark.parametrize("analysis_sha256", [None, "0" * 64])
 def test_a_guarantee_lapses_with_the_analysis_that_it_was_tested_with(engine, analysis_sha256):
     result = run_guaranteed(engine, analysis_sha256, samples=0)
-    assert (result.precision_guarantee, result.min_confidence) == (None, 0.75) and LAPSED in result.warnings
+    assert (result.precision_guarantee, result.min_confidence) == (
+        None,
+        0.75,
+    ) and "guarantee_lapsed" in codes(result)

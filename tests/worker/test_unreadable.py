@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 from certmatch_app.api.context import Service
 from certmatch_app.api.factory import create_app
+from certmatch_worker.jobs.migration import VERSION
 from certmatch_worker.jobs.workers import WorkerRecord
 from certmatch_worker.processes.worker import Stopping
 from certmatch_worker.scheduling.runner import Runner
@@ -53,7 +54,7 @@ def http(jobs):
 
 
 SPOILERS = {
-    "version": with_fields(format_version=4),
+    "version": with_fields(format_version=VERSION + 1),
     "status": lambda content: content.replace(b'"queued"', b'"paused"'),
     "cut short": lambda content: content[:40],
     "not text": lambda content: b"\xff\xfe",
@@ -99,7 +100,7 @@ def test_an_unreadable_worker_is_passed_over(jobs):
 def test_a_damaged_request_fails_its_job(jobs, runner):
     overwrite(jobs, job_id := queue(jobs), b"{", "request")
     assert [runner.run_next() for _ in range(2)] == [True, False]
-    assert "damaged" in jobs.store.get(job_id).job.error
+    assert jobs.store.get(job_id).job.error.code == "unreadable_job"
 
 
 def test_a_damaged_result_is_named_and_can_be_deleted(jobs, runner, http):

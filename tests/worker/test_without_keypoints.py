@@ -7,7 +7,7 @@ from skimage import data
 
 from certmatch import InputError
 from certmatch_models.geometry import inside, warp_points
-from tests.helpers import request_for
+from tests.helpers import codes, request_for
 from tests.worker.test_scenes import COFFEE, PHOTO, SIFT_A, WARP, WARPED, errors
 
 CAT = Image.fromarray(data.chelsea()).crop((90, 0, 390, 300))
@@ -89,7 +89,7 @@ def test_one_point_is_transferred_between_two_objects(engine, no_warp, turn, mod
     result = run(engine, CAT, NOSE, OTHER_CAT.rotate(turn), model=model)
     x, y = 300 - NOSE[0, 0], NOSE[0, 1]
     assert np.linalg.norm(np.subtract(result.transferred[0].point_b, (y, 300 - x) if turn else (x, y))) < 20
-    assert result.provenance.model == "otgm" and result.provenance.carrier_sha256 and result.related > 0.9
+    assert result.provenance.model == "otgm" and result.provenance.transfer_sha256 and result.related > 0.9
 
 
 @pytest.mark.parametrize("points", [SIFT_A, None], ids=["transferred", "found"])
@@ -116,18 +116,18 @@ def test_points_are_found_on_two_objects(engine, no_warp):
 def test_blank_images_abstain_and_say_why(engine, model):
     blank = Image.new("RGB", (64, 48), "white")
     result = run(engine, blank, None, blank, model=model, target_radius=1)
-    assert not result.certificate.certified and "Too few points" in result.warnings[2]
+    assert not result.certificate.certified and codes(result) == ["blank_image"] * 2
 
 
 @pytest.mark.parametrize(
     ("points", "options", "cause"),
     [
         ((None, SIFT_A), {"model": "auto"}, "swap the two sides"),
-        ((SIFT_A, [None]), {"model": "scene"}, "leave the keypoints out"),
-        ((SIFT_A, None), {"model": "auto", "target_radius": 1}, "no certificate"),
-        ((None, None), {"model": "rrwm"}, "needs keypoints on both"),
+        ((SIFT_A, [None]), {"model": "scene"}, "try no `b.keypoints`"),
+        ((SIFT_A, None), {"model": "auto", "target_radius": 1}, "try no `target_radius`"),
+        ((None, None), {"model": "rrwm"}, "cannot do without keypoints"),
         ((None, None), {"noise": {"on": "pixels"}}, "needs keypoints on both"),
-        ((None, None), {"b": {"labels": ["nose"]}}, "1 labels for 0 keypoints"),
+        ((None, None), {"b": {"labels": ["nose"]}}, "length is 1, for 0 keypoints"),
         ((None, None), {"b": {"object": 1}}, "there is none"),
     ],
 )

@@ -174,7 +174,7 @@ class Call:
             cause = Problem.model_validate_json(reply.content).as_notice()
         except ValidationError:
             cause = notice("proxy_limit") if status == 413 else self._unexpected(reply)
-        if status in (413, 422):
+        if status in (413, 422) and cause.code != "unexpected_reply":
             raise InputError(cause).at(re.sub(r"^image_(.*)", r"\1.image", cause.field or "body"))
         if status in RETRIED:
             return Outage(cause, status)

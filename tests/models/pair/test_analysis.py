@@ -4,7 +4,6 @@ import weakref
 
 import numpy as np
 import pytest
-from certmatch_models.pair.doubts import AMBIGUOUS
 from PIL import Image, ImageOps
 from skimage import data
 
@@ -113,7 +112,7 @@ def test_a_repeating_pattern_is_known_to_be_ambiguous(backbone, pattern):
     }
     image = Image.fromarray(pixels[pattern].astype(np.uint8)).convert("RGB")
     analysis = analysis_of(View(image, (0, 0, 280, 240)), View(image, (70, 10, 350, 250)), backbone)
-    assert analysis.same_scene < 0.9 and analysis.scene_doubt == AMBIGUOUS
+    assert analysis.same_scene < 0.9 and analysis.scene_doubt.code == "ambiguous_scene"
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ class Adviser:
                 return [{field: facts["limit"]}]
             case "too_few_points" if not facts["points"] and field == "b.keypoints":
                 return [self._without("b.keypoints", "b.labels")]
-            case "needs_keypoints" | "conflicting_fields" if field == "noise.on":
+            case "needs_keypoints" | "conflicting_fields" if "noise.on" in (field, facts.get("other")):
                 return [{"noise": None}]
             case "needs_keypoints":
                 return [self._without(field), self._without("a.max_error", "b.max_error")]

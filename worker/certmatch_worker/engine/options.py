@@ -30,13 +30,13 @@ def check_options(request: JobRequest, offered: ModelList, settings: Settings) -
         if samples > most:
             raise InputError("too_many_samples", field, samples=samples, limit=most, noise=noise)
     for key, side in request.sides.items():
-        points, limit = len(side.keypoints or []), model.limits.max_points
-        if request.max_error_field and not request.allow_unmatched and points <= limit:
-            points, limit = sum(map(bool, side.keypoints or [])), MAX_POINTS  # of a whole match
-        if points > limit:
+        if (points := len(side.keypoints or [])) > (limit := model.limits.max_points):
             raise InputError(
                 "too_many_points", f"{key}.keypoints", points=points, limit=limit, model=model.name
             )
+    most = max(sum(map(bool, side.keypoints or [])) for side in request.sides.values())
+    if (proving := request.max_error_field) and not request.allow_unmatched and most > MAX_POINTS:
+        raise InputError("too_many_points", proving, points=most, limit=MAX_POINTS)
     return model.name
 
 
@@ -75,7 +75,7 @@ def _check_abilities(request: JobRequest, model: ModelInfo, offered: ModelList) 
             able = [one.name for one in offered.models if one.limits.max_error]
             raise cannot(field, "prove a match for a stated error", models=able)
         if request.noise.on == "pixels":
-            raise InputError("conflicting_fields", "noise.on", other=field)
+            raise InputError("conflicting_fields", field, other="noise.on")
     if request.transform and request.lacks_keypoints and model.name not in (AUTO, SCENE_MODEL):
         raise cannot("transform", "fit a transform without keypoints")
     if request.templates and model.name == SCENE_MODEL:
