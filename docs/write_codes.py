@@ -9,8 +9,8 @@ from certmatch.notices import facts_in
 PAGE = Path(__file__).with_name("codes.md")
 HEAD = """# Codes
 
-`make docs` writes this page. [Notices](api.md#notices) says where each code appears. Facts are in italics, and
-those in brackets may be absent. A number is an HTTP status.
+`make docs` writes this page. [Notices](api.md#notices) says where each code appears. Facts are in italics,
+and those in brackets may be absent. A number is an HTTP status.
 
 | code | where | says |
 | --- | --- | --- |

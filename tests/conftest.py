@@ -16,14 +16,18 @@ from benchmarks.receiver import SECRET, receiver
 from certmatch.images import decode_image
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import Loader
-from certmatch_models.pair import search
+from certmatch_models.pair.analysis import Analysis
+from certmatch_models.pair.competition import Competition
 from certmatch_worker import seeds
 from certmatch_worker.engine.in_process import InProcess
+from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.settings import Settings
 from certmatch_worker.stores import open_jobs
 from tests.gpu import pretend
 from tests.helpers import PLUG_INS, SERVICE_SETTINGS, SOLVERS, missing, read_keypoints
 from tests.releases.recorded import CHECKPOINTS
+
+ANALYSES, KEPT_ANALYSES = {}, 16  # the latest last
 
 
 def pytest_addoption(parser):
@@ -148,22 +152,35 @@ def _repeatable(request, monkeypatch):
         monkeypatch.setattr(seeds, "randbelow", random.Random(0).randrange)
 
 
+@pytest.fixture
+def _backbones_load_once(loader, monkeypatch):
+    monkeypatch.setattr(ModelRegistry, "loader", loader)
+
+
 @pytest.fixture(autouse=True)
 def _in_the_repository(monkeypatch):
     monkeypatch.chdir(ROOT)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _each_pair_is_searched_once():
-    """Hundreds of jobs run on the same few images, and SIFT's features depend on those alone."""
-    found, features_at = {}, search.features_at
+@pytest.fixture(autouse=True)
+def _each_pair_is_analysed_once(request, monkeypatch):
+    """Hundreds of jobs run on the same few images. The tests of the models themselves get no such help."""
+    if ROOT / "tests/models" in request.path.parents or "gpu" in request.keywords:
+        return
 
-    def remembered(a, b, longest):
-        key = hashlib.sha256(a.tobytes() + b.tobytes()).digest(), a.shape, b.shape, longest
-        if key not in found:
-            found[key] = features_at(a, b, longest)
-        return found[key]
+    def remembered(cells):
+        views = [
+            (one.image.size, one.box, one.is_mirrored, digest(one.image), digest(one.mask))
+            for one in cells.views
+        ]
+        # Some tests replace the search.
+        key = *views, cells.backbone, cells.crop_size, Competition.rounds
+        ANALYSES[key] = ANALYSES.pop(key, None) or Analysis(cells)
+        if len(ANALYSES) > KEPT_ANALYSES:
+            del ANALYSES[next(iter(ANALYSES))]
+        return ANALYSES[key]
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "features_at", remembered)
-        yield
+    def digest(image):
+        return image and hashlib.sha256(image.tobytes()).digest()
+
+    monkeypatch.setattr("certmatch_models.pair.analysis.Analysis", remembered)

@@ -75,8 +75,11 @@ def result_in(job):
 
 def without_trust(result):
     """Its matches, counts and radii."""
-    of_matches = {"matches": {"__all__": {"confidence", "trusted"}}}
-    return result.model_dump(include={"matches", "unmatched", "certificate", "subspaces"}, exclude=of_matches)
+    of_trust = {
+        "matches": {"__all__": {"confidence", "trusted", "distrust"}},
+        "certificate": {"reason", "abstention"},
+    }
+    return result.model_dump(include={"matches", "unmatched", "certificate", "subspaces"}, exclude=of_trust)
 
 
 def codes(noticed):

@@ -11,7 +11,6 @@ import pytest
 
 from benchmarks.cluster import EXAMPLE, ROOT
 from certmatch.cli import main
-from certmatch_worker.engine.registry import ModelRegistry
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), ROOT / "CHANGELOG.md"]
 GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
@@ -24,11 +23,6 @@ def blocks(page, language):
 def examples(pages, language, start=""):
     found = [(page, code) for page in pages for code in blocks(page, language) if code.startswith(start)]
     return [pytest.param(code, id=page.stem) for page, code in found]
-
-
-@pytest.fixture
-def _backbones_load_once(loader, monkeypatch):
-    monkeypatch.setattr(ModelRegistry, "loader", loader)
 
 
 @pytest.mark.usefixtures("_backbones_load_once")

@@ -23,18 +23,18 @@ class CheckedSide:
 
 def check_sides(request: JobRequest, sizes: Sequence[tuple[int, int]]) -> tuple[CheckedSide, CheckedSide]:
     """`sizes` are the images' (width, height) as displayed. Raises InputError on what cannot be used."""
-    fewest = 1 if request.b.keypoints is None else 2
-    return check_side(request.a, sizes[0], "a", fewest), check_side(request.b, sizes[1], "b")
+    return check_side(request.a, sizes[0], "a"), check_side(request.b, sizes[1], "b")
 
 
 def check_template(template: Template, count: int, size: tuple[int, int], name: str) -> CheckedSide:
     """`count` is the length of a's list."""
     if len(template.keypoints) != count:
         raise InputError("wrong_length", f"{name}.keypoints", length=len(template.keypoints), keypoints=count)
-    return check_side(Side(keypoints=template.keypoints, box=template.box), size, name, fewest=1)
+    return check_side(Side(keypoints=template.keypoints, box=template.box), size, name)
 
 
-def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) -> CheckedSide:
+def check_lists(side: Side, name: str, fewest: int = 1) -> list[int]:
+    """What needs no image. Gives the indices of the points that are present."""
     keypoints = side.keypoints or []
     indices = [index for index, point in enumerate(keypoints) if point is not None]
     if side.keypoints is not None and len(indices) < fewest:
@@ -45,6 +45,11 @@ def check_side(side: Side, size: tuple[int, int], name: str, fewest: int = 2) ->
     if isinstance(errors := side.max_error, list) and (lacking := [i for i in indices if errors[i] is None]):
         hint = "only a missing point may have no error"
         raise InputError("missing_field", f"{name}.max_error.{lacking[0]}", hint=hint)
+    return indices
+
+
+def check_side(side: Side, size: tuple[int, int], name: str) -> CheckedSide:
+    keypoints, indices = side.keypoints or [], check_lists(side, name)
     points = np.array([keypoints[index] for index in indices], dtype=float).reshape(-1, 2)
     if indices:
         _check_on_image(points, indices, size, f"{name}.keypoints")

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE_FILES
@@ -10,6 +11,8 @@ from certmatch.cli import main
 from tests.helpers import TRUTH
 
 FILES = [str(path) for path in EXAMPLE_FILES]
+
+pytestmark = pytest.mark.usefixtures("_backbones_load_once")
 
 
 def pixels_of_trusted_blue(path):

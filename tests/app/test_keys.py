@@ -26,6 +26,7 @@ def keyed(tmp_path_factory):
         yield call, job_id
 
 
+@pytest.mark.slow
 def test_a_new_key_takes_over_the_old_ones_jobs(keyed):
     call, job_id = keyed
     codes = [call(key, f"/v1/jobs/{job_id}").status_code for key in ("new", "old", "other", "scraper")]

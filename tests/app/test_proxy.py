@@ -89,6 +89,7 @@ def test_two_large_photos_pass_or_are_refused_in_plain_words(proxy):
     assert "<" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_a_held_submit_outlasts_the_proxys_patience_and_starts_with_the_id(proxy):
     reply = proxy.post(
         "/plain/v1/jobs", json=body(model="slow", samples=100_000), headers={"Prefer": "wait=11"}

@@ -37,7 +37,10 @@ def test_every_client_says_what_was_read_converted_and_dropped(service):
         "point 10 was taken as ",
         "y ran up from the bott",
     ]
-    assert result["warnings"] == ["a: the points were labelled on 'other.jpg', and the image is 'left.jpg'."]
+    assert [(one["code"], one["field"], one["labelled_on"]) for one in result["notices"]] == [
+        ("other_image_name", "a.keypoints", "other.jpg")
+    ]
+    assert result["warnings"] == [result["notices"][0]["message"]]
     assert [match["point_a"] for match in result["matches"]] == [pytest.approx(one) for one in POINTS_A]
 
     stored = service.http.post("/v1/images", content=files.pop("image_b")).json()["id"]

@@ -42,7 +42,7 @@ def test_an_id_stands_for_its_image_until_it_is_deleted(service):
         ("images", {"content": b"text"}, "not an image"),
         ("images", {"content": IMAGE[:9000]}, "cannot be decoded"),
         ("images", {"files": {"file": IMAGE}}, "not a form"),
-        ("jobs", {"json": {"a": {}, "b": {}}}, "a.image: the image is missing"),
+        ("jobs", {"json": {"a": {}, "b": {}}}, "a.image: missing; there is no image"),
         ("jobs", {"json": {"a": {"image": "AAAA", "image_id": "x"}, "b": {}}}, "not both"),
     ],
 )

@@ -13,6 +13,8 @@ from tests.helpers import POINTS_A, POINTS_B, TRUTH
 
 HEADER, FILES = "image_a,keypoints_a,image_b,keypoints_b", "left.jpg,left.json,right.jpg,right.json"
 
+pytestmark = pytest.mark.usefixtures("_backbones_load_once")
+
 
 @pytest.fixture
 def batch(embedded, tmp_path, monkeypatch):
@@ -128,7 +130,7 @@ def test_it_does_not_resume_on_another_model(batch, capsys, change, cause):
     ("flags", "cause"),
     [
         (("--model", "typo"), "named 'typo'; there are"),
-        (("--samples", "5"), "at least 10"),
+        (("--samples", "5"), "`samples` 10 or more"),
         (("--out", "pairs.csv"), "other files"),
     ],
 )

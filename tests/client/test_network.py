@@ -75,6 +75,7 @@ def test_an_outage_stops_a_batch_once_and_keeps_what_ended(remote, nowhere, faul
             next(client.certify_each(pairs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [300, pytest.param(2500, marks=pytest.mark.slow)])
 def test_memory_stays_flat(remote, nowhere, count):
     pairs = ((number.to_bytes(20_000), POINTS_A, b"b", POINTS_B) for number in range(count))

@@ -15,6 +15,8 @@ from tests.releases.recorded import recorded_results
 FILES = [str(path) for path in EXAMPLE_FILES]
 NOISY = {"samples": 200, "noise": {"sigma": [9, 11], "correlation": 0.2}}
 
+pytestmark = pytest.mark.usefixtures("_backbones_load_once")
+
 
 @pytest.fixture(scope="module")
 def result(engine):

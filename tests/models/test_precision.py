@@ -27,6 +27,7 @@ def passes(outcomes, precision=0.9, delta=0.05):
     return any(trial.passed for trial in try_thresholds(outcomes, precision, delta))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pairs", "together"), [(20, True), (40, True), (40, False)])
 def test_a_false_guarantee_is_no_more_frequent_than_delta(pairs, together):
     rng, delta = np.random.default_rng(0), 0.2

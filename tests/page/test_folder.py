@@ -111,6 +111,7 @@ def test_a_folder_is_stepped_through_and_a_corrected_point_becomes_a_template(la
     assert [*saved(user, "labels.tps")] == ["template.png", "2.png", "3.png", "10.png"]
 
 
+@pytest.mark.slow
 def test_the_page_and_the_command_go_on_from_each_other(visit, embedded, folder, capsys):
     def command(name):
         assert main(["transfer", "--templates", name, "photos", "--out", name, "--url", embedded.url]) == 0
@@ -229,6 +230,7 @@ def test_a_fault_drops_no_image_and_closing_asks_first(labeller, folder):
     assert len(asked) == 1 and "not saved" in asked[0]
 
 
+@pytest.mark.slow
 def test_no_tab_hides_or_deletes_anothers_work(labeller, folder, embedded):
     def new_tab():
         (page := labeller.page.context.new_page()).goto(embedded.url)
@@ -299,6 +301,7 @@ def test_the_service_looks_at_no_file_that_a_label_names(embedded):
     assert embedded.http.post("/v1/page/labels/write", json=body).status_code == 422
 
 
+@pytest.mark.slow
 def test_a_persons_points_change_only_by_a_persons_edit(labeller, folder):
     """Every action comes once or twice, in a seeded order, each after an edit."""
     user, page, rng, names = labeller, labeller.page, random.Random(0), ["1.png", "2.png", "3.png"]
@@ -354,6 +357,7 @@ def test_a_persons_points_change_only_by_a_persons_edit(labeller, folder):
         assert labels(user) == own
 
 
+@pytest.mark.slow
 def test_undo_in_one_tab_keeps_anothers_edits_and_a_recent_job_shows_the_folders_object(
     labeller, folder, embedded
 ):

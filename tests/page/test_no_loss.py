@@ -167,6 +167,7 @@ def test_the_page_loads_what_it_saves(user):
     assert user.saves("#side-b [name=save]") == saved and user.points("b") != POINTS_B
 
 
+@pytest.mark.slow
 def test_files_and_a_jobs_link_wait_for_the_right_key_and_refusals_are_plain(visit, tmp_path):
     with Cluster(tmp_path, api_keys="mine,other", max_image_bytes=2**20, **PLUG_INS_ONLY) as keyed:
         keyed.http.headers["Authorization"] = "Bearer mine"

@@ -112,6 +112,7 @@ print(certmatch.Local().certify(*{FILES}, seed=1).model_dump_json())"""
         )
 
 
+@pytest.mark.slow
 def test_the_client_alone_has_the_commands_that_need_no_torch(embedded, tmp_path):
     programs = installed(tmp_path / "environment", ROOT / "client")
     assert "serve" not in subprocess.check_output([programs / "certmatch", "--help"], text=True).split()

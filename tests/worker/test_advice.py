@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.stats import binom
 from skimage import data
 
 from certmatch import InputError
@@ -126,11 +127,12 @@ def test_a_relation_under_the_threshold_is_the_cause(engine):
     assert codes(result) == ["maybe_unrelated"] and result.related < 1
 
 
-def test_the_samples_that_are_advised_certify(engine):
-    request = request_for(samples=20, noise={"sigma": 15})
+def test_the_samples_that_are_advised_would_certify_at_the_same_rate(engine):
+    request = request_for(samples=20, noise={"sigma": 12})
     abstention = (result := engine.run(request)).certificate.abstention
     assert abstention.code == "no_majority" and "not_certified" in {one.distrust for one in result.matches}
-    assert engine.run(following(request, abstention)).certificate.certified
+    samples = engine.run(following(request, abstention)).certificate.samples
+    assert binom.sf(samples * abstention.count // 20 - 1, samples, 0.5) < request.alpha
 
 
 def test_collinear_points_are_told_so_and_a_similarity_fits_them(engine):

@@ -15,12 +15,17 @@ from tests.helpers import codes, request_for
 PHOTOS = Image.fromarray(data.astronaut()), Image.fromarray(data.coffee())
 RNG = np.random.default_rng
 SEEDS = [1, pytest.param(2, marks=pytest.mark.slow)]
+QUICK_KINDS = {"banner", "mirror", "blank"}
 TRUE_PAIRS = decoys.NO_MOTION | decoys.TRUE_MOTION
 
 
 @pytest.fixture(autouse=True)
 def small_images(monkeypatch):
     monkeypatch.setattr(decoys, "_size", lambda _: (380, 290))
+
+
+def cases(kinds):
+    return [one if one in QUICK_KINDS else pytest.param(one, marks=pytest.mark.slow) for one in kinds]
 
 
 def run(engine, a, points_a, b, points_b=None, /, **options):
@@ -34,7 +39,7 @@ def errors(result, decoy):
 
 # Not a reflection, which may be so much stronger than the scene that it passes for it.
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [kind for kind in decoys.NOTHING_IN_COMMON if kind != "reflection"])
+@pytest.mark.parametrize("kind", cases(kind for kind in decoys.NOTHING_IN_COMMON if kind != "reflection"))
 def test_nothing_is_trusted_with_nothing_in_common(engine, kind, seed):
     a, b = decoys.NOTHING_IN_COMMON[kind](PHOTOS, RNG(seed)).images
     corners = [
@@ -48,7 +53,7 @@ def test_nothing_is_trusted_with_nothing_in_common(engine, kind, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", TRUE_PAIRS)
+@pytest.mark.parametrize("kind", cases(TRUE_PAIRS))
 def test_a_true_motion_is_found_or_not_trusted(engine, kind, seed):
     decoy = TRUE_PAIRS[kind](PHOTOS, RNG(seed))
     result = run(engine, decoy.images[0], None, decoy.images[1])
@@ -103,7 +108,7 @@ def test_the_command_leads_with_what_is_trusted(engine):
     points = RNG(0).uniform(20, 230, (8, 2))
     stable = run(engine, PHOTOS[0], points, PHOTOS[1], points, samples=50, noise={"sigma": 0.01})
     assert stable.certificate.certified and "Certified" not in as_table(stable)
-    assert "\n\nNothing is trusted. The images look unrelated.\n" in as_table(stable)
+    assert "\n\nNothing is trusted. The images look unrelated (related is " in as_table(stable)
 
     a, b = decoys.TRUE_MOTION["banner"](PHOTOS, RNG(1)).images
     shaky = run(engine, a, None, b, samples=50, noise={"sigma": 1.5})

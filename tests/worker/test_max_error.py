@@ -25,6 +25,7 @@ def asking(error, error_b=None, **options):
     return request_for(**{"model": "auto", "samples": 0} | sides | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", PROVERS)
 def test_a_proved_match_is_the_same_wherever_the_points_lie(engine, model):
     result, rng = engine.run(asking(3, model=model)), np.random.default_rng(0)
@@ -50,6 +51,7 @@ def test_points_that_could_swap_are_named_and_the_others_stay_proved(engine, mod
     assert engine.run(asking(0.999 * float(radius), model=model)).proved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", PROVERS)
 @pytest.mark.parametrize("shorter", "ab")
 def test_the_smaller_side_is_matched_whole_and_errors_keep_their_indices(engine, model, shorter):

@@ -308,6 +308,7 @@ def test_ranges_of_other_weights_are_dropped_when_a_job_starts_again(jobs, worke
     assert "the model's weights" in result_of(jobs, job_id)["warnings"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after", "is_kept"), [("1", "1", True), ("1", "2", False), (None, None, False)]
 )

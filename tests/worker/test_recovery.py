@@ -51,6 +51,7 @@ def record(cluster, location):
     return open_jobs(settings).store.get(location.rpartition("/")[2])
 
 
+@pytest.mark.slow
 def test_a_killed_child_is_replaced_and_the_job_goes_on(cluster, undisturbed):
     under_way(cluster, location := submit(cluster, **JOB))
     killed = cluster.children(parent_of_the_runner(cluster))
@@ -98,6 +99,7 @@ def test_a_child_that_gets_sigterm_hands_its_job_back_and_leaves(cluster, undist
     assert (record(cluster, location).attempts, child.is_running()) == (1, False)
 
 
+@pytest.mark.slow
 def test_cancel_stops_a_running_job_within_a_batch(cluster):
     under_way(cluster, location := submit(cluster, model="tallying", samples=10**6))
     assert cluster.http.post(f"{location}/cancel").json()["status"] == "canceled"
@@ -106,6 +108,7 @@ def test_cancel_stops_a_running_job_within_a_batch(cluster):
     assert (cluster.folder / "batches").stat().st_size - begun <= 1 < begun
 
 
+@pytest.mark.slow
 def test_a_matcher_that_exits_fails_its_job(cluster):
     assert ended(cluster, submit(cluster, model="exiting"))["error"]["message"] == "SystemExit: 2"
 

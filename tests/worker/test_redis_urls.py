@@ -45,6 +45,7 @@ def over_tls(cluster):
     return url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["unix", pytest.param("tls", marks=pytest.mark.slow)])
 def test_a_job_runs_on_any_url_whatever_celerys_variables_say(cluster, tmp_path_factory, kind):
     if kind == "tls":
@@ -118,6 +119,7 @@ def test_a_worker_does_not_start_under_spawn(monkeypatch, capsys):
     assert main(["worker"]) == 1 and "fork" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_home_that_cannot_be_written_is_answered_with_the_setting(tmp_path):
     (home := tmp_path / "home").touch()  # a file stops root too
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "XDG_"))}

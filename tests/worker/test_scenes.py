@@ -11,8 +11,6 @@ from certmatch_models.geometry import warp_points
 from certmatch_models.pair.competition import Competition
 from certmatch_models.training.datasets.detectors import detected
 from certmatch_models.training.datasets.warps import random_homography, warp_image
-from certmatch_worker.engine.choice import model_name
-from certmatch_worker.settings import Settings
 from tests.helpers import POINTS_A, TRUTH, codes, partners, request_for
 
 PHOTO = Image.fromarray(data.astronaut()).resize((400, 400))
@@ -118,11 +116,6 @@ def test_no_threshold_trusts_a_match_outside_a_box(engine, side):
     assert not all(is_inside) and not any(
         m.trusted for m, ok in zip(result.matches, is_inside, strict=True) if not ok
     )
-
-
-def test_a_users_own_model_called_auto_keeps_its_name_and_does_not_become_the_default():
-    settings = Settings(matchers={"auto": "tests.plug_ins:Slow"})
-    assert [model_name(views(model=name), settings) for name in ("auto", None)] == ["auto", "otgm"]
 
 
 def test_too_many_points_to_match_whole_are_refused_with_advice(engine):

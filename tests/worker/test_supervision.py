@@ -47,6 +47,7 @@ def upkeep(jobs, monkeypatch):
     running.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after", ["0", "2.5"])
 def test_the_watchdog_kills_a_process_that_keeps_the_interpreters_lock(after):
     done = subprocess.run([sys.executable, "-c", WATCHED, after], capture_output=True, text=True, timeout=100)

@@ -176,6 +176,7 @@ def test_a_form_brings_templates_as_files(embedded):
     assert post(options | {"templates": [{"keypoints": points}]})["result"]["provenance"]["templates"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first, second", [(1, 11), (5, 15)])
 def test_two_shells_are_not_taken_for_one_scene(engine, data, first, second):
     shells = sorted(dataset("snails").instances("test"), key=lambda one: one.path)
@@ -185,6 +186,7 @@ def test_two_shells_are_not_taken_for_one_scene(engine, data, first, second):
     assert np.median(misses(result, b.keypoints)) < 0.02 * max(b.photo().size)
 
 
+@pytest.mark.slow
 def test_auto_proves_a_match_between_two_shells_with_dense(engine, data):
     a, b = sorted(dataset("snails").instances("test"), key=lambda one: one.path)[:2]
     sides = {"a": {"max_error": 2}, "b": {"max_error": 2}}

@@ -109,6 +109,7 @@ def test_the_callers_own_points_are_refined_on_the_images(engine, model):
     assert result.transform.trusted and errors(result, MAPS["affine"]).max() < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MAPS)
 @pytest.mark.parametrize("shift", [1, 3.3, 4.2])
 def test_an_error_that_all_of_the_callers_points_share_is_seen_or_mended(engine, kind, shift):

@@ -41,6 +41,7 @@ def registered(engine, decoy, kind="homography"):
     return Outcome.of(run(engine, decoy.images[0], None, decoy.images[1], transform=kind), decoy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["homography", "similarity"])
 @pytest.mark.parametrize("name", TRUTH)
 def test_what_is_fixed_to_the_camera_or_blurred_is_right_or_not_trusted(engine, name, kind):
@@ -48,6 +49,7 @@ def test_what_is_fixed_to_the_camera_or_blurred_is_right_or_not_trusted(engine, 
     assert outcome.error <= RIGHT or not outcome.trusted
 
 
+@pytest.mark.slow
 def test_the_service_finds_the_scene_beneath_a_banner_and_none_beneath_dust(service):
     with Client(service.url) as client:
         moved, unrelated = (
@@ -57,6 +59,7 @@ def test_the_service_finds_the_scene_beneath_a_banner_and_none_beneath_dust(serv
     assert moved.trusted and moved.error < 1 and not unrelated.trusted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("change", ["cropped", "resized"])
 def test_holes_on_images_of_different_sizes_show_no_scene(engine, seed, change):
@@ -67,6 +70,7 @@ def test_holes_on_images_of_different_sizes_show_no_scene(engine, seed, change):
     assert not len(run(engine, a, None, b).trusted_points()[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("period", [40, 64])
 def test_on_tiles_no_radius_is_smaller_than_the_doubt_about_the_period(engine, period):
     y, x = np.mgrid[:400, :560]
@@ -91,6 +95,7 @@ def test_the_confidence_and_the_radius_are_one_distribution(engine, kind):
     assert all(one.trusted == (one.error_radius <= RIGHT) for one in points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("patient", ["196", "156", "154"])
 def test_two_patients_are_not_one_scene(engine, data, patient):
     xrays = {one.path.stem: one for split in dataset("xrays").splits.values() for one in split}
@@ -100,6 +105,7 @@ def test_two_patients_are_not_one_scene(engine, data, patient):
     assert min(one.confidence for one in result.transferred) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["he_cd31", "cd31_cc10"])
 def test_two_sections_get_a_radius_of_the_size_of_their_error(engine, data, name):
     (pair,) = (one for one in read_scene_pairs(data / "pairs_sections/pairs.json") if one.name == name)

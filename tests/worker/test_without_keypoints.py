@@ -92,6 +92,7 @@ def test_one_point_is_transferred_between_two_objects(engine, no_warp, turn, mod
     assert result.provenance.model == "otgm" and result.provenance.transfer_sha256 and result.related > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("points", [SIFT_A, None], ids=["transferred", "found"])
 @pytest.mark.parametrize("model", ["auto", "scene"])
 def test_nothing_is_trusted_between_unrelated_images(engine, model, points):

@@ -92,7 +92,7 @@ def read_points(body: Body, settings: Settings) -> dict[str, Any]:
         raise InputError("too_many_points", "points", points=len(found.points), limit=settings.max_points)
     side, reading = side_from_file(b"", found, options, "points")
     check_labels(side, "points", settings)
-    check_side(side, options.size, "points", fewest=1)
+    check_side(side, options.size, "points")
     category = (found.category or {}).get("name")
     estimates = _estimates(content, chosen, options, category) if found.format in MARKING_FORMATS else None
     read = {"objects": listed, "reading": reading, "estimates": estimates, "category": category}

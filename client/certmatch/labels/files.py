@@ -113,7 +113,7 @@ def _placed(entry: Entry, image: Image, frame: str | None) -> LabelledObject:
     try:
         checked = placed(found, image.size, frame, found.name)
         if one.has_labels and image.location:
-            check_side(Side(keypoints=checked.points), image.size, found.name, fewest=1)
+            check_side(Side(keypoints=checked.points), image.size, found.name)
     except InputError as error:
         raise ValueError(f"{found.name}: {error.cause}") from None
     if own.changes_points and one.points:

@@ -74,6 +74,7 @@ def test_that_check_fails_if_the_estimate_replaces_the_bound(monkeypatch):
     assert not within_alpha(false_certificates(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [None, norm.ppf(0.8) + 1e-9])
 def test_all_matches_hold_together_and_so_do_all_rows(target):
     chances, settings = np.array([0.8, 0.8, 0.85, 0.9, 0.9, 0.95]), Smoothing(300, 60, 0.1, 0.8, True, target)
@@ -88,6 +89,7 @@ def test_all_matches_hold_together_and_so_do_all_rows(target):
     )
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_false_certificates_within_alpha():
     settings = Smoothing(3000, 30, 0.1, 1, True, target=norm.ppf(0.8) + 1e-9)
     runs = [certify(coins([0.8, 1], seed), settings, 1000) for seed in range(400)]

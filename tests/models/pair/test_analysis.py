@@ -115,6 +115,7 @@ def test_a_repeating_pattern_is_known_to_be_ambiguous(backbone, pattern):
     assert analysis.same_scene < 0.9 and analysis.scene_doubt.code == "ambiguous_scene"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "other",
     [

@@ -1,5 +1,6 @@
 """Which model a request is for, and whether its options go together. It needs no image, and no torch."""
 
+from certmatch.checks import check_lists
 from certmatch.errors import InputError
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, ModelList
@@ -34,7 +35,8 @@ def check_options(request: JobRequest, offered: ModelList, settings: Settings) -
             raise InputError(
                 "too_many_points", f"{key}.keypoints", points=points, limit=limit, model=model.name
             )
-    most = max(sum(map(bool, side.keypoints or [])) for side in request.sides.values())
+    fewest = 1 if request.lacks_keypoints else 2
+    most = max(len(check_lists(side, key, fewest)) for key, side in request.sides.items())
     if (proving := request.max_error_field) and not request.allow_unmatched and most > MAX_POINTS:
         raise InputError("too_many_points", proving, points=most, limit=MAX_POINTS)
     return model.name

@@ -113,6 +113,7 @@ def test_train_calibrate_evaluate_and_use_a_model_of_ones_own(photos, tmp_path, 
     assert sigma == pytest.approx(description.noise.sigma(10, Image.open(LEFT).size))
 
 
+@pytest.mark.slow
 def test_fine_tuning_gives_a_calibrated_model_and_scores_it_on_photos_held_back(
     photos, small, tmp_path, run, certify
 ):
@@ -175,6 +176,7 @@ def test_thin_evidence_changes_nothing_and_says_why(
     assert (cause in printed, "Stored" in printed, small.read_bytes()) == (True, False, before)
 
 
+@pytest.mark.slow
 def test_a_precision_is_proved_stored_carried_and_dropped_when_the_model_changes(
     photos, small, tmp_path, run, certify
 ):
