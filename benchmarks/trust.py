@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
+from torch.nn.functional import normalize
 
 from benchmarks import own_model
 from benchmarks.bench import with_new_images
@@ -21,7 +23,10 @@ from benchmarks.report import header, print_hardware, row, seconds
 from benchmarks.scores import accuracy
 from certmatch.request import Options
 from certmatch_models.catalogue.trust import DEFAULT_MIN_CONFIDENCE
+from certmatch_models.features.lookup import look_up
+from certmatch_models.matchers.network_matcher import NetworkMatcher
 from certmatch_models.matchers.prepared import prepared_by
+from certmatch_models.pair.analysis import CROP_SIZE
 from certmatch_models.training.datasets.instances import Pair
 from certmatch_models.training.datasets.protocols import class_pairs, unrelated_pairs
 from certmatch_models.training.evaluation.scores import certify_pairs, found
@@ -33,6 +38,19 @@ BINS = np.linspace(0, 1, 11)
 UNRELATED_PAIRS, TIMED_JOBS = 100, 9
 
 
+def nearest_neighbours(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+    """For each of a's points (n,): its distance ratio, and whether its nearest neighbour is its partner."""
+    backbone = cast(NetworkMatcher, named("otgm")).backbone
+    a, b = (
+        normalize(
+            look_up(backbone.deepest(backbone.cached(view.crop(CROP_SIZE)[None])), view.to_unit(at)[None])[0]
+        )
+        for view, at in ((pair.a, pair.points_a), (pair.b, pair.points_b))
+    )
+    distances, nearest = torch.cdist(a, b).cpu().topk(2, largest=False)
+    return (distances[:, 0] / distances[:, 1]).numpy(), found(nearest[:, 0].numpy(), pair)
+
+
 @dataclass(frozen=True)
 class Judged:
     """The matches of some default jobs, and each job's `related`."""
@@ -41,6 +59,8 @@ class Judged:
     confidence: np.ndarray
     certified: np.ndarray
     related: np.ndarray
+    ratio: np.ndarray  # Lowe's, of each point's nearest neighbour among the backbone's features
+    is_nearest_right: np.ndarray
 
     @classmethod
     def of(cls, model: str, pairs: list[Pair]) -> "Judged":
@@ -51,7 +71,15 @@ class Judged:
             assert judgement
             certified = [one.evidence.match(point).radius is not None for point in matched]
             confidence = np.asarray(judgement.confidence)[matched]
-            jobs.append((found(core, pair)[matched], confidence, certified, [judgement.related]))
+            jobs.append(
+                (
+                    found(core, pair)[matched],
+                    confidence,
+                    certified,
+                    [judgement.related],
+                    *nearest_neighbours(pair),
+                )
+            )
         return cls(*map(np.concatenate, zip(*jobs, strict=True)))
 
     @classmethod
@@ -61,6 +89,11 @@ class Judged:
     @property
     def trusted(self) -> np.ndarray:
         return (self.confidence >= DEFAULT_MIN_CONFIDENCE) & self.certified
+
+    @property
+    def right_by_ratio_test(self) -> np.ndarray:
+        """Of as many nearest neighbours as we trust, those with the best ratios."""
+        return self.is_nearest_right[self.ratio.argsort()[: self.trusted.sum()]]
 
     def reliability(self) -> np.ndarray:
         """For each tenth of confidence that has matches: their mean confidence, share right, and number."""
@@ -89,10 +122,18 @@ def accuracies() -> None:
 def trust(model: str, plot: Path | None) -> None:
     sets = unseen_sets()
     judged = {name: Judged.of(model, pairs) for name, pairs in sets.items()}
-    judged["together"] = Judged.together(list(judged.values()))
+    house = judged.pop("house")  # one object in every frame, which would flatter the sum
+    judged |= {"together": Judged.together(list(judged.values())), "house": house}
     objects = [list(dict.fromkeys(one for pair in pairs for one in pair.sources)) for pairs in sets.values()]
     judged["unrelated"] = Judged.of(model, unrelated_pairs(objects, UNRELATED_PAIRS))
-    columns = "certified", "right among certified", "trusted", "right among trusted", "related"
+    columns = (
+        "certified",
+        "right among certified",
+        "trusted",
+        "right among trusted",
+        "by ratio test",
+        "related",
+    )
     header(f"{model}, %", "matches", *columns, "calibration error")
     for name, one in judged.items():
         shares = (
@@ -100,6 +141,7 @@ def trust(model: str, plot: Path | None) -> None:
             one.right[one.certified],
             one.trusted,
             one.right[one.trusted],
+            one.right_by_ratio_test,
             one.related >= 0.5,
         )
         row(name, len(one.right), *map(percent, shares), f"{one.calibration_error:.3f}")

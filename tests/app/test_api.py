@@ -28,7 +28,9 @@ def job_ids(cluster):
     return [job["id"] for job in cluster.http.get("/v1/jobs?limit=200").json()["jobs"]]
 
 
-@pytest.mark.parametrize("left_out", [("b",), ("a", "b")], ids=["transferred", "found"])
+@pytest.mark.parametrize(
+    "left_out", [("b",), pytest.param(("a", "b"), marks=pytest.mark.slow)], ids=["transferred", "found"]
+)
 def test_keypoints_may_be_left_out_in_both_ways_of_running(service, engine, left_out):
     options, points = {"model": "auto", "seed": 7, "samples": 20}, {f"points_{key}": None for key in left_out}
     files = {name: file for name, file in FILES.items() if name.removeprefix("keypoints_") not in left_out}

@@ -131,6 +131,7 @@ def test_more_large_bodies_than_fit_at_once_all_arrive_in_turn(monkeypatch):
     assert (shared._bytes.total(), shared._passes) == (0, {})
 
 
+@pytest.mark.slow
 def test_long_polls_fill_only_their_keys_share_and_end_with_their_callers(api):
     location = api.http.post("/v1/jobs", json=body(), headers=FLOOD).headers["Location"]
     with ExitStack() as polls:

@@ -33,6 +33,7 @@ def test_a_new_key_takes_over_the_old_ones_jobs(keyed):
     assert codes == [200, 401, 404, 401]
 
 
+@pytest.mark.slow
 def test_a_keys_metrics_tell_nothing_of_anothers_jobs_or_uploads(keyed):
     call, _ = keyed
     before = {key: call(key, "/metrics").text for key in ("new", "other", "scraper")}

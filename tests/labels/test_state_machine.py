@@ -8,6 +8,7 @@ import pytest
 from tests.labels.helpers import OUTPUTS, TRUTH, move, points_in, write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_persons_points_change_only_by_a_persons_edit(again, estimator, seed):
     rng, path = random.Random(seed), OUTPUTS[seed % 4]

@@ -63,6 +63,7 @@ def graphs(matcher, example, n, m, samples=5):
     return [seen.graph(points[:, :count]) for seen, count in zip(prepared.features, (n, m), strict=True)]
 
 
+@pytest.mark.slow
 @MODELS
 @PARTIAL
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (10, 10), (12, 12), (5, 13), (20, 9)])
@@ -78,6 +79,7 @@ def test_padding_changes_no_answer(matcher, example, partial, n, m, with_scores)
     assert torch.equal(padded_partners, partners)
 
 
+@pytest.mark.slow
 @MODELS
 @PARTIAL
 def test_one_recording_serves_every_count_that_fits_it(matcher, example, partial, can_record, monkeypatch):

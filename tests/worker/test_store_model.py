@@ -165,6 +165,7 @@ class Machine:
         self.seen[status] += 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "steps"), [(0, 600), pytest.param(1, 3000, marks=pytest.mark.slow)])
 def test_the_store_follows_the_model(jobs, monkeypatch, seed, steps):
     machine = Machine(jobs, rng := random.Random(seed))

@@ -1,4 +1,4 @@
-"""`calibrate --precision`: the test of confidence/precision.py, on the caller's labelled pairs."""
+"""`calibrate --precision`: the test of calibration/precision.py, on the caller's labelled pairs."""
 
 from argparse import Namespace
 from pathlib import Path

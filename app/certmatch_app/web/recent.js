@@ -18,13 +18,7 @@ function entry({ id, status, created_at, finished_at, metadata }) {
   };
   const onclick = reported("recent", () => call(`v1/jobs/${id}/cancel`, { method: "POST" }).then(list));
   const when = element("span", { className: "note" }, `${new Date(created_at).toLocaleString()} · ${status}`);
-  return element(
-    "li",
-    { className: "row" },
-    link,
-    when,
-    ...(finished_at ? [] : [element("button", { onclick }, "Cancel")]),
-  );
+  return element("li", { className: "row" }, link, when, ...(finished_at ? [] : [element("button", { onclick }, "Cancel")]));
 }
 
 async function list() {

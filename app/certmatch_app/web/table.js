@@ -42,11 +42,7 @@ const upper = (title, name) =>
 
 function boundsOf({ noise }) {
   const joint = column(noise?.on === "pixels" ? "joint radius" : "joint radius, px", (claim) => claim.radius?.joint);
-  return [
-    column("p lower", (claim) => claim.p_lower),
-    joint,
-    column("per point, px", (claim) => claim.radius?.per_point),
-  ];
+  return [column("p lower", (claim) => claim.p_lower), joint, column("per point, px", (claim) => claim.radius?.per_point)];
 }
 
 function columnsOf(result) {
@@ -118,7 +114,10 @@ function render() {
     $("#matches thead").replaceChildren(element("tr", {}, ...columns.map(heading)));
     const explained = columns.filter(({ title }) => title in TERMS);
     $("#terms").replaceChildren(
-      ...explained.flatMap(({ title }) => [element("dt", {}, `${title.replace(", px", "")}:`), element("dd", {}, TERMS[title])]),
+      ...explained.flatMap(({ title }) => [
+        element("dt", {}, `${title.replace(", px", "")}:`),
+        element("dd", {}, TERMS[title]),
+      ]),
     );
   }
   const at = rows.indexOf(selected.pair),

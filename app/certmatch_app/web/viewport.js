@@ -35,7 +35,11 @@ class Viewport {
   placeOf = ([x, y]) => [this.origin[0] + x * this.scale, this.origin[1] + y * this.scale];
   pointAt = (place) => place.map((value, axis) => (value - this.origin[axis]) / this.scale);
   shows = (point) =>
-    Boolean(point) && point[0] >= this.seen[0] && point[1] >= this.seen[1] && point[0] <= this.seen[2] && point[1] <= this.seen[3];
+    Boolean(point) &&
+    point[0] >= this.seen[0] &&
+    point[1] >= this.seen[1] &&
+    point[0] <= this.seen[2] &&
+    point[1] <= this.seen[3];
   placesOf = (points) => points.filter(this.shows).map(this.placeOf);
   holds = (point) => point.every((value, axis) => value >= 0 && value <= this.size[axis]);
   middle = () => this.room.map((length) => length / 2);

@@ -7,7 +7,7 @@ DEFAULT_MIN_CONFIDENCE = 0.9
 GUARANTEE_SAMPLES, GUARANTEE_SELECTION, GUARANTEE_ALPHA = 50, 5, 0.001
 
 Logistic = dict[str, float]
-"""A weight for each signal, by its name in confidence/signals.py."""
+"""A weight for each signal, by its name in matchers/signals.py."""
 
 
 @dataclass(frozen=True)
