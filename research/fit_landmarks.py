@@ -22,7 +22,7 @@ from certmatch_models.training.datasets.layouts import read_dataset
 from certmatch_models.training.datasets.protocols import by_kind
 from certmatch_models.training.datasets.warps import random_homography, rotating, warp_image
 from certmatch_models.training.held_out import CALIBRATED_ON, digests, with_names
-from research.scorer_fit import Case, Recipe, fit_error_model, fit_scorer
+from research.scorer_fit import Case, Recipe, fit_error_model, fit_scorer, weights_of
 from research.train_transfer import caching_backbone, kinds_of, train_descriptors
 
 FOLDS, STAND_IN_IMAGES, STAND_IN_STEPS = 2, 300, 700
@@ -79,7 +79,8 @@ def fitted_weights(cases: list[Case]) -> dict[str, np.ndarray]:
     visible = fit_scorer(
         [(one, np.isfinite(errors), weight) for one, errors, weight in cases], Recipe(4, 1e-3)
     )
-    return fit_error_model(shown, TOLERANCES, Recipe(6, 3e-4)).weights("errors") | visible.weights("visible")
+    errors = fit_error_model(shown, TOLERANCES, Recipe(6, 3e-4))
+    return weights_of(errors, "errors") | weights_of(visible, "visible")
 
 
 def main() -> None:

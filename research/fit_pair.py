@@ -24,7 +24,7 @@ from certmatch_models.training.datasets.scene_pairs import ScenePair, read_scene
 from certmatch_models.training.held_out import TRAINED_ON, digests
 from research.pair_cases import Lesson
 from research.pair_examples import Example, Sources, has_its_own_scene
-from research.scorer_fit import Case, Recipe, fit_error_model, fit_scorer
+from research.scorer_fit import Case, Recipe, fit_error_model, fit_scorer, weights_of
 from research.synthetic.decoys import COMMON
 
 SPECIMENS, SPECIMEN_TURNS = 30, 3  # the first so many of a set, and how often it is drawn from beside a class
@@ -83,7 +83,7 @@ def fitted_weights(lessons: Lessons, names: Sequence[str] = ()) -> dict[str, np.
         "point": lambda: fit_error_model(cases["point"], TOLERANCES, Recipe(16, 1e-4, 0.2, 2, 4000), True),
         "transform": lambda: fit_error_model(cases["transform"], TOLERANCES, Recipe(8, 5e-4, 0.3, 3), True),
     }
-    return {key: one for name in names or fits for key, one in fits[name]().weights(name).items()}
+    return {key: one for name in names or fits for key, one in weights_of(fits[name](), name).items()}
 
 
 def main() -> None:

@@ -120,3 +120,13 @@ def _mean_of(scorers: list[Scorer]) -> Scorer:
     inward = {name: np.concatenate([one.inward[name] for one in scorers]) for name in scorers[0].inward}
     slopes, bias = [one.outward[:-1] for one in scorers], sum(one.outward[-1:] for one in scorers)
     return Scorer(inward, np.hstack([*slopes, bias]) / len(scorers))
+
+
+def weights_of(fitted: Scorer | ErrorModel, name: str) -> dict[str, np.ndarray]:
+    """For a checkpoint, as `from_weights` reads them."""
+    if isinstance(fitted, Scorer):
+        return {f"{name}.in.{key}": one for key, one in fitted.inward.items()} | {
+            f"{name}.out": fitted.outward
+        }
+    parts = (weights_of(one, f"{name}.{part}") for part, one in vars(fitted).items() if one)
+    return {key: value for part in parts for key, value in part.items()}

@@ -22,7 +22,7 @@ from certmatch_models.matchers.loading import Loader
 from certmatch_models.training.corpus import Example, FeatureExtractor, build_corpus
 from certmatch_models.training.datasets.layouts import Dataset, read_dataset
 from certmatch_models.training.held_out import TRAINED_ON, digests
-from research.scorer_fit import Case, Recipe, fit_scorer
+from research.scorer_fit import Case, Recipe, fit_scorer, weights_of
 
 IMAGES, STEPS, BATCH, RATE, DECAY = 600, 1300, 6, 3e-3, 0.1
 LABEL_SPREAD = 0.03  # of the box
@@ -110,7 +110,7 @@ def main() -> None:
     kinds = {kind: group for members in sets for kind, group in members.items()}
     network = train_descriptors(kinds, backbone.spec.widths)
     weights = {NETWORK + key: one.cpu().contiguous().numpy() for key, one in network.state_dict().items()}
-    weights |= fit_scorer([*_related_cases(network, sets, rng)], Recipe(2)).weights("related")
+    weights |= weights_of(fit_scorer([*_related_cases(network, sets, rng)], Recipe(2)), "related")
     training = {
         "data": [one.name for one in datasets],
         "split": "trainval",

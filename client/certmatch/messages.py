@@ -8,11 +8,13 @@ first. Each part after a bar is left out unless all its facts are given. A field
 # Why little or nothing is trusted, by rank. Such a notice comes first, and its code is the `distrust`.
 CAUSES = {
     "blank_image": "{side}: the {part} is one flat colour, with nothing in it to match.| Check the file.",
+    "judge_failed": "{model}'s judge failed, so nothing is trusted: {cause}",
+    "plug_in_doubt": "{cause}",
     "too_little_detail": "Too few points were found to match: an image has hardly any detail.",
     "no_warp": "No warp was found between the images.| They may not overlap, or may differ too much in "
-    "viewpoint or appearance.| For two different objects of one kind, try {retry_with}.",
+    "viewpoint or appearance.| For two different objects of one kind, {retry_with}.",
     "scene_unconfirmed": "Too little agrees to be sure that the images show one scene.| For two different "
-    "objects of one kind, try {retry_with}.",
+    "objects of one kind, {retry_with}.",
     "ambiguous_scene": "The scene repeats or is symmetric, so other warps fit about as well.| Include some "
     "surroundings that both images show.",
     "fixed_to_camera": "What agrees lies in the same place on both images, and may be fixed to the camera.| "
@@ -20,18 +22,18 @@ CAUSES = {
     "nothing_distinct": "The images look unrelated: what they have in common is fixed to the camera, or "
     "looks the same all over.",
     "unrelated_images": "The images look unrelated (related is {related:.2f}).| If they do show one kind of "
-    "object, give a `box` around it on {without_box}.",
-    "maybe_unrelated": "The images may be unrelated: related is {related:.2f}, under `min_confidence`.| If "
-    "they do show one kind of object, give a `box` around it on {without_box}.",
+    "object, give a `box` around it; there is none on {without_box}.",
+    "maybe_unrelated": "The images may be unrelated: related is only {related:.2f}.| If they do show one "
+    "kind of object, give a `box` around it; there is none on {without_box}.",
     "no_confidence": "{model} has no confidence.| `certmatch calibrate --confidence` fits one.",
 }
 TRANSFORM_CAUSES = {
     "too_few_matches": "The transform takes {needed} matches, and there are {matches}.",
     "collinear_points": "The matched points lie on one line, which leaves the transform open.| Add points "
-    "off that line|, or try {retry_with}|.",
+    "off that line|, or {retry_with}|.",
     "no_consensus": "Too few matches agree on one transform.",
     "transform_misfit": "The transform misses {missed:.0%} of the overlap.| The scene has depth or bends|, "
-    "or needs a more general one: try {retry_with}|.",
+    "or needs a more general one: {retry_with}|.",
     "points_disagree": "The points put the transform {gap:.1f} px from where the images do.",
 }
 DISTRUST = {
@@ -55,11 +57,9 @@ WARNINGS = {
     "box_from_points": "{side}: the box is the extent of the points.| If it was made from them, it moves "
     "when they do, and that is outside the guarantee.",
     "points_inexact": "auto chose scene, which matches only points within a few pixels of their true place.| "
-    "For points that were placed less exactly, try {retry_with}.",
+    "For points that were placed less exactly, {retry_with}.",
     "unrelated_templates": "These look unrelated to every other template, so check them: {templates}.",
     "tolerance_unused": "The `tolerance` was not used.| It is for transferred points and transforms.",
-    "judge_failed": "{model}'s judge failed, so nothing is trusted: {cause}",
-    "plug_in_doubt": "{cause}",
     "invalid_answers": "The matcher gave no valid answer in {failed} of {samples} samples.| An answer lists, "
     "for each point of a, a different index in b, or -1; a numerical error counts as none.",
     "guarantee_lapsed": "The model's precision guarantee was tested with another release's confidence.| Run "
@@ -82,12 +82,12 @@ READING_WARNINGS = {
 }
 ABSTENTIONS = {
     "empty_core": "No pair won a majority of the selection samples, so nothing is matched.| If the images do "
-    "share points, a smaller sigma would help.| To match them whole, try {retry_with}.",
+    "share points, a smaller sigma would help.| To match them whole, {retry_with}.",
     "no_majority": "Only {count} of {samples} noisy matches kept {required} of the {pairs} pairs, which does "
     "not prove a majority.| Points {unstable_points} of a kept changing partner; leaving them out would "
     "help.| A smaller sigma would steady the match.| Similarity {similarity:g} holds.| It stopped early "
-    "because `target_radius` {ruled_out:g} is out of reach; a smaller radius may still hold.| At this rate, "
-    "{retry_with} would certify it.",
+    "because `target_radius` {ruled_out:g} is out of reach; a smaller radius may still hold.| At this rate "
+    "it would be certified if you {retry_with}.",
 }
 BAD_INPUT = {
     "invalid_json": "{cause}",
@@ -98,22 +98,22 @@ BAD_INPUT = {
     "invalid_value": "{cause}",
     "wrong_length": "its length is {length}, for {keypoints} keypoints|; keep their order, with null for a "
     "missing one",
-    "conflicting_fields": "give this or `{other}`, not both|; try {retry_with}",
-    "needs_keypoints": "it needs keypoints on {where}|; or else try {retry_with}",
+    "conflicting_fields": "give this or `{other}`, not both|; {retry_with}",
+    "needs_keypoints": "it needs keypoints on {where}|; or else {retry_with}",
     "unknown_model": "no model is named {model!r}; there are {models}",
     "model_failed": "{model} failed to load: {cause}",
-    "unsupported_by_model": "{model} cannot {ability}|; these can: {models}|; {hint}|; try {retry_with}",
-    "too_few_samples": "{samples} can never certify at alpha {alpha}|; try {retry_with} or more",
-    "too_many_samples": "{samples} is over the limit of {limit} for noise on {noise}|; try {retry_with}",
+    "unsupported_by_model": "{model} cannot {ability}|; these can: {models}|; {hint}|; {retry_with}",
+    "too_few_samples": "{samples} can never certify at alpha {alpha}|; {retry_with} or more",
+    "too_many_samples": "{samples} is over the limit of {limit} for noise on {noise}|; {retry_with}",
     "too_slow": "the job would need about {seconds:time} on the present workers, and the deadline is "
-    "{deadline:time}|; {retry_with} would fit, or more with fewer points",
+    "{deadline:time}|; {fitting} samples would fit, or more with fewer points|: {retry_with}",
     "too_few_points": "it has {points} points, and needs at least {needed}|; to have points found or "
-    "transferred, try {retry_with}",
-    "too_many_points": "{points} points is over the limit of {limit}| for {model}|; on two views of a "
-    "scene, try {retry_with}",
+    "transferred, {retry_with}",
+    "too_many_points": "{points} points is over the limit of {limit}| for {model}|; on two views of a scene, "
+    "{retry_with}",
     "over_limit": "{count} is over the limit of {limit} {unit}",
-    "normalised_points": "the points lie in [0, 1] on the {size:size} image|; multiply normalised "
-    "points by its size, or state the `frame`",
+    "normalised_points": "the points lie in [0, 1] on the {size:size} image|; multiply normalised points by "
+    "its size, or state the `frame`",
     "point_outside_image": "({x:g}, {y:g}) lies outside the {size:size} image|; {hint}",
     "inverted_box": "a box is (x0, y0, x1, y1) with x0 < x1 and y0 < y1, not (x, y, width, height)",
     "box_outside_image": "the box lies far outside the {size:size} image",
@@ -136,7 +136,8 @@ BAD_INPUT = {
     "unknown_frame": "these may not be pixels from the top left: {cause}|; convert them, or state the "
     "`frame`",
     "maybe_millimetres": "no number is over {largest:g} on a {size:size} image, so they are not pixels but "
-    "perhaps millimetres|; divide them by the size of a pixel or, if they are pixels, state the `frame` y_up",
+    "perhaps millimetres|; divide them by the size of a pixel or, if they are pixels, state the `frame` as "
+    "y_up",
     "webhook_not_allowed": "{cause}",
     "idempotency_key_reused": "this key was already used for a different request",
     "needs_service": "this needs a service, and the job runs in process",
@@ -189,6 +190,7 @@ JOB_ERRORS = {
     "model_not_offered": "no worker offered the model {model} for noise on {noise} within the deadline",
 }
 CLIENT_ERRORS = {
+    "unreadable_file": "{cause}",
     "canceled": "the job was canceled",
     "unreachable": "cannot reach {address}: {cause}",
     "unexpected_reply": "{address} did not answer as a certmatch service does|: HTTP {http_status}|: {cause}",

@@ -39,8 +39,8 @@ class Notice(BaseModel):
 
 
 def notice(code: str, field: str | None = None, /, **facts: Any) -> Notice:
-    """A fact that is None or an empty list is left out, with the part of the message that tells it."""
-    facts = {name: one for name, value in facts.items() if (one := _plain(value)) not in (None, [])}
+    """A fact that is None is left out."""
+    facts = {name: _plain(value) for name, value in facts.items() if value is not None}
     return Notice(code=code, field=_plain(field), message="".join(_parts(code, field, facts)), **facts)
 
 
@@ -64,7 +64,7 @@ def listing(items: Sequence[object]) -> str:
 
 def _parts(code: str, field: str | None, facts: Mapping[str, Any]) -> Iterator[str]:
     for index, part in enumerate(MESSAGES[code].split("|")):
-        if not index or all(name in facts for name in facts_in(part)):
+        if not index or all(facts.get(name, []) != [] for name in facts_in(part)):
             yield _Words().format(part, side=side_of(field or ""), **facts)
 
 
@@ -103,4 +103,8 @@ def _changes(patch: Mapping[str, Any], within: str = "") -> Iterator[str]:
             yield from _changes(value, f"{within}{key}.")
         else:
             name = f"`{within}{key}`"
-            yield f"no {name}" if value is None else name if value is True else f"{name} {value}"
+            yield (
+                f"leave out {name}"
+                if value is None
+                else f"set {name} to {'true' if value is True else value}"
+            )

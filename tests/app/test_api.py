@@ -157,7 +157,7 @@ def side(**changes):
         (side(labels=["x"]), "a.labels", "wrong_length", "length is 1, for 10"),
         (side(labels=["x" * 201] * 10), "a.labels.0", "over_limit", "200 characters"),
         (side(box=[200, 100, 50, 50]), "a.box", "inverted_box", "x0 < x1"),
-        ({"samples": 9}, "samples", "too_few_samples", "`samples` 10 or more"),
+        ({"samples": 9}, "samples", "too_few_samples", "`samples` to 10 or more"),
         ({"samples": 10**6 + 1}, "samples", "too_many_samples", "limit"),
         ({"samples": 10_001, "noise": {"on": "pixels"}}, "samples", "too_many_samples", "limit"),
         ({"noise": {"correlation": 0.5}}, "noise.correlation", "invalid_value", "less than 0.5"),

@@ -130,7 +130,7 @@ def test_it_does_not_resume_on_another_model(batch, capsys, change, cause):
     ("flags", "cause"),
     [
         (("--model", "typo"), "named 'typo'; there are"),
-        (("--samples", "5"), "`samples` 10 or more"),
+        (("--samples", "5"), "`samples` to 10 or more"),
         (("--out", "pairs.csv"), "other files"),
     ],
 )

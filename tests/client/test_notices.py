@@ -65,7 +65,9 @@ def test_facts_are_fields_and_a_part_without_its_facts_is_left_out():
         "limit": 512,
     }
     advised = bare.with_facts(retry_with={"model": "auto", "allow_unmatched": True, "b": {"box": None}})
-    assert advised.message.endswith("try `model` auto and `allow_unmatched` and no `b.box`")
+    assert advised.message.endswith(
+        "set `model` to auto and set `allow_unmatched` to true and leave out `b.box`"
+    )
     assert advised.without_advice() == bare.message
 
 

@@ -52,3 +52,18 @@ def test_a_transform_is_checked_by_eye_and_its_warped_image_is_saved(visit):
     wait_until(lambda: abs(red_at(160, 160) - (warped[160, 160, 0] + b[160, 160]) / 2) < 3, 20)
     page.check("[value=checkerboard]")
     assert (red_at(160, 160), red_at(200, 160)) == (warped[160, 160, 0], b[160, 200])
+
+
+def test_a_result_that_the_browser_kept_without_codes_is_shown(user, embedded):
+    user.sets(min_confidence=1)
+    user.runs("Stable, but not trusted")
+    assert set(user.column("trusted")) == {"no: low confidence"}
+    user.page.evaluate("""async () => {
+        const { held, store } = await import("./web/storage.js"), { work } = await import("./web/work.js");
+        const record = structuredClone(held("jobs", work().jobId));
+        record.job.result.matches.forEach((one) => delete one.distrust);
+        await store("jobs", record);
+    }""")
+    user.page.reload()
+    wait_until(lambda: user.column("trusted") == ["no"] * 10, 20)
+    assert embedded.http.get("/web/table.js").headers["Cache-Control"] == "no-cache"

@@ -13,6 +13,7 @@ from certmatch import InputError
 from certmatch.cli import main
 from certmatch.request import JobRequest
 from certmatch_worker.engine.admission import check_request
+from certmatch_worker.engine.causes import cause_first
 from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.settings import Settings
 from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, body, codes, encoded, request_for
@@ -97,7 +98,7 @@ def test_two_things_that_are_no_scene_are_told_what_would_run(engine, points, op
     request = request_for(PHOTO, points[0], CAT, points[1], samples=0, **options)
     cause = engine.run(request).notices[0]
     assert cause.code == "no_warp" and ("retry_with" in cause.facts) == bool(model) == (
-        "try" in cause.message
+        "`model`" in cause.message
     )
     if model:
         assert engine.run(following(request, cause)).provenance.model == model
@@ -122,9 +123,12 @@ def test_unrelated_images_are_not_told_to_draw_more_samples(engine):
     assert {one.distrust for one in result.matches} == {"unrelated_images"}
 
 
-def test_a_relation_under_the_threshold_is_the_cause(engine):
-    result = engine.run(request_for(samples=0, min_confidence=1))
-    assert codes(result) == ["maybe_unrelated"] and result.related < 1
+@pytest.mark.parametrize(
+    ("related", "least", "causes"),
+    [(0.4, 0, ["unrelated_images"]), (0.8, 0.9, ["maybe_unrelated"]), (0.8, 0.7, []), (0.95, 0.99, [])],
+)
+def test_a_weak_relation_is_a_cause_and_a_strict_threshold_is_none(related, least, causes):
+    assert [one.code for one in cause_first([], request_for(), related, least, False)] == causes
 
 
 def test_the_samples_that_are_advised_would_certify_at_the_same_rate(engine):
@@ -142,6 +146,22 @@ def test_collinear_points_are_told_so_and_a_similarity_fits_them(engine):
     result = engine.run(request)
     assert (result.transform, codes(result)) == (None, ["collinear_points"]) and "one line" in result.summary
     assert engine.run(following(request, result.notices[0])).transform.trusted
+
+
+def test_advice_on_a_transform_does_not_go_in_circles(engine):
+    """Points on a line, in a scene with depth."""
+    points = np.linspace((60, 110), (320, 110), 9)
+    ends = [
+        one.point_b
+        for one in engine.run(request_for(points_a=points, points_b=None, model="scene")).transferred
+    ]
+    request = request_for(LEFT, points, RIGHT, ends, model="scene", samples=0, transform="homography")
+    first = engine.run(request).notices[0]
+    second = engine.run(following(request, first)).notices[0]
+    assert (first.code, second.code) == (
+        "collinear_points",
+        "transform_misfit",
+    ) and "retry_with" not in second.facts
 
 
 @pytest.mark.parametrize("flags", [[], ["--samples", "0"], ["--max-error", "0.01", "--model", "dense"]])

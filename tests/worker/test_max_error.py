@@ -123,10 +123,10 @@ def test_it_goes_with_a_sampled_certificate_over_http(embedded, engine, model):
     ("changes", "field", "cause"),
     [
         ({"model": "otgm"}, "a.max_error", "these can: dense, scene, auto"),
-        ({"model": "dense", "allow_unmatched": True}, "allow_unmatched", "try `model` auto"),
-        ({"noise": {"on": "pixels"}}, "a.max_error", "try no `noise`"),
+        ({"model": "dense", "allow_unmatched": True}, "allow_unmatched", "set `model` to auto"),
+        ({"noise": {"on": "pixels"}}, "a.max_error", "leave out `noise`"),
         ({"b": {"keypoints": None}}, "a.max_error", "keypoints on both images"),
-        ({"b": {"keypoints": [[9, 9]] * 513}}, "a.max_error", "auto and `allow_unmatched`"),
+        ({"b": {"keypoints": [[9, 9]] * 513}}, "a.max_error", "set `allow_unmatched` to true"),
         ({"a": {"max_error": [1, 2]}}, "a.max_error", "length is 2, for 10 keypoints"),
         ({"a": {"max_error": [1, None] * 5}}, "a.max_error.1", "only a missing point"),
         *(

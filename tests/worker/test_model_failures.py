@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import pytest
@@ -120,3 +122,12 @@ def test_a_job_that_is_retried_on_other_weights_says_so(cluster):
     result = ended(cluster, location)["result"]
     assert result["noise"]["correlation"] == 0.1
     assert "had changed: the model's weights, its default noise." in result["warnings"][-1]
+
+
+def test_a_worker_can_publish_its_models_before_it_imports_torch():
+    script = (
+        "import sys; from certmatch_worker.engine.registry import ModelRegistry, Settings; "
+        "registry = ModelRegistry(Settings()); [*map(registry.read, registry.entries)]; "
+        "print(len(registry.offered().models), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "9 False\n"

@@ -125,7 +125,7 @@ def test_only_what_plainly_cannot_finish_is_refused_and_the_advice_fits(engine):
     one = worker_with(
         engine, "slow", paces={"slow": Pace(seconds=0.001, power=1)}
     )  # 0.1 s for 10 x 10 points
-    with pytest.raises(InputError, match="about 3 hours .* deadline is 10 minutes; `samples` 3000 would fit"):
+    with pytest.raises(InputError, match="about 3 hours .* deadline is 10 minutes; 3000 samples would fit"):
         ask([one], samples=100_000)
     ask([one], samples=3000)
     ask([one], samples=100_000, target_radius=1)
@@ -150,4 +150,4 @@ def test_a_job_that_proves_hopeless_is_ended_early(jobs, options, done, status):
     jobs.store.update(job_id, lambda record: record.model_copy(update={"sharing": sharing}))
     jobs.recover()
     job = jobs.store.get(job_id).job
-    assert (job.status, "`samples` 10000 would fit" in str(job.error)) == (status, status == "failed")
+    assert (job.status, "10000 samples would fit" in str(job.error)) == (status, status == "failed")

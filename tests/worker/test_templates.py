@@ -122,7 +122,7 @@ def test_templates_are_fitted_once_for_each_owner_and_set_of_labels(engine, monk
             "templates.0.box",
             "x0 < x1",
         ),
-        ({"templates": OTHERS[:1], "model": "scene"}, "templates", "try `model` auto"),
+        ({"templates": OTHERS[:1], "model": "scene"}, "templates", "set `model` to auto"),
         ({"tolerance": 0}, "tolerance", "greater than"),
     ],
 )

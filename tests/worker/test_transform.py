@@ -170,7 +170,7 @@ def test_a_small_crop_is_found_in_a_large_mosaic(engine, is_a):
     ("points", "options", "cause"),
     [
         ((PLACES, None), {}, "both images or on neither"),
-        ((None, None), {"model": "otgm"}, "try `model` auto"),
+        ((None, None), {"model": "otgm"}, "set `model` to auto"),
     ],
 )
 def test_what_cannot_be_registered_is_refused(engine, points, options, cause):

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from skimage import data as sample_images
 
+from certmatch.cli.verdicts import exit_code
 from certmatch.result import PrecisionGuarantee
 from certmatch_models.catalogue.entries import BUILT_IN, shipped
 from certmatch_models.catalogue.trust import ConfidenceWeights, Guarantee
@@ -117,7 +118,15 @@ def test_a_plug_ins_judge_gets_the_clean_points_and_cannot_change_the_match(engi
 def test_a_judge_that_fails_costs_the_trust_and_not_the_certificate(engine, answer):
     result = run_loaded(engine, with_judge(engine, lambda *arguments: answer), samples=20, min_confidence=0)
     assert (result.certificate.certified, len(result.trusted_points()[0])) == (True, 0)
-    assert "judge failed" in result.warnings[-1]
+    assert codes(result) == ["judge_failed"] and exit_code(result) == 3
+
+
+def test_a_judges_doubt_explains_its_low_confidence(engine):
+    result = run_loaded(
+        engine, with_judge(engine, lambda *_: Judgement([0] * 10, doubt="The cap is on.")), samples=0
+    )
+    assert result.summary == "Nothing is trusted. The cap is on."
+    assert {one.distrust for one in result.matches} == {"plug_in_doubt"}
 
 
 PROMISE = {"precision": 0.9, "delta": 0.05, "pairs": 80, "data": "x"}

@@ -71,7 +71,7 @@ def test_holes_on_images_of_different_sizes_show_no_scene(engine, seed, change):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("period", [40, 64])
+@pytest.mark.parametrize("period", [96, 128])
 def test_on_tiles_no_radius_is_smaller_than_the_doubt_about_the_period(engine, period):
     y, x = np.mgrid[:400, :560]
     tiles = Image.fromarray(samples.camera()[100 + y % period, 200 + x % period])
@@ -80,7 +80,9 @@ def test_on_tiles_no_radius_is_smaller_than_the_doubt_about_the_period(engine, p
         tiles.crop((75, 9, 455, 299)),
         RNG(0).uniform(100, 250, (20, 2)),
     )
-    for one in run(engine, a, points, b, model="scene").transferred:
+    transferred = run(engine, a, points, b, model="scene").transferred
+    assert len(transferred) == 20
+    for one in transferred:
         assert not one.trusted and np.linalg.norm(one.point_b - (points[one.a] - (75, 9))) <= one.error_radius
 
 

@@ -124,8 +124,8 @@ def test_blank_images_abstain_and_say_why(engine, model):
     ("points", "options", "cause"),
     [
         ((None, SIFT_A), {"model": "auto"}, "swap the two sides"),
-        ((SIFT_A, [None]), {"model": "scene"}, "try no `b.keypoints`"),
-        ((SIFT_A, None), {"model": "auto", "target_radius": 1}, "try no `target_radius`"),
+        ((SIFT_A, [None]), {"model": "scene"}, "leave out `b.keypoints`"),
+        ((SIFT_A, None), {"model": "auto", "target_radius": 1}, "leave out `target_radius`"),
         ((None, None), {"model": "rrwm"}, "cannot do without keypoints"),
         ((None, None), {"noise": {"on": "pixels"}}, "needs keypoints on both"),
         ((None, None), {"b": {"labels": ["nose"]}}, "length is 1, for 0 keypoints"),

@@ -12,7 +12,6 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
-from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
@@ -80,7 +79,7 @@ def create_app(settings: Settings, loopback: tuple[str, int] | None = None) -> F
     install_problem_handlers(app)
     for router in (submit.router, jobs.router, images.router, service.router, page.router):
         app.include_router(router)
-    app.mount("/web", StaticFiles(directory=WEB, follow_symlink=True))
+    app.mount("/web", page.Scripts(directory=WEB, follow_symlink=True))
 
     app.openapi = cache(partial(_completed, app.openapi))  # type: ignore[method-assign]
     return app

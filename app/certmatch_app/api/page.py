@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 
 from certmatch.keypoints.formats import FORMATS
 from certmatch.request import JobRequest
@@ -14,13 +15,21 @@ from certmatch_app.sandbox import label_tasks, page_tasks
 
 WEB = Path(__file__).parents[1] / "web"
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
+REVALIDATE = {"Cache-Control": "no-cache"}  # or a browser would run an old script against a new service
 
 router = APIRouter(include_in_schema=False)
 
 
+class Scripts(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers.update(REVALIDATE)
+        return response
+
+
 @router.get("/")
 def page() -> FileResponse:
-    return FileResponse(WEB / "index.html", headers={"Content-Security-Policy": POLICY})
+    return FileResponse(WEB / "index.html", headers={"Content-Security-Policy": POLICY} | REVALIDATE)
 
 
 @router.get("/v1/page/formats")

@@ -149,7 +149,7 @@ async function follow(id) {
     }
     const { status, error } = known?.job ?? {};
     if (isWanted() && status === "canceled") say("run", "The job was canceled.", true);
-    if (isWanted() && status === "failed") say("run", `The job failed: ${inPageWords(error.message)}`);
+    if (isWanted() && status === "failed") say("run", `The job failed: ${inPageWords(error.message ?? error)}`); // 0.3 kept text
   } catch (error) {
     if (known) store("jobs", { ...known, isGone: true });
     if (isWanted()) say("run", error.message);

@@ -15,7 +15,7 @@ const CONTROLS = new Map(
     max_error: "the stated error",
     min_confidence: '"Trust from"',
     target_radius: "the target radius",
-    "--category": "one of its objects, loaded on a first",
+    "--category": "an object of that kind, loaded on a first",
   }),
 );
 

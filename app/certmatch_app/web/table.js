@@ -40,6 +40,9 @@ const upper = (title, name) =>
     (pair) => ceiled(pair[name]),
   );
 
+// A result that this browser kept from release 0.3 has no codes.
+const whyNot = ({ distrust }) => (distrust ? `no: ${distrust.replaceAll("_", " ")}` : "no");
+
 function boundsOf({ noise }) {
   const joint = column(noise?.on === "pixels" ? "joint radius" : "joint radius, px", (claim) => claim.radius?.joint);
   return [column("p lower", (claim) => claim.p_lower), joint, column("per point, px", (claim) => claim.radius?.per_point)];
@@ -64,7 +67,7 @@ function columnsOf(result) {
     column(
       "trusted",
       (pair) => pair.trusted,
-      (pair) => (pair.isCorrected ? "set by you" : pair.trusted ? "yes" : `no: ${pair.distrust.replaceAll("_", " ")}`),
+      (pair) => (pair.isCorrected ? "set by you" : pair.trusted ? "yes" : whyNot(pair)),
     ),
     flag("proved"),
     column("exact radius, px", (pair) => pair.exact_radius),

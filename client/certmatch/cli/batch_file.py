@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from certmatch.cli.pair_list import Row
 from certmatch.cli.verdicts import verdict
+from certmatch.errors import failure_of
 from certmatch.outputs import replacing
 from certmatch.request import CallOptions
 from certmatch.result import Provenance, Result
@@ -42,9 +43,13 @@ def line_for(row: Row, options: Mapping[str, Any], digest: str | None, outcome: 
     ending = (
         {"result": outcome.model_dump(mode="json")}
         if isinstance(outcome, Result)
-        else {"error": str(outcome), "error_code": getattr(outcome, "code", None)}
+        else {"error": str(outcome), "error_code": _code_of(outcome)}
     )
     return json.dumps(row.cells | {"options": options, "files_sha256": digest} | ending) + "\n"
+
+
+def _code_of(error: Exception) -> str:
+    return "unreadable_file" if isinstance(error, OSError) else failure_of(error).code
 
 
 class Earlier:

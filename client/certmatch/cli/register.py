@@ -50,6 +50,10 @@ def run(arguments: Namespace) -> int:
 
 
 def _as_text(result: Result) -> str:
+    """Without the advice to ask for no transform, which this command cannot follow."""
+    for index, one in enumerate(result.notices):
+        if one.code in ("no_warp", "scene_unconfirmed"):
+            result.notices[index] = one.with_facts(retry_with=None)
     return "\n".join(
         [*about_the_transform(result), printable(result.summary or ""), *model_and_warnings(result)]
     )

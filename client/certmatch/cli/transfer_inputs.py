@@ -91,7 +91,7 @@ def _assembled(
         *(f"The labels on {one.image.name} follow their template, which has changed." for one in both.updated)
     )
     labels = _accepted(with_copies_of(both.labels, templates), arguments.accept, must_exist=True)
-    chosen, unassigned = ({labels.objects[place].key for place in one.places} for one in (with_targets, both))
+    chosen, lent = ({labels.objects[place].key for place in one.places} for one in (with_targets, both))
     boxed, images = {one.image.key for one in targets.objects if one.box}, {one.key for one in targets.images}
     # Estimates go with a box that is no longer given.
     objects = [
@@ -100,8 +100,8 @@ def _assembled(
     return Inputs(
         replace(labels, objects=objects),
         {one.key for one in objects if one.image.key in images},
-        {one.key for one in earlier.objects} | unassigned,
-        {one.key for one in objects if one.is_copy and len(others) == len(given)} - unassigned,
+        {one.key for one in earlier.objects} | lent,
+        {one.key for one in objects if one.is_copy and len(others) == len(given)} - lent,
         unusable,
         output,
     )

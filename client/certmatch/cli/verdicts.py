@@ -23,18 +23,17 @@ def was_transferred(result: Result) -> bool:
 def verdict(result: Result) -> str:
     if result.provenance.transform:
         return "registered" if result.transform and result.transform.trusted else "not registered"
-    certificate = result.certificate
     if result.proved is False:
         return "not proved"
-    if not result.pairs or (not result.proved and certificate and not certificate.certified):
+    certificate = None if result.proved else result.certificate  # a proof takes its place
+    if not result.pairs or (certificate and not certificate.certified):
         return "abstained"
-    if any(one.confidence is not None for one in result.pairs) and not any(
-        one.trusted for one in result.pairs
-    ):
+    reasons = {one.distrust for one in result.pairs}
+    if None not in reasons and reasons != {"no_confidence"}:
         return "not trusted"  # nonsense can be stable too
-    if result.proved or not certificate:
-        return "proved" if result.proved else "matched"
-    return "short of the target" if certificate.target_met is False else "certified"
+    if certificate:
+        return "short of the target" if certificate.target_met is False else "certified"
+    return "proved" if result.proved else "matched"
 
 
 def exit_code(result: Result) -> int:

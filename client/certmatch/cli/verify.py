@@ -18,7 +18,7 @@ SHOWN_FAULTS = 20
 NOT_CHECKED = (
     "Not checked: that the counts were honestly drawn, by this model, under this noise and on these inputs. "
     "Only a new run shows that. It cannot check proved or exact_radius either, which need the model. "
-    "Nor do confidence, drift or sampled follow from the counts, "
+    "Nor do confidence, error_radius, bound, drift or sampled follow from the counts, "
     "and the boxes, labels, max_error and any precision_guarantee are taken as stated."
 )
 

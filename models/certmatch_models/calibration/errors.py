@@ -50,10 +50,6 @@ class ErrorModel:
         spread = np.exp(self.spread.log_odds(signals).clip(-MOST_LOG_SPREAD, MOST_LOG_SPREAD))
         return Errors(self.median.log_odds(signals), spread, self.mass(signals) if self.mass else 1.0)
 
-    def weights(self, name: str) -> dict[str, np.ndarray]:
-        parts = (one.weights(f"{name}.{part}") for part, one in vars(self).items() if one)
-        return {key: value for part in parts for key, value in part.items()}
-
     @classmethod
     def from_weights(cls, weights: dict[str, np.ndarray], name: str) -> "ErrorModel":
         parts = (f"{name}.{part}" for part in ("median", "spread", "mass"))

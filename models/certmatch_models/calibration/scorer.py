@@ -26,12 +26,6 @@ class Scorer:
         hidden = np.tanh(np.einsum("...s,sh->...h", columns, np.array([*self.inward.values()], dtype=float)))
         return np.asarray(hidden @ self.outward[:-1] + self.outward[-1])
 
-    def weights(self, name: str) -> dict[str, np.ndarray]:
-        """For a checkpoint, which may hold several scorers."""
-        return {f"{name}.in.{signal}": one for signal, one in self.inward.items()} | {
-            f"{name}.out": self.outward
-        }
-
     @classmethod
     def from_weights(cls, weights: dict[str, np.ndarray], name: str) -> "Scorer":
         prefix = f"{name}.in."

@@ -44,9 +44,9 @@ def register(kind: str, pairs: Pairs, analysis: Analysis, tolerance: float) -> R
     candidate = analysis.verdict.candidate
     estimator = Estimator(kind, candidate.is_mirrored if candidate else _is_mirrored(pairs))
     evidence = fit_to_the_images(estimator, analysis, analysis.fit) if analysis.fit else None
-    doubt = _doubt_of_the_input(kind, pairs, analysis)
+    doubt = analysis.scene_doubt if analysis.same_scene < SURE else None
     if (fitted := _fitted(estimator, pairs, evidence, analysis)) is None:
-        return doubt or notice("no_consensus", "transform")
+        return doubt or _left_open(kind, pairs, analysis) or notice("no_consensus", "transform")
     (matrix, inliers, bound), worst = fitted, float(np.hypot(*analysis.views[1].image.size))
     if evidence is None:
         return Registration(matrix, inliers, bound, 0, worst, doubt or notice("scene_unconfirmed"))
@@ -55,7 +55,7 @@ def register(kind: str, pairs: Pairs, analysis: Analysis, tolerance: float) -> R
     confidence = float(errors.within(tolerance - gap)) if gap < tolerance else 0
     radius = min(float(errors.radius) + gap, worst)
     return Registration(
-        matrix, inliers, bound, confidence, radius, doubt or _misfit(evidence, tolerance, gap)
+        matrix, inliers, bound, confidence, radius, doubt or _misfit(kind, pairs, evidence, tolerance, gap)
     )
 
 
@@ -123,19 +123,26 @@ def _is_mirrored(pairs: Pairs) -> bool:
     return bool(abs(ours @ theirs) > 1.01 * abs(ours.conj() @ theirs))
 
 
-def _doubt_of_the_input(kind: str, pairs: Pairs, analysis: Analysis) -> Notice | None:
-    if analysis.same_scene < SURE:
-        return analysis.scene_doubt
+def _left_open(kind: str, pairs: Pairs, analysis: Analysis) -> Notice | None:
+    """Why the caller's pairs cannot fix a transform of that kind, if so."""
     if pairs.were_found:
         return None
     if (count := len(pairs.starts)) < FEWEST[kind]:
         return notice("too_few_matches", "transform", matches=count, needed=FEWEST[kind])
     thickness = np.linalg.svd(pairs.ends - pairs.ends.mean(axis=0), compute_uv=False)[-1] / np.sqrt(count)
-    is_collinear = kind != "similarity" and thickness < analysis.tolerance
-    return notice("collinear_points", "transform") if is_collinear else None
+    if kind != "similarity" and thickness < analysis.tolerance:
+        return notice("collinear_points", "transform", retry_with={"transform": "similarity"})
+    return None
 
 
-def _misfit(evidence: Evidence, tolerance: float, gap: float) -> Notice | None:
-    if (missed := float(np.mean(evidence.off_the_warp > tolerance))) > 1 / 4:
-        return notice("transform_misfit", "transform", missed=round(missed, 2))
+def _misfit(kind: str, pairs: Pairs, evidence: Evidence, tolerance: float, gap: float) -> Notice | None:
+    """A tolerance under the usual one is no fault of the scene's, or of the points' layout."""
+    analysis = evidence.analysis
+    coarse = max(tolerance, analysis.tolerance)
+    if (missed := float(np.mean(evidence.off_the_warp > coarse))) > 1 / 4:
+        may_help = kind != "homography" and not _left_open("homography", pairs, analysis)
+        retry_with = {"transform": "homography"} if may_help else None
+        return notice("transform_misfit", "transform", missed=round(missed, 2), retry_with=retry_with)
+    if gap > coarse / 2 and (cause := _left_open(kind, pairs, analysis)):
+        return cause
     return notice("points_disagree", "transform", gap=round(gap, 2)) if gap > tolerance / 2 else None

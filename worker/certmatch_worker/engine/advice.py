@@ -30,7 +30,7 @@ class Adviser:
         """With the first of its remedies that passes as `retry_with`, or with none."""
         if not (remedies := self._remedies(cause)):
             return cause
-        for patch in remedies:
+        for patch in filter(None, remedies):
             with suppress(InputError):
                 check_options(_patched(self.request, patch), self.offered, self.settings)
                 return cause.with_facts(retry_with=patch)
@@ -47,18 +47,17 @@ class Adviser:
                 return [{"model": OBJECT_MODEL} | self._without("transform")]
             case "points_inexact":
                 return [{"model": OBJECT_MODEL}]
-            case "collinear_points":
-                return [{"transform": "similarity"}]
-            case "transform_misfit" if request.transform != "homography":
-                return [{"transform": "homography"}]
             case "unsupported_by_model":
                 return [{"model": AUTO}]
             case "too_many_points":
                 return [{"model": AUTO}, {"model": AUTO, "allow_unmatched": True}]
             case "too_many_samples":
                 return [{field: facts["limit"]}]
-            case "too_few_points" if not facts["points"] and field == "b.keypoints":
-                return [self._without("b.keypoints", "b.labels")]
+            case "too_few_points" if not facts["points"]:
+                empty = [key for key, side in request.sides.items() if not any(side.keypoints or [])]
+                return [
+                    self._without(*(f"{key}.{name}" for key in empty for name in ("keypoints", "labels")))
+                ]
             case "needs_keypoints" | "conflicting_fields" if "noise.on" in (field, facts.get("other")):
                 return [{"noise": None}]
             case "needs_keypoints":

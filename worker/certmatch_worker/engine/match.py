@@ -5,7 +5,7 @@ import torch
 
 from certmatch.errors import CodedError
 from certmatch.notices import Notice, notice
-from certmatch.result import Certificate, Detected, Match, Result, Unmatched
+from certmatch.result import Certificate, Detected, Match, Result, Unmatched, distrust_of
 from certmatch_models.certify.smoothing import Evidence
 from certmatch_models.landmarks.protocol import DetectedPoints
 from certmatch_models.matchers.prepared import prepared_by
@@ -82,8 +82,12 @@ class MatchJob:
         if not detected and choice.may_have_misjudged(len(matches), self.decoded.counts):
             noticed.append(notice("points_inexact", "model"))
         notices = cause_first(noticed, request, confidence.related, trust.threshold, bool(choice.scene))
-        # Where many samples failed, advice about the noise would mislead.
-        cause = failure if failed > (1 - STEADY_SHARE) * drawn else cause_in(notices)
+        is_failing = failed > (1 - STEADY_SHARE) * drawn
+        has_hope = any(
+            not distrust_of(one.confidence, trust.threshold) or one.confidence is None for one in matches
+        )
+        # Where many samples failed, or the images are at fault, advice about the noise would mislead.
+        cause = failure if is_failing else None if has_hope else cause_in(notices)
         usual_tolerance = choice.scene.analysis.tolerance if choice.scene else None
         findings = Findings(
             provenance_of(
@@ -95,7 +99,7 @@ class MatchJob:
             ),
             matches,
             detected=Detected(a=detected.a.tolist(), b=detected.b.tolist()) if detected else None,
-            certificate=self._certificate(claims, tally.failed, matches, cause) if claims else None,
+            certificate=self._certificate(claims, tally.failed, cause, has_hope) if claims else None,
             subspaces=claims.subspaces() if claims else [],
             noise=claims.units.noise() if claims else None,
             related=confidence.related,
@@ -105,23 +109,17 @@ class MatchJob:
         )
         return report(findings, trust, choice, self.adviser, more_notices)
 
-    def _certificate(
-        self, claims: Claims, failed: int, matches: list[Match], cause: Notice | None
-    ) -> Certificate:
-        """The `cause` explains an abstention better than the noise does, unless some match is confident."""
+    def _certificate(self, claims: Claims, failed: int, cause: Notice | None, has_hope: bool) -> Certificate:
+        """`has_hope` is whether any match would be of use, were it certified."""
         evidence, request = claims.evidence, self.decoded.request
         unstable = [self.decoded.sides[0].indices[point] for point in unstable_points(evidence)]
         if evidence.headline().radius:
             return claims.certificate(request, unstable, failed, None)
-        has_hope = any(one.distrust != "low_confidence" for one in matches)
-        if not cause or (has_hope and cause.code != "invalid_answers"):
-            if matches:
-                cause = no_majority(
-                    evidence, [] if self.detected else unstable, request.target_radius, has_hope
-                )
-            else:
-                can_be_whole = request.allow_unmatched and not self.choice.scene
-                cause = notice("empty_core", retry_with={"allow_unmatched": None} if can_be_whole else None)
+        if cause is None and evidence.matched:
+            cause = no_majority(evidence, [] if self.detected else unstable, request.target_radius, has_hope)
+        elif cause is None or cause.code == "no_confidence":
+            can_be_whole = request.allow_unmatched and not self.choice.scene
+            cause = notice("empty_core", retry_with={"allow_unmatched": None} if can_be_whole else None)
         return claims.certificate(request, unstable, failed, self.adviser.advised(cause))
 
     def _confidence(self, core: np.ndarray) -> Confidence:

@@ -28,17 +28,19 @@ def report(
 ) -> Result:
     same_scene = rounded_down(np.array([choice.analysis.same_scene]))[0] if choice.analysis else None
     guarantee, untested = trust.guarantee()
-    notices, cause = (
-        [*found.notices, *untested, *more_notices(found.provenance.model)],
-        cause_in(found.notices),
-    )
-    for pair in found.pairs:
-        if cause and pair.distrust == "low_confidence":
-            pair.distrust = cause.code
-    if (registered := found.registered) and (cause := _of_the_transform(registered, cause)):
-        notices = [cause, *(one for one in notices if one != cause)]
-        if registered.transform:
-            registered.transform.distrust = cause.code
+    notices = [*found.notices, *untested, *more_notices(found.provenance.model)]
+    cause = cause_in(notices)
+    if cause:
+        # A judge that failed gave no confidence. Any other cause explains a low one.
+        explained = "no_confidence" if cause.code == "judge_failed" else "low_confidence"
+        for pair in found.pairs:
+            pair.distrust = cause.code if pair.distrust == explained else pair.distrust
+    if found.registered:
+        cause = _of_the_transform(found.registered, cause)
+        if cause and cause not in notices:
+            notices.insert(0, cause)
+        if cause and found.registered.transform:
+            found.registered.transform.distrust = cause.code
     return Result(
         summary=summary_of(found, cause, trust.threshold, same_scene, bool(choice.scene)),
         proved=found.proved,

@@ -46,7 +46,7 @@ def _transform(found: Findings, registered: Registered, cause: Notice | None) ->
 
 def _why_untrusted(found: Findings, cause: Notice | None, threshold: float, things: str) -> str:
     total, reasons = len(found.pairs), {one.distrust for one in found.pairs}
-    if "no_confidence" in reasons:
+    if reasons == {"no_confidence"}:
         return f"The model gives its {total} {things} no confidence. {_stability(found)}".strip()
     if "not_proved" in reasons:
         return "The confident matches could change within `max_error`."

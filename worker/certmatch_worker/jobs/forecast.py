@@ -4,7 +4,7 @@ from math import floor, log10, prod
 
 from certmatch.errors import InputError
 from certmatch.notices import Notice, notice
-from certmatch.request import JobRequest, Options, fewest_samples
+from certmatch.request import JobRequest, fewest_samples
 from certmatch_worker.jobs.records import JobRecord, Lane
 from certmatch_worker.jobs.workers import WorkerRecord, current
 
@@ -25,7 +25,11 @@ def require_time(
     counted = request.samples if request.target_radius is None else 0
     if (seconds := (request.selection + counted) / rate) > PLAINLY * deadline:
         field = "samples" if counted >= request.selection else "selection_samples"
-        raise InputError(_too_slow(seconds, rate, deadline, request)).at(field)
+        cause = _too_slow(seconds, rate, deadline)
+        if (samples := cause.facts["fitting"]) >= fewest_samples(request.alpha, anytime=True):
+            also = {"selection_samples": None} if request.selection_samples else {}
+            cause = cause.with_facts(retry_with={"samples": samples} | also)
+        raise InputError(cause).at(field)
 
 
 def hopeless_pace(record: JobRecord, workers: list[WorkerRecord], deadline: float) -> Notice | None:
@@ -36,14 +40,11 @@ def hopeless_pace(record: JobRecord, workers: list[WorkerRecord], deadline: floa
     rate = sharing.best_rate * max(sum(one.is_alive and one.offers(record) for one in workers), 1)
     seconds = record.sure_samples / rate
     is_hopeless = seconds > 2 * PLAINLY * deadline  # a wider margin, since its work is lost
-    return _too_slow(seconds, rate, deadline, Options()) if is_hopeless else None
+    return _too_slow(seconds, rate, deadline) if is_hopeless else None
 
 
-def _too_slow(seconds: float, rate: float, deadline: float, asked: Options) -> Notice:
+def _too_slow(seconds: float, rate: float, deadline: float) -> Notice:
     fitting = max(SAFE_SHARE * deadline * rate, 1)
     step = 10 ** floor(log10(fitting))
     samples = int(fitting // step * step)
-    patch: dict[str, int | None] = {"samples": samples}
-    patch |= {"selection_samples": None} if asked.selection_samples else {}
-    retry_with = patch if samples >= fewest_samples(asked.alpha, anytime=True) else None
-    return notice("too_slow", "samples", seconds=round(seconds, 3), deadline=deadline, retry_with=retry_with)
+    return notice("too_slow", "samples", seconds=round(seconds, 3), deadline=deadline, fitting=samples)
