@@ -79,8 +79,8 @@ def fitted_weights(cases: list[Case]) -> dict[str, np.ndarray]:
     visible = fit_scorer(
         [(one, np.isfinite(errors), weight) for one, errors, weight in cases], Recipe(4, 1e-3)
     )
-    errors = fit_error_model(shown, TOLERANCES, Recipe(6, 3e-4))
-    return weights_of(errors, "errors") | weights_of(visible, "visible")
+    model = fit_error_model(shown, TOLERANCES, Recipe(6, 3e-4))
+    return weights_of(model, "errors") | weights_of(visible, "visible")
 
 
 def main() -> None:
