@@ -56,6 +56,7 @@ def test_a_key_sees_only_its_own_jobs_and_a_full_queue_says_when_to_retry(guarde
         assert guarded.http.delete(location, headers=ALICE).status_code == 204
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

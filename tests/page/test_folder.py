@@ -376,6 +376,7 @@ def test_undo_in_one_tab_keeps_anothers_edits_and_a_recent_job_shows_the_folders
     assert ("3.png", 0) in wanted and labels(labeller) == labels(other) == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mine.json", "mine.tps"])
 def test_a_template_that_was_edited_still_fits_its_file(visit, folder, name):
     write(name, [1, 2])
@@ -403,6 +404,7 @@ def test_a_template_that_was_edited_still_fits_its_file(visit, folder, name):
     assert b"snout" in before and b"nose" not in before and (names[2], len(names)) == ("muzzle", 6)
 
 
+@pytest.mark.slow
 def test_a_record_counts_before_the_folder_and_after_its_file(visit, folder, embedded):
     write("one.json", [1])
     assert (

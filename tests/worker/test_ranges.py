@@ -108,6 +108,7 @@ def take_one(ranges, run):
     ranges.deliver(run.sampling, samples, run.sampling.take(tally, samples))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [LONG, STOPS_EARLY], ids=["all samples", "early stop"])
 def test_ranges_delivered_in_any_order_and_twice_give_the_one_certificate(jobs, engine, options):
     expected, (_, parts), rng = (

@@ -74,6 +74,7 @@ def test_ten_thousand_points_give_a_result_in_proportion_and_one_more_is_refused
         engine.run(views(a))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("samples", [0, 50])
 def test_with_no_warp_the_job_succeeds_and_says_why(engine, samples):
     result = engine.run(request_for(PHOTO, SIFT_A, COFFEE, SIFT_B / 2, model="scene", samples=samples))

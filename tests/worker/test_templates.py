@@ -152,6 +152,7 @@ def test_templates_count_against_the_quota_until_the_job_ends(jobs):
         jobs.submit(request(templates=[(noise[::-1], POINTS_A)]), "me")
 
 
+@pytest.mark.slow
 def test_a_batch_sends_each_template_once_and_gets_what_one_job_would(service, engine):
     options = {"templates": OTHERS[:2], "model": "otgm", "seed": 7}
     with Client(service.url) as client:

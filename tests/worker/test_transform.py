@@ -155,6 +155,7 @@ def test_a_map_of_another_kind_gets_no_bound(engine):
     assert result.transform.bound is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_a", [True, False], ids=["the crop is a", "the crop is b"])
 def test_a_small_crop_is_found_in_a_large_mosaic(engine, is_a):
     mosaic = Image.new("RGB", (2600, 800), "grey")
@@ -178,6 +179,7 @@ def test_what_cannot_be_registered_is_refused(engine, points, options, cause):
         run(engine, PHOTO, "affine", PHOTO, points, **options)
 
 
+@pytest.mark.slow
 def test_the_service_warps_all_of_a_and_leaves_the_rest_transparent(service):
     a = PHOTO.resize((900, 900)).convert("RGBA")
     a.paste((0, 0, 0, 0), (400, 400, 500, 500))

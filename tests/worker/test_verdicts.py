@@ -86,6 +86,7 @@ def test_on_tiles_no_radius_is_smaller_than_the_doubt_about_the_period(engine, p
         assert not one.trusted and np.linalg.norm(one.point_b - (points[one.a] - (75, 9))) <= one.error_radius
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["banner", "bend", "defocus"])
 def test_the_confidence_and_the_radius_are_one_distribution(engine, kind):
     a, b = decoys.TRUE_MOTION[kind](PHOTOS, RNG(0)).images
