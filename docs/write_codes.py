@@ -21,6 +21,7 @@ def row(code: str, place: str, message: str) -> str:
     cause = message.partition("|")[0]
     parts = Formatter().parse(cause.removeprefix("{side}: "))
     says = "".join(text + (f"*{name}*" if name else "") for text, name, _, _ in parts)
+    says = says.replace("`*", "*").replace("*`", "*")
     more = dict.fromkeys(f"*{name}*" for name in facts_in(message) if name not in facts_in(cause))
     return f"| `{code}` | {place} | {says}" + f" ({', '.join(more)})" * bool(more) + " |\n"
 

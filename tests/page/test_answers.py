@@ -65,6 +65,6 @@ def test_a_result_that_the_browser_kept_without_codes_is_shown(user, embedded):
         await store("jobs", record);
     }""")
     user.page.reload()
-    user.sees("table:has(th:text('trusted'))", "trusted")
+    user.sees("#matches", "trusted")
     assert user.column("trusted") == ["no"] * 10
     assert embedded.http.get("/web/table.js").headers["Cache-Control"] == "no-cache"
