@@ -227,6 +227,8 @@ def test_the_command_writes_what_it_is_asked_for_and_exits_by_the_verdict(comman
         command("register", "a.png", "other.png", "--out", "none.png") == 3
         and not (tmp_path / "none.png").exists()
     )
+    printed = capsys.readouterr().out
+    assert "[no_warp]" in printed and "leave out" not in printed  # which this command could not do
     assert command("register", "a.png", "b.png", "--out", "a.png") == 1
 
 

@@ -1,8 +1,8 @@
-"""What a caller could send instead. A change is offered only if the service would accept it."""
+"""What a caller could send instead. A change is offered only if its options pass `check_options`."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -67,9 +67,11 @@ class Adviser:
     def _without(self, *fields: str) -> Patch:
         """Those of them that the request has."""
         patch: Patch = {}
-        for *parents, name in (field.split(".") for field in fields):
-            if (value := reduce(getattr, [*parents, name], self.request)) is not None and value is not False:
-                reduce(lambda within, key: within.setdefault(key, {}), parents, patch)[name] = None
+        for field in fields:
+            if (value := attrgetter(field)(self.request)) is None or value is False:
+                continue
+            side, _, name = field.rpartition(".")
+            (patch.setdefault(side, {}) if side else patch)[name] = None
         return patch
 
 

@@ -29,11 +29,11 @@ class Choice:
     loaded: LoadedModel
     scene: SceneViews | None = None  # if the model is `scene`, which choosing has prepared
     analysis: Analysis | None = None  # if a warp was sought; it judges a transform, whichever model matches
-    was_open: bool = False  # `auto` could have chosen otherwise
+    was_open: bool = False  # `auto` chose `scene`, and could have chosen otherwise
 
     def may_have_misjudged(self, matches: int, counts: tuple[int, int]) -> bool:
         """`auto` chose `scene`, and the caller's own few points went mostly unmatched."""
-        return bool(self.was_open and self.scene) and 2 * matches < min(counts) <= MOST_PARTS
+        return self.was_open and 2 * matches < min(counts) <= MOST_PARTS
 
 
 def choose(

@@ -82,12 +82,11 @@ class MatchJob:
         if not detected and choice.may_have_misjudged(len(matches), self.decoded.counts):
             noticed.append(notice("points_inexact", "model"))
         notices = cause_first(noticed, request, confidence.related, trust.threshold, bool(choice.scene))
-        is_failing = failed > (1 - STEADY_SHARE) * drawn
-        has_hope = any(
-            not distrust_of(one.confidence, trust.threshold) or one.confidence is None for one in matches
-        )
         # Where many samples failed, or the images are at fault, advice about the noise would mislead.
-        cause = failure if is_failing else None if has_hope else cause_in(notices)
+        may_be_right = any(_may_be_right(one, trust) for one in matches)
+        cause = None if may_be_right else cause_in(notices)
+        if failed > (1 - STEADY_SHARE) * drawn:
+            cause = failure
         usual_tolerance = choice.scene.analysis.tolerance if choice.scene else None
         findings = Findings(
             provenance_of(
@@ -99,7 +98,7 @@ class MatchJob:
             ),
             matches,
             detected=Detected(a=detected.a.tolist(), b=detected.b.tolist()) if detected else None,
-            certificate=self._certificate(claims, tally.failed, cause, has_hope) if claims else None,
+            certificate=self._certificate(claims, tally.failed, cause, may_be_right) if claims else None,
             subspaces=claims.subspaces() if claims else [],
             noise=claims.units.noise() if claims else None,
             related=confidence.related,
@@ -109,14 +108,18 @@ class MatchJob:
         )
         return report(findings, trust, choice, self.adviser, more_notices)
 
-    def _certificate(self, claims: Claims, failed: int, cause: Notice | None, has_hope: bool) -> Certificate:
-        """`has_hope` is whether any match would be of use, were it certified."""
+    def _certificate(
+        self, claims: Claims, failed: int, cause: Notice | None, may_be_right: bool
+    ) -> Certificate:
+        """`may_be_right` is whether any match may be, so that certifying it would be of use."""
         evidence, request = claims.evidence, self.decoded.request
         unstable = [self.decoded.sides[0].indices[point] for point in unstable_points(evidence)]
         if evidence.headline().radius:
             return claims.certificate(request, unstable, failed, None)
         if cause is None and evidence.matched:
-            cause = no_majority(evidence, [] if self.detected else unstable, request.target_radius, has_hope)
+            cause = no_majority(
+                evidence, [] if self.detected else unstable, request.target_radius, may_be_right
+            )
         elif cause is None or cause.code == "no_confidence":
             can_be_whole = request.allow_unmatched and not self.choice.scene
             cause = notice("empty_core", retry_with={"allow_unmatched": None} if can_be_whole else None)
@@ -156,3 +159,7 @@ class MatchJob:
             )
 
         return [match(point) for point in evidence.matched]
+
+
+def _may_be_right(match: Match, trust: Trust) -> bool:
+    return distrust_of(match.confidence, trust.threshold) != "low_confidence"

@@ -36,9 +36,9 @@ def check_options(request: JobRequest, offered: ModelList, settings: Settings) -
                 "too_many_points", f"{key}.keypoints", points=points, limit=limit, model=model.name
             )
     fewest = 1 if request.lacks_keypoints else 2
-    most = max(len(check_lists(side, key, fewest)) for key, side in request.sides.items())
-    if (proving := request.max_error_field) and not request.allow_unmatched and most > MAX_POINTS:
-        raise InputError("too_many_points", proving, points=most, limit=MAX_POINTS)
+    present = max(len(check_lists(side, key, fewest)) for key, side in request.sides.items())
+    if (proving := request.max_error_field) and not request.allow_unmatched and present > MAX_POINTS:
+        raise InputError("too_many_points", proving, points=present, limit=MAX_POINTS)
     return model.name
 
 

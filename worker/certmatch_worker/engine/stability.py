@@ -21,14 +21,12 @@ def unstable_points(evidence: Evidence) -> list[int]:
     return sorted(shaky, key=lambda point: hits[point])
 
 
-def no_majority(
-    evidence: Evidence, removable: list[int], target: float | None, is_worth_more: bool
-) -> Notice:
-    """`removable` are unstable points in the caller's indices. More samples help only a confident match."""
+def no_majority(evidence: Evidence, removable: list[int], target: float | None, may_be_right: bool) -> Notice:
+    """`removable` are unstable points in the caller's indices. More samples help only if `may_be_right`."""
     count, samples, smoothing = evidence.headline().count, evidence.samples, evidence.smoothing
     holding = (row for row in evidence.rows if row < evidence.required and evidence.subspace(row).radius)
     is_ruled_out = evidence.stopped_because == "target_ruled_out"
-    factors = (2**doublings for doublings in range(1, 11) if is_worth_more and not is_ruled_out)
+    factors = (2**doublings for doublings in range(1, 11) if may_be_right and not is_ruled_out)
     enough = (samples * f for f in factors if smoothing.bound(count * f, samples * f, smoothing.alpha) > 0.5)
     return notice(
         "no_majority",
