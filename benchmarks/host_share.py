@@ -19,7 +19,12 @@ from certmatch_models.matchers.scene.matcher import PreparedScene
 
 LAUNCH_SECONDS = 10e-6
 # On a CPU these run as kernels of ours, and on a GPU in torch.
-ON_THE_DEVICE = (Backbone, "encode"), (Stream, "take"), (PreparedPair, "__call__"), (PreparedScene, "__call__")
+ON_THE_DEVICE = (
+    (Backbone, "encode"),
+    (Stream, "take"),
+    (PreparedPair, "__call__"),
+    (PreparedScene, "__call__"),
+)
 
 
 class _DeviceClock(TorchFunctionMode):

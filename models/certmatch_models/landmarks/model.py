@@ -23,6 +23,7 @@ from certmatch_models.landmarks.protocol import DetectedPoints, TransferredPoint
 from certmatch_models.landmarks.sift_points import detect_points, spaced_out
 from certmatch_models.landmarks.templates import Templates, rotations_by_labels
 from certmatch_models.pair.analysis import Analysis, analysis_of
+from certmatch_models.pair.canvas import Canvas
 
 NETWORK = "network."  # the prefix of its weights in the checkpoint
 TOLERANCE, FOUND_TOLERANCE = 0.03, 0.1  # of the longer side of b's box
@@ -76,7 +77,10 @@ class PreparedTransfer(Transferring):
 
     def detect(self, most: int) -> DetectedPoints:
         """Two objects share no corners. So b's points are a's, transferred: the surest, well apart."""
-        (a, b), points = self.views, detect_points(self.views[0], CANDIDATES)
+        (a, b), points = (
+            self.views,
+            detect_points(Canvas.of(self.views[0], self.model.backbone.device), CANDIDATES),
+        )
         if not len(points):
             return DetectedPoints(points, points, np.empty((0, 0)), self.model.weights_hash)
         found = self.transfer(points, FOUND_TOLERANCE * max(b.extent))

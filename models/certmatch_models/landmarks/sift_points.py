@@ -1,24 +1,19 @@
 """The points that the service finds for a caller who brings none."""
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from certmatch_models.features.view import View
-from certmatch_models.pair.canvas import Canvas
+from certmatch_models.pair import sift
+from certmatch_models.pair.canvas import Canvas, on_device
 
 SPACING = 4  # canvas pixels: points any closer would only shrink each other's radii
 
 
-def detect_points(view: View, most: int) -> np.ndarray:
+def detect_points(canvas: Canvas, most: int) -> np.ndarray:
     """SIFT's positions (k, 2) in the image's pixels, the strongest first."""
-    canvas = Canvas.of(view)
-    detector = cv2.SIFT.create(4 * most, contrastThreshold=0.015, enable_precise_upscale=True)
-    found = sorted(detector.detect(canvas.grey), key=lambda one: (-one.response, one.pt))
-    points = np.array([one.pt for one in found]).reshape(-1, 2)
-    return canvas.to_image(
-        points[spaced_out(KDTree(points).query_ball_point(points, SPACING / min(*canvas.pixel, 1)))[:most]]
-    ).round(2)
+    points = sift.positions(on_device(canvas.grey, canvas.device) / 255, 3 * most).double().cpu().numpy()
+    too_close = KDTree(points).query_ball_point(points, SPACING / min(*canvas.pixel, 1))
+    return canvas.to_image(points[spaced_out(too_close)[:most]]).round(2)
 
 
 def spaced_out(too_close: list[list[int]]) -> list[int]:

@@ -59,8 +59,9 @@ class Analysis:
 
     @cached_property
     def competition(self) -> Competition:
-        a, b = narrowed(*self.views)
-        return Competition((Canvas.of(a), Canvas.of(b)), replace(self.cells, views=(a, b)))
+        device = self.cells.backbone.device
+        a, b = narrowed(*self.views, device)
+        return Competition((Canvas.of(a, device), Canvas.of(b, device)), replace(self.cells, views=(a, b)))
 
     @cached_property
     def verdict(self) -> Verdict:

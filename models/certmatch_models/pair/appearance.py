@@ -139,7 +139,9 @@ class Appearance:
     @cached_property
     def _canvases(self) -> Canvases:
         # Transparency is left white, since a landmark may lie on the outline of a cut-out.
-        a, b = (Canvas.of(View(one.image, one.box), SIDE) for one in self.cells.views)
+        a, b = (
+            Canvas.of(View(one.image, one.box), self.cells.backbone.device, SIDE) for one in self.cells.views
+        )
         return a, b
 
     @cached_property

@@ -1,20 +1,25 @@
-"""A view at the size at which OpenCV works on it.
+"""A view at the size at which it is analysed.
 
 Within this package, positions on a canvas follow OpenCV: (0, 0) is the centre of the first pixel.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image
+from torch import Tensor
+from torch.nn import functional
 
 from certmatch_models.features.view import View
 
 LONGEST_SIDE = 1600
 SHORTEST_SIDE = 48  # OpenCV's filters and its optical flow need some room
 GRID = 24
+REDUCING_GAP = 2  # Pillow first averages whole blocks of pixels, down to so many times the size
 BLACK = 16  # grey levels
 
 
@@ -23,13 +28,15 @@ class Canvas:
     view: View
     rgb: np.ndarray  # (height, width, 3) of uint8: the view's box
     hidden: np.ndarray  # (height, width): what is no part of the scene, and has been painted over
+    device: torch.device
+    kept: dict[Any, Any] = field(default_factory=dict, init=False)  # what others have made of it
 
     @classmethod
-    def of(cls, view: View, longest: int = LONGEST_SIDE) -> "Canvas":
+    def of(cls, view: View, device: torch.device, longest: int = LONGEST_SIDE) -> "Canvas":
         shrink = min(longest / max(view.extent), 1)
         width, height = (max(round(side * shrink), SHORTEST_SIDE) for side in view.extent)
-        rgb = np.asarray(view.image.resize((width, height), Image.Resampling.BICUBIC, view.box))
-        canvas = cls(view, rgb, np.zeros((height, width), bool))
+        rgb = np.array(view.image.resize((width, height), Image.Resampling.BICUBIC, view.box, REDUCING_GAP))
+        canvas = cls(view, rgb, np.zeros((height, width), bool), device)
         if view.mask is None:
             return canvas
         opaque = np.asarray(view.mask.resize((width, height), Image.Resampling.BOX, view.box))
@@ -59,6 +66,21 @@ class Canvas:
     def grey(self) -> np.ndarray:
         return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
 
+    def layers(self, zoom: float) -> tuple[Tensor, np.ndarray]:
+        """On the device and about so many times smaller: red, green, blue and `hidden` (4, height, width).
+        Also the matrix (3, 3) that takes positions there."""
+        level = round(2 * np.log2(np.clip(zoom, 1, max(self.size) / 8)))
+        while len(pyramid := self._pyramid) <= level:
+            finer = pyramid[max(len(pyramid) - 2, 0)]
+            size = [max(round(side / 2 ** (len(pyramid) / 2)), 2) for side in self.size[::-1]]
+            pyramid.append(functional.interpolate(finer[None], size, mode="bicubic", antialias=True)[0])
+        return pyramid[level], scaling(self.size, (pyramid[level].shape[2], pyramid[level].shape[1]))
+
+    @cached_property
+    def _pyramid(self) -> list[Tensor]:
+        """As far as it was needed. Two levels halve the size."""
+        return [on_device(np.stack([*cv2.split(self.rgb), self.hidden]), self.device)]
+
     @property
     def size(self) -> tuple[int, int]:
         return self.rgb.shape[1], self.rgb.shape[0]
@@ -84,6 +106,11 @@ class Canvas:
 
     def from_image(self, points: np.ndarray) -> np.ndarray:
         return (points - self.view.box[:2]) / self.pixel - 0.5
+
+
+def on_device(pixels: np.ndarray, device: torch.device) -> Tensor:
+    """As float32. They travel as bytes."""
+    return torch.from_numpy(pixels).to(device).float()
 
 
 def _painted(sums: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -57,7 +57,7 @@ class Candidate:
 class Competition:
     def __init__(self, canvases: Canvases, cells: Cells) -> None:
         self.canvases, self.cells = canvases, cells
-        self.frame, self.identity = Frame(*canvases, cells.backbone.device), in_place(*canvases)
+        self.frame, self.identity = Frame(*canvases), in_place(*canvases)
         self.candidates: list[Candidate] = []
 
     def rounds(self) -> Iterator[list[Candidate]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from certmatch_models.pair.canvas import Canvas
 from certmatch_models.pair.matches import NO_MATCHES, Matches
-from certmatch_models.pair.sift import clear_matches, features_at
+from certmatch_models.pair.sift_matching import clear_matches, features_at
 
 SIDE = 900  # pixels, at which SIFT looks
 ON_ITS_LINE, OFF_THE_PLANE = 1.0, 10  # pixels, on a canvas of 800
@@ -15,7 +15,7 @@ FEWEST, LEAST_SHARE = 15, 0.1  # of the candidates off the plane; by chance a fe
 
 def matches_off_the_plane(a: Canvas, b: Canvas, known: Matches, plane: np.ndarray) -> Matches:
     """None unless many agree on one rigid scene, with each other and with the `known` ones."""
-    pixel, found = max(max(b.size) / 800, 1), clear_matches(*features_at(a.grey, b.grey, SIDE))
+    pixel, found = max(max(b.size) / 800, 1), clear_matches(features_at(a, SIDE), features_at(b, SIDE))
     found = found[~(a.hides(found.a) | b.hides(found.b)) & (found.errors(plane) > OFF_THE_PLANE * pixel)]
     if len(found) < FEWEST:
         return NO_MATCHES

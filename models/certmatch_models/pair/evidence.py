@@ -4,18 +4,25 @@ All maps lie in one frame: a's canvas, shrunk to `SIDE`. Each scale has half the
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
+from math import comb
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from certmatch_models.pair.canvas import Canvas, grown, shrunk, stretched, warped, within_frame
-from certmatch_models.pair.edges import peaks
+from certmatch_models.pair.canvas import Canvas, grown, on_device, shrunk, stretched, warped, within_frame
+from certmatch_models.pair.edges import correlations
+from certmatch_models.pair.filters import filtered
+from certmatch_models.pair.peaks import peaks, two_greatest
 
 SIDE, SCALES, TILES = 352, 4, 6
 NOISE_FLOOR = 12  # times the energy that a quarter of the pixels stay under
+NARROW, WIDE = (
+    tuple(comb(count, i) / 2**count for i in range(count + 1)) for count in (4, 8)
+)  # sigmas of 1 and 1.4
 NEAR = 4  # pixels of a scale, within which a peak is the hypothesis's own
 
 
@@ -27,13 +34,18 @@ class Edges:
     gradient: Tensor  # 2 channels, in grey levels
     shown: Tensor  # 1 channel, of 0 and 1
 
+    @cached_property
+    def spectra(self) -> Tensor:
+        """Of the directions, with room for any shift of up to half their size."""
+        return torch.fft.rfft2(self.directions, [32 * (3 * side // 64 + 1) for side in self.shown.shape[1:]])
+
     @classmethod
     def at_each_scale(cls, rgb: np.ndarray, shown: np.ndarray, device: torch.device) -> list["Edges"]:
         """Pixels (height, width, 3), and which of them (height, width) show the picture."""
-        layers = torch.from_numpy(np.dstack([rgb, shown]).transpose(2, 0, 1).astype(np.float32)).to(device)
+        layers = on_device(np.stack([*cv2.split(rgb), shown]), device)
         found = []
         for _ in range(SCALES):
-            smooth = _blurred(layers)
+            smooth = filtered(layers, NARROW)
             found.append(cls._of(smooth))
             layers = functional.avg_pool2d(smooth, 2, ceil_mode=True)
         return found
@@ -51,7 +63,7 @@ class Edges:
             shown / (energy + NOISE_FLOOR * usual.nan_to_num() + 0.1)
         )
         # Without its local mean, a street of upright edges does not match every other.
-        mean = _resized(_blurred(functional.avg_pool2d(directions, 4, ceil_mode=True)), energy)
+        mean = _resized(filtered(functional.avg_pool2d(directions, 4, ceil_mode=True), NARROW), energy)
         return cls((directions - mean) * shown, torch.stack([x.mean(dim=0), y.mean(dim=0)]) * shown, shown)
 
 
@@ -69,7 +81,7 @@ class Agreement:
     @cached_property
     def moments(self) -> Tensor:
         """(3, height, width): the local means of a a, b b and a b."""
-        return _blurred(_blurred(_products(self.a.directions, self.b.directions) * self.shown))
+        return filtered(_products(self.a.directions, self.b.directions) * self.shown, WIDE)
 
     @cached_property
     def detail(self) -> Tensor:
@@ -82,28 +94,20 @@ class Agreement:
         return self.moments[2] / (self.detail + 0.003)
 
     @cached_property
-    def surface(self) -> np.ndarray:
+    def surface(self) -> Tensor:
         """The correlation at each further shift of b, with none in the middle."""
-        size = [32 * (3 * side // 64 + 1) for side in self.shown.shape]
-        a, b = (torch.fft.rfft2(one.directions, size) for one in (self.a, self.b))
-        scores = torch.fft.fftshift(torch.fft.irfft2((b * a.conj_physical()).sum(dim=0), size))
-        return (scores / (self.moments[:2].sum(dim=(1, 2)).prod().sqrt() + 1e-3)).cpu().numpy()
+        scores = torch.fft.fftshift(correlations(self.b.spectra, self.a.spectra.conj_physical()))
+        return scores / (self.moments[:2].sum(dim=(1, 2)).prod().sqrt() + 1e-3)
 
     @cached_property
     def rival(self) -> tuple[float, np.ndarray]:
         """The highest peak but the hypothesis's own, and its shift (2,) in this scale's pixels."""
         surface, middle = self.surface, np.array(self.surface.shape[::-1]) // 2
-        is_peak = np.all(
-            [surface >= np.roll(surface, way, axis) for way in (-1, 1) for axis in (0, 1)], axis=0
-        )
-        _around_middle(is_peak, NEAR // 2)[:] = False
-        y, x = np.unravel_index(np.where(is_peak, surface, -1).argmax(), surface.shape)
-        return float(surface[y, x]), np.array([x, y]) - middle
-
-    @property
-    def offset(self) -> np.ndarray:
-        """(2,) in this scale's pixels: where the hypothesis's own peak lies."""
-        return np.asarray(peaks(_around_middle(self.surface, NEAR)[None])[0] - NEAR)
+        around = reduce(torch.maximum, (surface.roll(way, axis) for way in (-1, 1) for axis in (0, 1)))
+        heights = surface.where(surface >= around, -1)
+        _around_middle(heights, NEAR // 2).fill_(-1)
+        place, height, _ = two_greatest(heights.view(1, -1))
+        return float(height), divmod(int(place), surface.shape[1])[::-1] - middle
 
     @cached_property
     def signals(self) -> dict[str, float]:
@@ -117,7 +121,7 @@ class Agreement:
         tiles = _tiles(torch.stack([self.detail, self.moments[2]]))
         by_tile, weight = tiles[1] / (tiles[0] + 1e-4), tiles[0].sqrt() / (tiles[0].sqrt().sum() + 1e-6)
         middle = weight[1:-1, 1:-1]
-        energy, both = _blurred(_blurred(gradients)).split(2)
+        energy, both = filtered(gradients, WIDE).split(2)
         # What no change of contrast explains. Noise fades from scale to scale, and a second layer stays.
         residual = (energy.sum(dim=0) - (energy[0] - energy[1]).hypot(2 * both[0])).sum().clamp(min=0)
         strong = (energy / (5 * energy.sum(dim=(1, 2), keepdim=True) / (self.shown.sum() + 1) + 0.1)).amax(
@@ -141,18 +145,17 @@ class Agreement:
             "detail": (self.detail.sum() / (self.shown.sum() + 1) + 1e-3).log(),
             "blur": ((aa + 1) / (bb + 1)).log(),
         }
-        near = _around_middle(self.surface, 2)
-        top, ring = (
-            _around_middle(near, 1).max(),
-            np.concatenate([near[[0, -1]].ravel(), near[:, [0, -1]].ravel()]),
-        )
-        return dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True)) | {
-            "peak": float(np.arcsinh(top / (self.surface.std() + 1e-6) / 4)),
-            "rival": float(np.clip(self.rival[0] / max(top, 1e-3), 0, 1.5)),
-            "rival_peak": float(np.arcsinh(self.rival[0] / (self.surface.std() + 1e-6) / 4)),
-            "ridge": float(np.clip(ring.max() / max(top, 1e-3), 0, 1.2)),
-            "offset": float(np.log(np.hypot(*self.offset) + 0.05)),
+        near, scatter = _around_middle(self.surface, 2), 4 * (self.surface.std() + 1e-6)
+        top, ring = near[1:-1, 1:-1].amax(), torch.maximum(near[::4].amax(), near[:, ::4].amax())
+        offset = peaks(_around_middle(self.surface, NEAR)[None])[0] - NEAR
+        found |= {
+            "peak": (top / scatter).asinh(),
+            "rival": (self.rival[0] / top.clamp(min=1e-3)).clamp(0, 1.5),
+            "rival_peak": (self.rival[0] / scatter).asinh(),
+            "ridge": (ring / top.clamp(min=1e-3)).clamp(0, 1.2),
+            "offset": (offset.norm() + 0.05).log(),
         }
+        return dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True))
 
     def lead_over(self, other: "Agreement") -> tuple[float, float]:
         """What this explains and the other does not, where both show b: its share and its spread."""
@@ -187,12 +190,12 @@ class Evidence:
 class Frame:
     """Measures any number of planes between two canvases."""
 
-    def __init__(self, a: Canvas, b: Canvas, device: torch.device) -> None:
-        self.b, self.device = b, device
+    def __init__(self, a: Canvas, b: Canvas) -> None:
+        self.b = b
         rgb, self.to_frame = shrunk(a.rgb, SIDE)
         self.size = rgb.shape[1], rgb.shape[0]
         blank_a, self.blank_b = (_blank(one) for one in (a, b))
-        self.edges = Edges.at_each_scale(rgb, shrunk(blank_a, SIDE)[0] < 64, device)
+        self.edges = Edges.at_each_scale(rgb, shrunk(blank_a, SIDE)[0] < 64, a.device)
 
     @torch.inference_mode()
     def evidence(self, plane: np.ndarray) -> Evidence:
@@ -200,7 +203,7 @@ class Frame:
         rgb, shown = warped(self.b.rgb, source, self.size)
         if self.blank_b.any():
             shown &= warped(self.blank_b, source, self.size)[0] < 64
-        scales = map(Agreement, self.edges, Edges.at_each_scale(rgb, shown, self.device))
+        scales = map(Agreement, self.edges, Edges.at_each_scale(rgb, shown, self.b.device))
         return Evidence(plane, [*scales], self.to_frame)
 
 
@@ -224,23 +227,20 @@ def _products(a: Tensor, b: Tensor) -> Tensor:
     return torch.stack([(a * a).sum(dim=0), (b * b).sum(dim=0), (a * b).sum(dim=0)])
 
 
-def _blurred(maps: Tensor) -> Tensor:
-    """(channels, height, width) by a binomial filter, whose sigma is one pixel."""
-    maps = functional.pad(maps, (2, 2, 2, 2), "replicate")
-    for _ in range(4):
-        maps = maps[:, 1:] + maps[:, :-1]
-        maps = maps[..., 1:] + maps[..., :-1]
-    return maps / 256
-
-
 def _resized(maps: Tensor, like: Tensor) -> Tensor:
     return functional.interpolate(maps[None], like.shape[-2:], mode="bilinear")[0]
 
 
 def _tiles(maps: Tensor) -> Tensor:
-    return functional.adaptive_avg_pool2d(maps, TILES)
+    """(channels, TILES, TILES): as `adaptive_avg_pool2d`, which is slow on a CPU."""
+    return _tile_means(maps.shape[1], maps.device).T @ maps @ _tile_means(maps.shape[2], maps.device)
 
 
-def _around_middle(surface: np.ndarray, radius: int) -> np.ndarray:
+@lru_cache(64)
+def _tile_means(side: int, device: torch.device) -> Tensor:
+    return functional.adaptive_avg_pool1d(torch.eye(side, device=device), TILES)
+
+
+def _around_middle(surface: Tensor, radius: int) -> Tensor:
     y, x = np.array(surface.shape) // 2
     return surface[y - radius : y + radius + 1, x - radius : x + radius + 1]

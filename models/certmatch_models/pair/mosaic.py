@@ -4,36 +4,39 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import torch
 
 from certmatch_models.features.view import View
 from certmatch_models.geometry import warp_points
 from certmatch_models.pair.canvas import Canvas
 from certmatch_models.pair.matches import NO_MATCHES
 from certmatch_models.pair.search import FEW, THOROUGH_SIDE
-from certmatch_models.pair.sift import Features, side_by_side, sift_matches
+from certmatch_models.pair.sift_matching import Features, sift_matches
 
 FAR_LARGER = 4  # times the side
 LONGEST, TILE, SHARED = 4200, 640, 64  # pixels; neighbouring tiles share the last
 MARGIN = 0.5  # of the part that was found, on each side
 
 
-def narrowed(a: View, b: View) -> tuple[View, View]:
+def narrowed(a: View, b: View, device: torch.device) -> tuple[View, View]:
     """A crop is first sought in its mosaic, since it would vanish if all of that were shrunk."""
-    return _around(a, b) or a, _around(b, a) or b
+    return _around(a, b, device) or a, _around(b, a, device) or b
 
 
-def _around(large: View, small: View) -> View | None:
+def _around(large: View, small: View, device: torch.device) -> View | None:
     """The large view with its box drawn around the small one, if it is far larger and SIFT finds that."""
     if max(large.extent) <= max(FAR_LARGER * max(small.extent), THOROUGH_SIDE):
         return None
-    mosaic, crop = Canvas.of(large, LONGEST), Canvas.of(small, TILE)
-    (width, height), wanted = mosaic.size, Features.of(crop.grey, np.eye(3))
+    mosaic, crop = Canvas.of(large, device, LONGEST), Canvas.of(small, device, TILE)
+    (width, height), wanted = mosaic.size, Features.of(crop.grey, np.eye(3), device)
     corners = product(*(range(0, max(side - SHARED, 1), TILE - SHARED) for side in (width, height)))
-    tiles = [
-        (mosaic.grey[y : y + TILE, x : x + TILE], np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]))
+    tiles = (
+        Features.of(
+            mosaic.grey[y : y + TILE, x : x + TILE], np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]), device
+        )
         for x, y in corners
-    ]
-    matches = max((sift_matches(wanted, one) for one in side_by_side(tiles)), key=len, default=NO_MATCHES)
+    )
+    matches = max((sift_matches(wanted, one) for one in tiles), key=len, default=NO_MATCHES)
     if len(matches) < FEW / 2 or (plane := matches.affinity(3)) is None:
         return None
     landed = mosaic.to_image(warp_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * crop.size, plane))

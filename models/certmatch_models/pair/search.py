@@ -8,9 +8,10 @@ from scipy.special import bdtrc
 
 from certmatch_models.pair.canvas import Canvas
 from certmatch_models.pair.cells import Cells
-from certmatch_models.pair.edges import ANY_ANGLE, UPRIGHT, patch_matches, rough_alignments
+from certmatch_models.pair.edges import patch_matches
 from certmatch_models.pair.matches import NO_MATCHES, Matches
-from certmatch_models.pair.sift import count_clear, features_at, sift_matches, tilted_matches
+from certmatch_models.pair.sift_matching import count_clear, features_at, sift_matches, tilted_matches
+from certmatch_models.pair.sweeps import ANY_ANGLE, UPRIGHT, rough_alignments
 
 QUICK_SIDE, THOROUGH_SIDE, TILTED_SIDE = 400, 900, 560  # pixels, at which SIFT looks
 PLENTY, FEW = 120, 14  # of SIFT's matches
@@ -96,13 +97,13 @@ def by_sweeps(canvases: Canvases, cells: Cells) -> Iterator[Hypothesis]:
         yield Hypothesis(guess, canvases).refined()
     for plane in rough_alignments(a, b, ANY_ANGLE, 2):
         yield Hypothesis(plane, canvases).refined()
-    tilted = _shown(tilted_matches(a.grey, b.grey, TILTED_SIDE), canvases)
+    tilted = _shown(tilted_matches(a, b, TILTED_SIDE), canvases)
     yield from (one.refined() for one in _on(tilted, canvases))
 
 
 def matches_both_ways(canvases: Canvases, longest: int) -> tuple[Matches, Matches]:
     """With b as it is, and mirrored."""
-    first, second = features_at(canvases[0].grey, canvases[1].grey, longest)
+    first, second = (features_at(one, longest) for one in canvases)
     plain, mirrored = _shown(sift_matches(first, second), canvases), second.mirrored()
     if count_clear(first, second) > 4 * count_clear(first, mirrored) + FEW:
         return plain, NO_MATCHES

@@ -1,157 +1,159 @@
-"""Matches from RootSIFT."""
+"""RootSIFT on the device (Lowe, 2004; Arandjelović and Zisserman, 2012).
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+It differs from OpenCV's in two ways, which make it twice as fast on a CPU: the picture is not enlarged
+first, and each patch is read on a fixed grid. A picture is grey (height, width), from 0 to 1.
+"""
 
-import cv2
-import numpy as np
+from functools import cache
+from itertools import accumulate, pairwise
+from math import cos, pi, sqrt
+
 import torch
-from scipy.spatial import KDTree
+from torch import Tensor
+from torch.nn import functional
 
-from certmatch_models.geometry import warp_points
-from certmatch_models.pair.canvas import scaling, shrunk
-from certmatch_models.pair.matches import NO_MATCHES, Matches
+from certmatch_models.pair.filters import blurred, centred_grid, sampled
 
-FEATURES, CONTRAST, RATIO = 4000, 0.015, 0.9
-SAMPLED, CLEAR_RATIO, LOWES_RATIO = 300, 0.75, 0.85
-NEIGHBOURS, TRIALS, LEAST_AGREEING = 24, 24, 5
-STRAY = 2.0, 0.04  # from a local affine fit: so many pixels, plus this share of the distance to its centre
-MOST_STRETCH = 4  # between a fit's two axes
-MOST_SCALE_ERROR, MOST_ANGLE_ERROR = np.log(1.8), np.radians(40)  # of a fit, against SIFT's own frames
-TWIN = 0.97  # the cosine of two descriptors
-TILT, TILT_DIRECTIONS = 2.5, (0, 45, 90, 135)
+LEVELS, FIRST_SIGMA, OWN_SIGMA = 3, 0.8, 0.5  # of an octave; the last is the blur that any picture has
+LEAST_CONTRAST, MOST_ELONGATED = 0.005, 10
+BORDER, MARGIN, SMALLEST_OCTAVE = 3, 12, 20  # pixels of an octave
+ANGLES, ANGLE_SIGMAS, SECOND_PEAK = 36, 1.5, 0.8
+CELLS, DIRECTIONS, CELL_SIGMAS, MOST_OF_A_BIN = 4, 8, 3, 0.2
+ANGLE_PATCH, DESCRIPTOR_PATCH = 8, 14  # gradients along a side, one sigma apart
+AT_ONCE = 256  # descriptors
 
 
-@dataclass(frozen=True)
-class Features:
-    """Of a shrunk or tilted copy of a canvas."""
-
-    points: np.ndarray  # (k, 2) on the copy
-    frames: np.ndarray  # (k,) complex: size and angle
-    descriptors: torch.Tensor  # (k, 128) of unit length
-    to_canvas: np.ndarray  # (3, 3), which reflects if the copy is mirrored
-
-    @classmethod
-    def of(cls, grey: np.ndarray, to_copy: np.ndarray) -> "Features":
-        detector = cv2.SIFT.create(FEATURES, contrastThreshold=CONTRAST, enable_precise_upscale=True)
-        found, words = detector.detectAndCompute(cv2.createCLAHE(2.0, (4, 4)).apply(grey), None)
-        x, y, size, angle = np.array([(*one.pt, one.size, one.angle) for one in found]).reshape(-1, 4).T
-        roots = np.sqrt(words / (words.sum(axis=1, keepdims=True) + 1e-6)) if found else np.zeros((0, 128))
-        frames = size * np.exp(1j * np.radians(angle))
-        return cls(np.column_stack([x, y]), frames, torch.from_numpy(roots), np.linalg.inv(to_copy))
-
-    def mirrored(self) -> "Features":
-        """As they would be found on the copy's mirror image."""
-        cells = self.descriptors.reshape(-1, 4, 4, 8).flip(1)[..., -torch.arange(8)]
-        to_canvas = self.to_canvas @ np.diag([-1, 1, 1])
-        return Features(self.points * (-1, 1), -self.frames.conj(), cells.reshape(-1, 128), to_canvas)
-
-    def have_twins(self, chosen: np.ndarray) -> np.ndarray:
-        """For each index: the same image looks just like that somewhere else, as a chessboard does."""
-        alike = np.flatnonzero((self.descriptors[chosen] @ self.descriptors.T).numpy() > TWIN)
-        rows, columns = np.divmod(alike, len(self.points))
-        elsewhere = np.abs(self.points[chosen[rows]] - self.points[columns]).max(axis=1, initial=0) > 4
-        return np.bincount(rows[elsewhere], minlength=len(chosen)) > 0
+@torch.inference_mode()
+def positions(grey: Tensor, most: int) -> Tensor:
+    """Of the keypoints (k, 2), the strongest first."""
+    x, y, _, octave = _strongest(_scale_space(grey), most)
+    return torch.stack([x, y], dim=1) * 2 ** octave[:, None]
 
 
-def features_at(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> list[Features]:
-    return side_by_side([shrunk(grey_a, longest), shrunk(grey_b, longest)])
+@torch.inference_mode()
+def described(grey: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Keypoints (k, 4) as x, y, sigma and angle, and their unit descriptors (k, 128). One that has several
+    angles is listed for each."""
+    octaves = _scale_space(grey)
+    x, y, level, octave = _strongest(octaves, most)
+    sigma, (atlas, tops) = FIRST_SIGMA * 2 ** (level / LEVELS), _atlas(octaves)
+    top = tops[(octave * LEVELS + (level.round() - 1).clamp(0, LEVELS - 1)).long()]
+    upright = torch.stack([x + MARGIN, y + MARGIN + top, sigma, torch.zeros_like(sigma)], dim=1)
+    rows, angle = (one[:most] for one in _angles(_gradients(atlas, upright, ANGLE_PATCH)))
+    frames = torch.column_stack([upright[rows, :2], sigma[rows] * angle.cos(), sigma[rows] * angle.sin()])
+    keypoints = torch.column_stack([(torch.stack([x, y, sigma]) * 2**octave).T[rows], angle])
+    return keypoints, _descriptors(_gradients(atlas, frames, DESCRIPTOR_PATCH))
 
 
-def tilted_matches(grey_a: np.ndarray, grey_b: np.ndarray, longest: int) -> Matches:
-    """For views far apart: each image is squeezed as if seen at a slant (ASIFT; Morel and Yu, 2009)."""
-    small = shrunk(grey_a, longest), shrunk(grey_b, longest)
-    a, b, *tilted = side_by_side([*small, *(_tilted(*one, way) for way in TILT_DIRECTIONS for one in small)])
-    matches = NO_MATCHES
-    for tilted_a, tilted_b in zip(tilted[::2], tilted[1::2], strict=True):
-        matches += sift_matches(tilted_a, b) + sift_matches(a, tilted_b)
-    return matches[np.unique((matches.a / 2).round(), axis=0, return_index=True)[1]]
+def mirrored(descriptors: Tensor) -> Tensor:
+    """Those (k, 128) of the same keypoints in the picture's mirror image."""
+    return descriptors.view(-1, CELLS, CELLS, DIRECTIONS).flip(1, 3).roll(1, 3).flatten(1)
 
 
-def side_by_side(copies: list[tuple[np.ndarray, np.ndarray]]) -> list[Features]:
-    """OpenCV's SIFT keeps only one core busy for much of its time."""
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(lambda copy: Features.of(*copy), copies))
+def _scale_space(grey: Tensor) -> list[Tensor]:
+    """Each octave's levels (LEVELS + 3, height, width)."""
+    sigmas = [FIRST_SIGMA * 2 ** (level / LEVELS) for level in range(LEVELS + 3)]
+    steps = [sqrt(after**2 - before**2) for before, after in pairwise(sigmas)]
+    first, octaves = blurred(grey[None], sqrt(FIRST_SIGMA**2 - OWN_SIGMA**2)), list[Tensor]()
+    while not octaves or min(first.shape[1:]) >= SMALLEST_OCTAVE:
+        octaves.append(torch.cat([*accumulate(steps, blurred, initial=first)]))
+        first = octaves[-1][LEVELS, None, ::2, ::2]
+    return octaves
 
 
-def _tilted(grey: np.ndarray, to_grey: np.ndarray, direction: float) -> tuple[np.ndarray, np.ndarray]:
-    rotation = np.vstack([cv2.getRotationMatrix2D((0, 0), direction, 1), [0, 0, 1]])
-    corners = warp_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * grey.shape[::-1], rotation)
-    rotation[:2, 2], size = -corners.min(axis=0), np.ptp(corners, axis=0).astype(int)
-    rotated = cv2.warpAffine(grey, rotation[:2], size.tolist(), borderMode=cv2.BORDER_REPLICATE)
-    narrow = round(size[0] / TILT), int(size[1])
-    return cv2.resize(rotated, narrow, interpolation=cv2.INTER_AREA), scaling(
-        size, narrow
-    ) @ rotation @ to_grey
+def _strongest(octaves: list[Tensor], most: int) -> Tensor:
+    """(4, k): x, y and level, each between its steps, and the octave that they are of."""
+    places, around = (
+        torch.cat(one, dim=-1) for one in zip(*map(_extrema, octaves, range(len(octaves))), strict=True)
+    )
+    lines = around[1, 1], around[1, :, 1], around[:, 1, 1]
+    slope = torch.stack([(one[2] - one[0]) / 2 for one in lines])
+    xx, yy, ss = (one[2] + one[0] - 2 * one[1] for one in lines)
+    planes = around[1], around[:, 1], around[:, :, 1]
+    xy, xs, ys = ((one[2, 2] + one[0, 0] - one[0, 2] - one[2, 0]) / 4 for one in planes)
+    hessian = torch.stack([xx, xy, xs, xy, yy, ys, xs, ys, ss]).unflatten(0, (3, 3))
+    cofactors = torch.linalg.cross(hessian.roll(-1, 0), hessian.roll(1, 0), dim=1)
+    move = -(cofactors * slope).sum(dim=1) / (cofactors[0] * hessian[0]).sum(dim=0)
+    contrast = (around[1, 1, 1] + (slope * move).sum(dim=0) / 2).abs()
+    is_round = MOST_ELONGATED * (xx + yy) ** 2 < (MOST_ELONGATED + 1) ** 2 * cofactors[2, 2]
+    (kept,) = (is_round & (contrast >= LEAST_CONTRAST) & (move.abs().amax(dim=0) < 1)).nonzero().T
+    kept = kept[contrast[kept].argsort(descending=True, stable=True)[:most]]
+    return places[:, kept] + functional.pad(move[:, kept], (0, 0, 0, 1))
 
 
-def sift_matches(a: Features, b: Features) -> Matches:
-    """Mutual nearest descriptors, less those that disagree with their neighbours."""
-    matches, _, changes = _mutual_nearest(a, b)
-    return _on_the_canvases(matches[_agree_locally(matches, changes)], a, b)
+def _extrema(levels: Tensor, octave: int) -> tuple[Tensor, Tensor]:
+    """Of the differences of Gaussians: x, y, level and octave (4, k), and the values around (3, 3, 3, k)."""
+    differences = levels[1:] - levels[:-1]
+    (_, height, width), size = differences.shape, differences.abs()
+    greatest = size[:, BORDER - 1 : 1 - BORDER, BORDER - 1 : 1 - BORDER]
+    for axis in range(3):
+        before, at, after = (greatest.narrow(axis, start, greatest.shape[axis] - 2) for start in range(3))
+        greatest = torch.maximum(before, after).clamp_(min=at)
+    is_peak = size[1:-1, BORDER:-BORDER, BORDER:-BORDER] >= greatest.clamp_(min=0.8 * LEAST_CONTRAST)
+    level, y, x = is_peak.nonzero().T
+    level, y, x = level + 1, y + BORDER, x + BORDER
+    steps = torch.arange(-1, 2, device=levels.device)
+    around = (steps[:, None, None] * height + steps[:, None]) * width + steps
+    values = differences.take(around[..., None] + (level * height + y) * width + x)
+    return torch.stack([x, y, level, torch.full_like(x, octave)]), values
 
 
-def clear_matches(a: Features, b: Features) -> Matches:
-    """Those that pass Lowe's test, whatever their neighbours say. Many are wrong."""
-    matches, ratios, _ = _mutual_nearest(a, b)
-    return _on_the_canvases(matches[ratios < LOWES_RATIO], a, b)
+def _atlas(octaves: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The levels that keypoints lie on, one below the other (1, height, width), and the first row of each."""
+    widest = octaves[0].shape[2] + MARGIN
+    tiles = [
+        functional.pad(one[1 : LEVELS + 1], (MARGIN, widest - one.shape[2], MARGIN, MARGIN), "replicate")
+        for one in octaves
+    ]
+    tops = accumulate((one.shape[1] for one in tiles for _ in range(LEVELS)), initial=0)
+    return torch.cat([one.flatten(0, 1) for one in tiles])[None], tiles[0].new_tensor([*tops])
 
 
-def _mutual_nearest(a: Features, b: Features) -> tuple[Matches, np.ndarray, np.ndarray]:
-    """With each one's ratio of distances (k,), and its change of size and angle (k,)."""
-    if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
-        return NO_MATCHES, np.empty(0), np.empty(0)
-    cosine = a.descriptors @ b.descriptors.T
-    best_of_b = cosine.amax(dim=0).numpy()
-    partners, best, ratios = _nearest(cosine.numpy())
-    rows = np.flatnonzero((best_of_b[partners] == best) & (ratios < RATIO))
-    rows = rows[~a.have_twins(rows) | ~b.have_twins(partners[rows])]
-    rows = rows[np.unique(a.points[rows].round(), axis=0, return_index=True)[1]]
-    columns = partners[rows]
-    return Matches(a.points[rows], b.points[columns]), ratios[rows], b.frames[columns] / a.frames[rows]
+def _gradients(atlas: Tensor, frames: Tensor, side: int) -> Tensor:
+    """Frames (k, 4), each a centre and the step along its first axis, to the gradients in each frame
+    (k, 3, side * side): along that axis, across it, and their length."""
+    (x, y), size = centred_grid(side + 1, atlas.device).T, atlas.new_tensor(atlas.shape[:0:-1])
+    basis = torch.stack([x**0, x * 0, x * 0, x**0, x, y, -y, x]).view(4, 2, -1).mT * (2 / size)
+    centred = frames - functional.pad(size - 1, (0, 2)) / 2
+    patches = sampled(atlas, (centred @ basis.flatten(1)).unflatten(1, (-1, 2)))[0].unflatten(
+        1, (side + 1, -1)
+    )
+    falling, rising = patches[:, 1:, 1:] - patches[:, :-1, :-1], patches[:, :-1, 1:] - patches[:, 1:, :-1]
+    along, across = falling + rising, falling - rising
+    return torch.stack([along, across, (along * along).addcmul_(across, across).sqrt_()], dim=1).flatten(2)
 
 
-def _on_the_canvases(matches: Matches, a: Features, b: Features) -> Matches:
-    is_mirrored = bool(np.linalg.det(b.to_canvas) < 0)
-    return Matches(warp_points(matches.a, a.to_canvas), warp_points(matches.b, b.to_canvas), is_mirrored)
+def _angles(gradients: Tensor) -> tuple[Tensor, Tensor]:
+    """Each peak among a patch's directions: its patch (peaks,), and its angle."""
+    (along, across, length), step = gradients.unbind(dim=1), 2 * pi / ANGLES
+    window = (-centred_grid(ANGLE_PATCH, length.device).square().sum(dim=1) / (2 * ANGLE_SIGMAS**2)).exp()
+    # Votes are summed as whole numbers, since a GPU adds in any order.
+    bins = (across.atan2(along) / step + (ANGLES + 1) / 2).long()
+    votes = bins.new_zeros(len(bins), ANGLES + 1).scatter_add_(1, bins, (length * (window * 2**24)).long())
+    centres = torch.arange(ANGLES + 1, device=length.device) * step - pi
+    votes = votes.float() @ (((centres[:, None] - centres[:-1]).cos() - 1) / (1.3 * step) ** 2).exp()
+    before, after = votes.roll(1, 1), votes.roll(-1, 1)
+    is_peak = (votes > before) & (votes >= after) & (votes >= SECOND_PEAK * votes.amax(dim=1, keepdim=True))
+    rows, peaks = is_peak.nonzero().T
+    before, at, after = (one[rows, peaks] for one in (before, votes, after))
+    return rows, centres[peaks] + (after - before) / (2 * at - before - after) * (step / 2)
 
 
-def count_clear(a: Features, b: Features) -> int:
-    """Among a few of a's features: a quick measure of how many matches there would be."""
-    if min(len(a.points), len(b.points)) <= LEAST_AGREEING:
-        return 0
-    cosine = a.descriptors[:: len(a.points) // SAMPLED + 1] @ b.descriptors.T
-    return int((_nearest(cosine.numpy())[2] < CLEAR_RATIO).sum())
+def _descriptors(gradients: Tensor) -> Tensor:
+    directions, shares = _histogram(gradients.device)
+    bins = torch.cat([(directions @ some).relu_() @ shares for some in gradients.split(AT_ONCE)])
+    return functional.normalize(functional.normalize(bins.mT.flatten(1)).clamp_(max=MOST_OF_A_BIN).sqrt_())
 
 
-def _nearest(cosine: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each row: its best column, that cosine, and Lowe's ratio of distances. It overwrites the best."""
-    rows, columns = np.arange(len(cosine)), cosine.argmax(axis=1)
-    best = cosine[rows, columns]
-    cosine[rows, columns] = -1
-    return columns, best, np.sqrt((1 - best).clip(min=1e-9) / (1 - cosine.max(axis=1)).clip(min=1e-9))
-
-
-def _agree_locally(matches: Matches, rotations: np.ndarray) -> np.ndarray:
-    """Which matches (k,) lie with enough neighbours on one affine map, which also fits their own change of
-    size and angle, `rotations` (k,). Each match tries the maps through itself and two neighbours."""
-    count = min(NEIGHBOURS, len(matches) - 1)
-    if count < LEAST_AGREEING:
-        return np.zeros(len(matches), bool)
-    near = KDTree(matches.a).query(matches.a, count + 1)[1][:, 1:]
-    # As complex numbers, an affine map about a match is b = p a + q conj(a).
-    a, b = (((side[near] - side[:, None]) @ [1, 1j]).astype(np.complex64) for side in (matches.a, matches.b))
-    unlike = np.abs(np.log(rotations[near] / rotations[:, None]))
-    likeliest = np.argsort(unlike, axis=1, kind="stable")
-    a, b, unlike = (np.take_along_axis(one, likeliest, 1) for one in (a, b, unlike))
-    second, first = (index[:TRIALS] for index in np.tril_indices(count, -1))
-    with np.errstate(all="ignore"):
-        area = a[:, first] * a[:, second].conj() - a[:, second] * a[:, first].conj()
-        p = (b[:, first] * a[:, second].conj() - b[:, second] * a[:, first].conj()) / area
-        q = (a[:, first] * b[:, second] - a[:, second] * b[:, first]) / area
-        off = np.log(p / rotations[:, None])
-        fits = np.abs(q) < np.abs(p) * (MOST_STRETCH - 1) / (MOST_STRETCH + 1)
-        fits &= (np.abs(off.real) < MOST_SCALE_ERROR) & (np.abs(off.imag) < MOST_ANGLE_ERROR)
-        stray = np.abs(p[..., None] * a[:, None] + q[..., None] * a[:, None].conj() - b[:, None])
-    agrees = (stray < (STRAY[0] + STRAY[1] * np.abs(b))[:, None]) & (unlike < 0.9)[:, None]
-    return (agrees.sum(axis=2) * fits).max(axis=1) >= LEAST_AGREEING
+@cache
+def _histogram(device: torch.device) -> tuple[Tensor, Tensor]:
+    """A gradient's weight for each direction (DIRECTIONS, 3), which is positive up to the next direction;
+    and each gradient's share in each cell (gradients, cells)."""
+    step = 2 * pi / DIRECTIONS
+    angles = torch.arange(DIRECTIONS, device=device) * step
+    places = centred_grid(DESCRIPTOR_PATCH, device) / CELL_SIGMAS
+    shares = (1 - (places[:, None] - centred_grid(CELLS, device)).abs()).clamp(min=0).prod(dim=2)
+    window = (-places.square().sum(dim=1, keepdim=True) / (2 * (CELLS / 2) ** 2)).exp()
+    return torch.stack(
+        [angles.cos(), angles.sin(), torch.full_like(angles, -cos(step))], dim=1
+    ), shares * window

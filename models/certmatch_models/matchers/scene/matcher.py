@@ -1,9 +1,6 @@
 """The model `scene`."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -41,7 +38,8 @@ class SceneViews(Prepared, Transferring):
 
     def detect(self, most: int) -> DetectedPoints:
         """In a mosaic, only around the crop."""
-        return _detected([one.view for one in self.analysis.competition.canvases], most)
+        a, b = (detect_points(one, min(most, DETECTED_POINTS)) for one in self.analysis.competition.canvases)
+        return DetectedPoints(a, b)
 
 
 class NoWarp(SceneViews):
@@ -154,12 +152,6 @@ class SceneMatcher(PreparingMatcher):
         if analysis.fit is None:
             return NoWarp(analysis)
         return PreparedScene(analysis, analysis.fit, usual_rule(analysis.fit.warp, analysis.unit))
-
-
-def _detected(views: Sequence[View], most: int) -> DetectedPoints:
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        a, b = pool.map(partial(detect_points, most=min(most, DETECTED_POINTS)), views)
-    return DetectedPoints(a, b)
 
 
 def _array(points: Tensor) -> np.ndarray:
