@@ -54,13 +54,13 @@ def test_what_is_no_image_is_refused(embedded, path, sent, cause):
 def test_it_is_for_its_key_alone_and_outlived_by_a_waiting_job(jobs, monkeypatch):
     stored = jobs.uploads.add("me", IMAGE, (370, 250), 60)
     jobs.store.tidy()
-    assert jobs.uploads.content("me", stored.id, "") == IMAGE and jobs.uploads.get("you", stored.id) is None
+    assert jobs.uploads.read("me", stored.id, "")[0] == IMAGE and jobs.uploads.get("you", stored.id) is None
     record = jobs.submit(request_for(), "me")
     assert jobs.store.usage().size == {"me": stored.size + record.size + len(IMAGE + FILES["image_b"])}
 
     monkeypatch.setattr(time, "time", lambda: stored.expires_at)
     with pytest.raises(InputError, match="expired"):
-        jobs.uploads.content("me", stored.id, "a.image_id")
+        jobs.uploads.read("me", stored.id, "a.image_id")
     jobs.remove_expired()
     assert jobs.store.upload(stored.id) is None and jobs.request(record).a.image == IMAGE
     jobs.store.delete(record.job.id)
@@ -73,4 +73,4 @@ def test_it_counts_against_the_quota_even_as_a_repeat(jobs):
     with pytest.raises(CodedError, match="is full"):
         jobs.uploads.add("anonymous", IMAGE, (1, 1), 60)
     jobs.store.delete_upload(first.id)
-    assert jobs.uploads.content("anonymous", jobs.uploads.add("anonymous", IMAGE, (1, 1), 60).id, "") == IMAGE
+    assert jobs.uploads.read("anonymous", jobs.uploads.add("anonymous", IMAGE, (1, 1), 60).id, "")[0] == IMAGE

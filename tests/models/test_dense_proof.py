@@ -43,13 +43,14 @@ def escapes_from_the_cover(module):
         x, y = LINES - point[0, 0], (LINES - point[0, 1])[:, None]
         tables = np.dstack([x * y, -x * y, *rng.normal(size=(30, SIDE, SIDE))])
         found = RegularGridInterpolator((LINES, LINES), tables)(places[:, ::-1]).max(axis=0)
-        bound = (module.Cover.of(point, radii, SIDE).weights @ tables.reshape(SIDE**2, -1)).max(axis=0)
+        places, rows = module.Cover.of(point, radii, SIDE, "cpu"), torch.tensor(tables).flatten(0, 1).float()
+        bound = places.look_up(rows).amax(dim=(0, 1)).numpy()
         worst = max(worst, (found - bound).max())
     return worst
 
 
 def test_a_cover_bounds_any_table_over_its_disc():
-    assert -1e-6 < escapes_from_the_cover(cover) < 1e-12
+    assert -1e-6 < escapes_from_the_cover(cover) < 1e-6  # in float32, which the proof's margin allows for
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def verdicts_on_cycles(module):
         for length in range(2, n + 1):
             tours = np.array([*permutations(range(n), length)])
             is_clear[tours[costs[tours, np.roll(tours, -1, axis=1)].sum(axis=1) < 0].ravel()] = False
-        verdicts += zip(module.off_negative_cycles(costs), is_clear, strict=True)
+        verdicts += zip(module.off_negative_cycles(costs, "cpu"), is_clear, strict=True)
     return np.array(verdicts).T
 
 
@@ -104,7 +105,11 @@ def case(seed):
     ]
     if seed % 7 == 0:
         points[seed % 2][0] = points[seed % 2][1]
-    return matcher.PreparedDense(None, views, table), tuple(map(torch.from_numpy, points)), rng
+    return (
+        matcher.PreparedDense(None, views, torch.tensor(table).float()),
+        tuple(map(torch.from_numpy, points)),
+        rng,
+    )
 
 
 @pytest.mark.parametrize("seed", range(1, 5))
@@ -114,7 +119,7 @@ def test_the_match_is_the_best_of_all_assignments_on_scipys_lookup(seed):
         ((one.numpy() - view.box[:2]) / view.extent).clip(LINES[0], LINES[-1])[:, ::-1]
         for one, view in zip(points, prepared.views, strict=True)
     )
-    look_up = RegularGridInterpolator((LINES,) * 4, prepared.table.reshape((SIDE,) * 4))
+    look_up = RegularGridInterpolator((LINES,) * 4, prepared.table.double().numpy().reshape((SIDE,) * 4))
     scores = look_up([[*p, *q] for p, q in product(a, b)]).reshape(len(a), len(b))
     partners = prepared.match_once(*points)
     wide = scores if len(a) <= len(b) else scores.T
@@ -150,11 +155,11 @@ def test_no_proved_pair_breaks_under_random_moves():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("np.maximum.reduceat(scores", "np.minimum.reduceat(scores"),
-        ("np.minimum.reduceat(shared", "np.maximum.reduceat(shared"),
+        ("cheapest.flatten()).amax", "cheapest.flatten()).amin"),
+        ("m).amin(dim=1).cpu()", "m).amax(dim=1).cpu()"),
         ("if n == m:", "if True:"),
         ("proved(errors_b, errors_a)", "proved(0 * errors_b, errors_a)"),
-        ("- ROUNDING)", "+ ROUNDING)"),
+        ("- self._margin", "+ self._margin"),
     ],
     ids=["rivals at their weakest", "freed at its best", "no spare points", "b held still", "ties allowed"],
 )
@@ -162,6 +167,32 @@ def test_no_proved_pair_breaks_under_random_moves():
 def test_some_does_if_the_proof_is_weakened(monkeypatch, old, new):
     monkeypatch.setattr(matcher, "Proof", weakened(proof, old, new).Proof)
     assert any(proved_pairs_that_break(range(300)))
+
+
+def steps_of(module, seed, precision=torch.float32):
+    prepared, points, rng = case(seed)
+    found = prepared._proof(*points)
+    found = found._swapped if len(points[0]) > len(points[1]) else found
+    radii = [rng.uniform(0, 0.3, one.points.shape) for one in (found.a, found.b)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.Tensor, "float", lambda tensor: tensor.to(precision))
+        a, b = (
+            cover.Cover.of(one.points, own, SIDE, "cpu")
+            for one, own in zip((found.a, found.b), radii, strict=True)
+        )
+        return module.Proof(found.table.float(), found.a, found.b, found.partners)._steps(a, b)
+
+
+def test_the_quick_bound_on_a_step_lies_under_the_tight_one():
+    quick = weakened(proof, "max(TIGHT_PAIRS // len(a.owners), FEWEST_TIGHT)", "1")
+    gaps = np.concatenate([(steps_of(proof, seed) - steps_of(quick, seed)).ravel() for seed in range(60)])
+    assert gaps.min() > -1e-4 and gaps.max() > 1
+
+
+def test_float32_moves_no_step_by_as_much_as_is_allowed_for():
+    for seed in range(20):
+        error = np.abs(steps_of(proof, seed) - steps_of(proof, seed, torch.float64)).max()
+        assert 0 < error < proof.PRECISION * case(seed)[0].table.abs().max()
 
 
 @pytest.mark.slow

@@ -80,7 +80,7 @@ def test_every_job_opens_whole(release, kind, cluster):
     restore(release, cluster)
     jobs, before = jobs_of(cluster), recorded(release, f"{kind}-jobs.json")
     if image := before.pop("image", None):
-        assert jobs.uploads.content("anonymous", image["id"], "image") == LEFT.read_bytes()
+        assert jobs.uploads.read("anonymous", image["id"], "image")[0] == LEFT.read_bytes()
     for name, job in before.items():
         record = jobs.store.by_idempotency_key("anonymous", name)
         found, expected = jobs.with_result(record).model_dump(mode="json"), as_read_today(job)

@@ -8,10 +8,15 @@ from certmatch_worker.settings import Settings
 
 
 def limit_threads(settings: Settings) -> int:
+    import cv2
+    import scipy.linalg  # noqa: F401  Its BLAS is limited only once it is loaded.
     import torch
+    from threadpoolctl import threadpool_limits
 
     if settings.threads:
         torch.set_num_threads(settings.threads)
+        cv2.setNumThreads(settings.threads)
+        threadpool_limits(settings.threads, "blas")
     return torch.get_num_threads()
 
 

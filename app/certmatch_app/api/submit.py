@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Response
@@ -61,8 +62,7 @@ async def _accept(parse: Parse, caller: Caller, key: str | None) -> JobRecord:
             read_submission, parse, body, caller.service.settings, models, bool(key)
         )
         if models and found.image_ids:
-            stored = await caller.in_thread(_stored_images, found, caller)
-            found = await caller.in_sandbox(check_submission, found, stored, caller.service.settings, models)
+            found = await _with_stored_images(found, caller, models)
         record = record or await caller.in_thread(_queue, found, caller, key)
     if record.fingerprint != found.fingerprint:
         raise InputError("idempotency_key_reused", "Idempotency-Key")
@@ -107,11 +107,16 @@ def _before_reading(caller: Caller, key: str | None) -> tuple[JobRecord | None, 
     return None, caller.service.fleet.models()
 
 
-def _stored_images(found: Submission, caller: Caller) -> dict[str, bytes]:
-    uploads = caller.service.jobs.uploads
-    return {
-        key: uploads.content(caller.owner, one, f"{key}.image_id") for key, one in found.image_ids.items()
-    }
+async def _with_stored_images(found: Submission, caller: Caller, models: ModelList) -> Submission:
+    uploads, ids = caller.service.jobs.uploads, found.image_ids
+    stored = await caller.in_thread(
+        lambda: {key: uploads.read(caller.owner, one, f"{key}.image_id") for key, one in ids.items()}
+    )
+    contents = {key: content for key, (content, _) in stored.items()}
+    sizes = {key: size for key, (_, size) in stored.items()}
+    of_sides = {key: contents.pop(key) for key in found.request.sides if key in contents}
+    found = await caller.in_sandbox(check_submission, found, of_sides, sizes, caller.service.settings, models)
+    return replace(found, request=found.request.with_images(contents))
 
 
 def _queue(found: Submission, caller: Caller, key: str | None) -> JobRecord:

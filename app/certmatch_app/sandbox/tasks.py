@@ -18,14 +18,14 @@ from certmatch.sides import ReadSide, side_from_file
 from certmatch.warping import warped
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
-from certmatch_worker.engine.admission import Preview, check_image_bytes, check_request
+from certmatch_worker.engine.admission import Pictures, Preview, check_image_bytes, check_request
 from certmatch_worker.settings import Settings
 
 UPLOAD_FIELDS = ("image_a", "image_b", "keypoints_a", "keypoints_b", "options")
 TEMPLATE_FIELDS = tuple(f"image_{template_field(index)}" for index in range(MOST_TEMPLATES))
 OWN_PREVIEW_BYTES = 100_000  # a file that is smaller, and no larger in pixels than a preview, needs none
-# By whether it has a preview, and by image id, so that a template is not decoded for each of its jobs.
-_latest_stored: dict[tuple[bool, str], Preview] = {}
+# By image id, so that an image which many jobs name is not decoded for each one's preview.
+_latest_previews: dict[str, Preview] = {}
 
 
 @dataclass(frozen=True)
@@ -58,26 +58,34 @@ def read_submission(
         text = found.request.model_dump_json(exclude_defaults=True, exclude={"readings"})
         text += "".join(extra.frame or one.frame or "" for one, extra in found.unplaced.values())
         found = replace(found, fingerprint=hashlib.sha256(text.encode()).hexdigest())
-    return found if models is None or found.image_ids else check_submission(found, {}, settings, models)
+    return found if models is None or found.image_ids else check_submission(found, {}, {}, settings, models)
 
 
 def check_submission(
-    found: Submission, stored: dict[str, bytes], settings: Settings, models: ModelList
+    found: Submission,
+    stored: dict[str, bytes],
+    sizes: dict[str, tuple[int, int]],
+    settings: Settings,
+    models: ModelList,
 ) -> Submission:
+    """A stored image was checked when it was stored. So all have their `sizes`, and only a and b are sent."""
     request = found.request.with_images(stored)
     for key, (points, extra) in found.unplaced.items():
         request = _with_side(request, key, side_from_file(stored[key], points, extra, key))
-    named = {key: (key in request.sides, one) for key, one in found.image_ids.items()}
-    known = {key: _latest_stored[name] for key, name in named.items() if name in _latest_stored}
-    model, pictures = check_request(request, models, settings, known)
-    if named:
-        _latest_stored.clear()
-        _latest_stored.update({name: pictures[key] for key, name in named.items()})
     previewed = ["b"] if request.transform else ["a", "b"]  # the warped image needs all of a
+    named = {key: one for key, one in found.image_ids.items() if key in previewed}
+    known: Pictures = {key: (None, size) for key, size in sizes.items() if key not in previewed}
+    known |= {key: _latest_previews[one] for key, one in named.items() if one in _latest_previews}
+    model, pictures = check_request(request, models, settings, known, previewed)
+    if named:
+        _latest_previews.clear()
+        _latest_previews.update({one: pictures[key] for key, one in named.items()})
     previews = {
         key: _jpeg(small)
         for key, (small, size) in pictures.items()
-        if key in previewed and (small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES)
+        if small
+        and key in previewed
+        and (small.size != size or len(request.sides[key].image) > OWN_PREVIEW_BYTES)
     }
     return replace(found, request=request, model=model, previews=previews)
 

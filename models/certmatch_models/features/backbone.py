@@ -23,6 +23,7 @@ from certmatch_models.devices.simd import FEATURES
 from certmatch_models.features import dinov2
 from certmatch_models.features.cache import FeatureCache
 from certmatch_models.features.transformer import Transformer
+from certmatch_models.yielding import yield_point
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -69,6 +70,7 @@ class Backbone:
 
     def cached(self, crops: Tensor) -> Tensor:
         """As `encode`, but computed once for each batch's content."""
+        yield_point()
         return self._cache.get(crops, lambda: self.encode(crops))
 
     def record(self, batch: int, size: int) -> None:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from certmatch_models.landmarks.encoded import Encoded, Template
 from certmatch_models.landmarks.plan import cell_centres, gaussian
+from certmatch_models.yielding import yield_point
 
 BUMP = 0.8  # cells
 PENALTY = 0.15  # for each template
@@ -32,6 +33,7 @@ class Detector:
         gram = PENALTY * len(templates) * torch.eye(templates[0].image.features.shape[1], device=device)
         moments, labelled = [], []
         for one in templates:
+            yield_point()
             features, has = one.image.features, torch.from_numpy(one.has).to(device)
             points = features.new_tensor(one.points).nan_to_num().clamp(0, 1)
             gram.addmm_(features.T, features)

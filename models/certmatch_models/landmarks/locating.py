@@ -14,6 +14,7 @@ from certmatch_models.landmarks.detector import Detector, peaks_near
 from certmatch_models.landmarks.encoded import Encoded, Template
 from certmatch_models.landmarks.plan import cell_centres, heaviest_mode, log_plan_of
 from certmatch_models.landmarks.refinement import local_affine_maps, refined
+from certmatch_models.yielding import yield_point
 
 NEAREST = 10  # templates that vote and lend their patches, beside those that a rare landmark needs
 FEWEST_VOTES = 3
@@ -86,6 +87,7 @@ def _coarse(
     image: Encoded, voters: list[Template], plans: list[Tensor], detector: Detector, some: slice
 ) -> dict[str, Tensor]:
     """Some landmarks' points to about a third of a cell, the place that the plans voted for, and signals."""
+    yield_point()
     side, like = len(image.descriptors), image.descriptors
     labels = like.new_tensor(np.array([one.points[some] for one in voters]))
     lacks, labels, centres = labels[..., 0].isnan(), labels.nan_to_num(), cell_centres(side, like.device)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from certmatch_models.calibration.scorer import Signals
 from certmatch_models.landmarks.encoded import LEVELS, Encoded, Template
+from certmatch_models.yielding import yield_point
 
 # In pixels of each level:
 HALF_PATCH, WINDOW, SEARCH_RADIUS, USUAL_MOVE = 10, 6, 6, 2.5
@@ -26,6 +27,7 @@ def refined(points: np.ndarray, image: Encoded, templates: Sequence[Template]) -
     for level in [*range(last), last, last]:
         pixel, parts = 1 / (LEVELS[level] * image.pose.shape), []
         for first in range(0, len(points), AT_ONCE):
+            yield_point()
             some = slice(first, first + AT_ONCE)
             maps = local_affine_maps(points, templates, some)[0]
             parts.append(_moves(_correlations(points, image, templates, some, maps, level)))

@@ -88,18 +88,23 @@ class PreparedPair(Prepared):
     def judge(self, points_a: Tensor, points_b: Tensor, partners: np.ndarray) -> Judgement | None:
         if self.matcher.confidence is None:
             return None
-        confidence, by_model = self.confidences(points_a, points_b)
+        confidence, by_model = self.confidences(points_a, points_b, partners[:, None])
         return Judgement(
-            confidence[np.arange(len(partners)), partners],
+            confidence[:, 0],
             None if by_model is None else self.analysis.related(by_model),
             self.analysis.object_doubt(1 if by_model is None else by_model),
         )
 
-    def confidences(self, points_a: Tensor, points_b: Tensor) -> tuple[np.ndarray, float | None]:
-        """Of every possible pair (n, m) of the clean points, and the model's own estimate of `related`."""
+    def confidences(
+        self, points_a: Tensor, points_b: Tensor, columns: np.ndarray | None = None
+    ) -> tuple[np.ndarray, float | None]:
+        """Of every pair (n, m) of the clean points, or of each of a's with its `columns` (n, k). Also the
+        model's own estimate of `related`."""
         assert self.matcher.confidence
         right, related = self.unguessed.signals(points_a, points_b).weighed(self.matcher.confidence)
-        starts, ends = points_a.cpu().numpy()[:, None], points_b.cpu().numpy()
+        columns = np.arange(len(points_b))[None] if columns is None else columns
+        right = np.take_along_axis(right, columns, axis=1)
+        starts, ends = points_a.cpu().numpy()[:, None], points_b.cpu().numpy()[columns]
         return self.analysis.checked(right, starts, ends, 1 if related is None else related), related
 
     @property

@@ -18,6 +18,7 @@ from certmatch_models.pair.competition import Candidate, Competition
 from certmatch_models.pair.fit import Fit, fit_warp
 from certmatch_models.pair.mosaic import narrowed
 from certmatch_models.pair.scorers import Scorers, shipped_scorers
+from certmatch_models.yielding import ON_YIELD
 
 CROP_SIZE = 336  # as otgm's, so that `auto` encodes each image once
 # Probabilities of one scene: at which the search stops, no doubt is told, and no warp is given.
@@ -32,10 +33,10 @@ _in_use: WeakValueDictionary[tuple[int, ...], "Analysis"] = WeakValueDictionary(
 
 
 def analysis_of(a: View, b: View, backbone: Backbone, crop_size: int = CROP_SIZE) -> "Analysis":
-    """The same one for as long as anything holds it, so that a job's models share it."""
-    return _in_use.setdefault(
-        (id(a), id(b), id(backbone), crop_size), Analysis(Cells((a, b), backbone, crop_size))
-    )
+    """The same one for as long as anything holds it, so that a job's models share it. Two jobs share
+    none, since one may be paused in the middle of it."""
+    key = id(a), id(b), id(backbone), crop_size, id(ON_YIELD.get())
+    return _in_use.setdefault(key, Analysis(Cells((a, b), backbone, crop_size)))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from certmatch_models.features.view import View
+from certmatch_models.yielding import yield_point
 
 LONGEST_SIDE = 1600
 SHORTEST_SIDE = 48  # OpenCV's filters and its optical flow need some room
@@ -33,6 +34,7 @@ class Canvas:
 
     @classmethod
     def of(cls, view: View, device: torch.device, longest: int = LONGEST_SIDE) -> "Canvas":
+        yield_point()
         shrink = min(longest / max(view.extent), 1)
         width, height = (max(round(side * shrink), SHORTEST_SIDE) for side in view.extent)
         rgb = np.array(view.image.resize((width, height), Image.Resampling.BICUBIC, view.box, REDUCING_GAP))
@@ -73,7 +75,7 @@ class Canvas:
         while len(pyramid := self._pyramid) <= level:
             finer = pyramid[max(len(pyramid) - 2, 0)]
             size = [max(round(side / 2 ** (len(pyramid) / 2)), 2) for side in self.size[::-1]]
-            pyramid.append(functional.interpolate(finer[None], size, mode="bicubic", antialias=True)[0])
+            pyramid.append(functional.interpolate(finer[None], size, mode="bilinear")[0])
         return pyramid[level], scaling(self.size, (pyramid[level].shape[2], pyramid[level].shape[1]))
 
     @cached_property

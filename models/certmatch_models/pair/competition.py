@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from certmatch_models.geometry import inside, warp_points
 from certmatch_models.pair.cells import Cells
@@ -12,6 +11,7 @@ from certmatch_models.pair.evidence import SCALES, TILES, Evidence, Frame
 from certmatch_models.pair.matches import reflects
 from certmatch_models.pair.search import SIGNIFICANT, Canvases, Hypothesis, by_sift, by_sweeps
 from certmatch_models.pair.still import in_place, still_parts
+from certmatch_models.yielding import yield_point
 
 SAME, APART = 1.0, 3.0  # pixels of the frame: closer planes are one hypothesis, and further ones are rivals
 WORTH_TRYING = 0.6  # a rival peak's height, as a share of the hypothesis's own
@@ -76,8 +76,8 @@ class Competition:
                 yield self.candidates
         yield self.candidates
 
-    @torch.inference_mode()
     def signals(self, one: Candidate) -> dict[str, float]:
+        yield_point()
         sift, plane = one.hypothesis.sift, one.hypothesis.plane
         others = [other for other in self.candidates if other is not one]
         rivals = self.rivals_of(one)

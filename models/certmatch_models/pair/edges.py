@@ -11,6 +11,7 @@ from certmatch_models.pair.canvas import Canvas, zoom_at
 from certmatch_models.pair.filters import blurred, box_mean, filtered, gaussian_taps
 from certmatch_models.pair.matches import NO_MATCHES, Matches, reflects
 from certmatch_models.pair.peaks import peaks
+from certmatch_models.yielding import yield_point
 
 # Sobel's, after a slight blur.
 SLOPE, LEVEL = (tuple(np.convolve(gaussian_taps(0.7), one)) for one in ([1, 0, -1], [1, 2, 1]))
@@ -30,13 +31,12 @@ def edge_directions(rgb: Tensor, seen: Tensor) -> Tensor:
 
 
 def correlations(spectra: Tensor, others: Tensor) -> Tensor:
-    """The spectra (..., 2, height, width / 2 + 1) of two fields of directions, the second's conjugated, to their
-    correlation at each shift (..., height, width). They broadcast."""
+    """The real spectra (..., 2, height, width / 2 + 1) of two images' directions, the second conjugated, to
+    their correlation at each shift (..., height, width). They broadcast."""
     products = spectra[..., 0, :, :] * others[..., 0, :, :]
     return torch.fft.irfft2(products.addcmul_(spectra[..., 1, :, :], others[..., 1, :, :]))
 
 
-@torch.inference_mode()
 def patch_matches(
     first: Canvas,
     second: Canvas,
@@ -48,6 +48,7 @@ def patch_matches(
 ) -> tuple[Matches, float]:
     """Each patch of a, every `step` pixels, is sought within `search_radius` of where the homography puts it,
     in a frame of at most `longest` pixels around what both show. Also gives that frame's pixel, in b's."""
+    yield_point()
     frame = _shared_frame(first.size, second.size, homography, longest)
     if frame is None or min(frame[1]) < patch:
         return NO_MATCHES, 1.0

@@ -197,7 +197,6 @@ class Frame:
         blank_a, self.blank_b = (_blank(one) for one in (a, b))
         self.edges = Edges.at_each_scale(rgb, shrunk(blank_a, SIDE)[0] < 64, a.device)
 
-    @torch.inference_mode()
     def evidence(self, plane: np.ndarray) -> Evidence:
         source = plane @ np.linalg.inv(self.to_frame)
         rgb, shown = warped(self.b.rgb, source, self.size)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from certmatch_models.pair.mesh import Mesh
+from certmatch_models.yielding import yield_point
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Aligner:
         self.grey_b = _softened(grey_b, zoom)
 
     def along(self, targets: np.ndarray) -> Aligned:
+        yield_point()
         source = self.mesh.at_pixels(targets)
         laid = cv2.remap(self.grey_b, source, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return Aligned(self.mesh, self.a, self._evened(laid))

@@ -23,14 +23,12 @@ ANGLE_PATCH, DESCRIPTOR_PATCH = 8, 14  # gradients along a side, one sigma apart
 AT_ONCE = 256  # descriptors
 
 
-@torch.inference_mode()
 def positions(grey: Tensor, most: int) -> Tensor:
     """Of the keypoints (k, 2), the strongest first."""
     x, y, _, octave = _strongest(_scale_space(grey), most)
     return torch.stack([x, y], dim=1) * 2 ** octave[:, None]
 
 
-@torch.inference_mode()
 def described(grey: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Keypoints (k, 4) as x, y, sigma and angle, and their unit descriptors (k, 128). One that has several
     angles is listed for each."""

@@ -14,6 +14,7 @@ from certmatch_models.pair import sift
 from certmatch_models.pair.canvas import Canvas, on_device, scaling, shrunk
 from certmatch_models.pair.matches import NO_MATCHES, Matches
 from certmatch_models.pair.peaks import two_greatest
+from certmatch_models.yielding import yield_point
 
 FEATURES_A_PIXEL, FEWEST_FEATURES, MOST_FEATURES = 1 / 100, 1024, 3584  # that are asked for
 RATIO, AT_ONCE = 0.9, 256
@@ -37,6 +38,7 @@ class Features:
 
     @classmethod
     def of(cls, grey: np.ndarray, to_copy: np.ndarray, device: torch.device) -> "Features":
+        yield_point()
         most = np.clip(round(grey.size * FEATURES_A_PIXEL / 128) * 128, FEWEST_FEATURES, MOST_FEATURES)
         found, descriptors = sift.described(
             on_device(cv2.createCLAHE(2.0, (4, 4)).apply(grey), device) / 255, most

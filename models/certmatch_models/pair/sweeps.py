@@ -10,6 +10,7 @@ from certmatch_models.pair.canvas import Canvas, on_device, shrunk, stretched, w
 from certmatch_models.pair.edges import correlations, edge_directions
 from certmatch_models.pair.filters import centred_grid, sampled
 from certmatch_models.pair.peaks import two_greatest
+from certmatch_models.yielding import yield_point
 
 APART = 5  # pixels between two alignments, at a's middle
 
@@ -25,9 +26,9 @@ UPRIGHT = Sweep(128, 1.09 ** np.arange(-4, 5), np.radians(range(-20, 21, 5)))
 ANY_ANGLE = Sweep(84, 1.13 ** np.arange(-3, 4), np.radians(range(0, 360, 6)))
 
 
-@torch.inference_mode()
 def rough_alignments(first: Canvas, second: Canvas, sweep: Sweep, count: int) -> list[np.ndarray]:
     """The best maps (3, 3) from a to b. a is turned and b is scaled, so each of those is done only once."""
+    yield_point()
     side = 32 * round(1.5 * sweep.side / 32)
     turned, turns = _spectra(first, sweep.side, np.exp(1j * sweep.angles), side)
     scaled, scalings = _spectra(second, sweep.side, 1 / sweep.scales + 0j, side)

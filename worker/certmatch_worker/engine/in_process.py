@@ -13,6 +13,7 @@ from tqdm import tqdm
 from certmatch.errors import InputError, Outage, ServiceError, failure_of
 from certmatch.request import JobRequest, first_input_error
 from certmatch.result import ModelInfo, ModelList, Result
+from certmatch_models.yielding import yielding_to
 from certmatch_worker.engine.admission import Pictures, check_request
 from certmatch_worker.engine.options import model_name
 from certmatch_worker.engine.registry import ModelFailed, ModelRegistry
@@ -40,7 +41,7 @@ class InProcess:
             return self._offered(list(self.registry.entries)).models
 
     def run(self, request: JobRequest, timeout: float | None = None) -> Result:
-        """The time is looked at between batches of samples."""
+        """The time is looked at between batches of samples, and at each yield point."""
         for field, value in (
             ("webhook", request.webhook),
             *((f"{key}.image_id", one.image_id) for key, one in request.pictures.items()),
@@ -92,8 +93,16 @@ class InProcess:
             if time.monotonic() > until and done < total:
                 raise _OutOfTime
 
+        def on_yield(is_waiting: bool) -> bool:
+            if time.monotonic() > until:
+                raise _OutOfTime
+            return False
+
         total, hidden = request.selection + request.samples, None if self._owns_the_process else True
-        with tqdm(total=total, unit="sample", disable=hidden, delay=2, leave=False) as bar:
+        with (
+            tqdm(total=total, unit="sample", disable=hidden, delay=2, leave=False) as bar,
+            yielding_to(on_yield),
+        ):
             try:
                 result = run_job(request, name, self.registry, on_batch)
             except (Exception, SystemExit) as error:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import compress
 
@@ -17,6 +18,7 @@ from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
 from certmatch_models.landmarks.model import TransferModel
 from certmatch_models.landmarks.templates import Templates
+from certmatch_models.yielding import result_of, yield_point
 from certmatch_worker.engine.decoding import Decoded
 from certmatch_worker.engine.provenance import record_of
 
@@ -52,18 +54,20 @@ class Fitted:
 class LatestFits:
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple, Fitted] = OrderedDict()  # the latest last
+        self._begun: set[tuple] = set()  # by jobs that are paused
 
     def of(self, decoded: Decoded, model: TransferModel) -> Fitted:
         pictures: list[Side | Template] = [decoded.request.a, *decoded.request.templates]
-        contents = ((hashlib.sha256(one.image).digest(), one.box, *(one.keypoints or [])) for one in pictures)
-        key = (
-            OWNER.get(),
-            model.weights_hash,
-            model.backbone.weights_hash,
-            _partial(decoded.request),
-            *contents,
-        )
-        fitted = self._kept[key] = self._kept.get(key) or _fitted(decoded, model)
+        contents = ((_digest(one.image), one.box, *(one.keypoints or [])) for one in pictures)
+        weights = model.weights_hash, model.backbone.weights_hash
+        key = (OWNER.get(), *weights, _partial(decoded.request), *contents)
+        while key in self._begun and yield_point(is_waiting=True):
+            pass
+        self._begun.add(key)
+        try:
+            fitted = self._kept[key] = self._kept.get(key) or _fitted(decoded, model)
+        finally:
+            self._begun.discard(key)
         self._kept.move_to_end(key)
         while (
             len(self._kept) > KEPT_FITS
@@ -82,11 +86,19 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
     sizes = {key: displayed_size(one.image, f"{key}.image") for key, one in named.items()}
     checked = {key: check_template(one, count, sizes[key], key) for key, one in named.items()}
 
+    def view_of(key: str) -> View:
+        image, mask = decode_with_mask(named[key].image, f"{key}.image")
+        return View(image, checked[key].box, mask)
+
     def views() -> Iterator[View]:
-        yield decoded.views[0]
-        for key, one in named.items():
-            image, mask = decode_with_mask(one.image, f"{key}.image")
-            yield View(image, checked[key].box, mask)
+        """Each is decoded while the one before is encoded."""
+        with ThreadPoolExecutor(1) as pool:
+            view = decoded.views[0]
+            for key in named:
+                following = pool.submit(view_of, key)
+                yield view
+                view = result_of(following)
+            yield view
 
     labels = [_with_gaps(one, count) for one in (decoded.sides[0], *checked.values())]
     templates = model.fit(views(), labels, _partial(request))
@@ -96,6 +108,11 @@ def _fitted(decoded: Decoded, model: TransferModel) -> Fitted:
     return Fitted(
         templates, [record_of(one, sizes[key], checked[key]) for key, one in named.items()], notices
     )
+
+
+def _digest(image: bytes) -> bytes:
+    yield_point()
+    return hashlib.sha256(image).digest()
 
 
 def _partial(request: JobRequest) -> frozenset[int]:

@@ -31,10 +31,11 @@ class Uploads:
         record = self.store.upload(image_id)
         return record if record and record.owner == owner and record.expires_at > time.time() else None
 
-    def content(self, owner: str, image_id: str, field: str) -> bytes:
-        if not (content := (record := self.get(owner, image_id)) and self.store.image(record.image)):
+    def read(self, owner: str, image_id: str, field: str) -> tuple[bytes, tuple[int, int]]:
+        """Its file, and its size as displayed."""
+        if not ((record := self.get(owner, image_id)) and (content := self.store.image(record.image))):
             raise InputError("unknown_image_id", field)
-        return content
+        return content, record.displayed_size
 
     def remove_expired(self) -> None:
         for image_id in self.store.expired_uploads(time.time()):

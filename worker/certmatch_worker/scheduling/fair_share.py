@@ -1,8 +1,10 @@
 """How API keys share time. jobs/quota.py has how they share space.
 
-On a worker the keys go round robin, and each time slice is one short job or one range of a long job. A key
-whose slice took over a second sits out for as long as it overran. The API cannot put requests in an order, so
-there each key has a rate limit, which applies only while another key is active too.
+On a worker the keys go round robin. Each turn is one short job, one range of a long job's samples, or a time
+slice of any other work. A key whose turn took over a second sits out for as long as it overran.
+
+The API cannot put requests in an order, so there each key has a rate limit, which applies only while another
+key is active too.
 """
 
 import time
@@ -10,6 +12,8 @@ from collections.abc import Iterable
 from itertools import count
 
 SLICE_SECONDS = 1
+# Work pauses after so long. A job that begins beside others gets longer at first, so that a short one ends.
+TURN_SECONDS, FIRST_TURN_SECONDS = 0.15, 0.6
 ACTIVE_SECONDS = 10  # after a key's latest request
 
 

@@ -12,11 +12,14 @@ import structlog
 from certmatch.errors import failure_of
 from certmatch.notices import Notice, notice
 from certmatch_models.features.owners import working_for
+from certmatch_models.yielding import result_of, yield_point
 from certmatch_worker.jobs.lifecycle import Jobs
 from certmatch_worker.jobs.records import JobRecord, RuntimeSignature, Unreadable
 from certmatch_worker.jobs.store import StoreUnavailable
 from certmatch_worker.jobs.workers import disagreements
-from certmatch_worker.scheduling.executor import Decoded, Executor, Tally, Work
+from certmatch_worker.scheduling.coroutine import Coroutine
+from certmatch_worker.scheduling.executor import Decoded, Executor, Sampling, Tally, Work
+from certmatch_worker.scheduling.fair_share import TURN_SECONDS
 from certmatch_worker.scheduling.heartbeat import Heartbeat
 from certmatch_worker.scheduling.ranges import LeaseLost, Ranges
 
@@ -24,7 +27,7 @@ log = structlog.get_logger(__name__)
 
 
 class LeasedJob:
-    """`is_helping` is whether another worker claimed it. After each call, `is_open` says if more is to do."""
+    """`is_helping` is whether another worker claimed it. After each turn, `is_open` says if more is to do."""
 
     def __init__(self, jobs: Jobs, executor: Executor, record: JobRecord, is_helping: bool = False) -> None:
         self.jobs, self.executor, self.record, self.is_helping = jobs, executor, record, is_helping
@@ -33,52 +36,79 @@ class LeasedJob:
         self.is_open, self.has_joined, self._done = True, False, 0
         self._work: Work
         self._heartbeat = Heartbeat(record.job.id, self._renew, jobs.settings.patience_seconds)
+        # A plug-in's code may keep state. And a job on a second try may be the one that kills workers, or
+        # have been beside it, so it runs alone.
+        runs_alone = bool(self.signature.get("the plug-in")) or record.attempts > 1
+        self._coroutine, self.seconds_run = Coroutine(record.owner, not runs_alone), 0.0
 
-    def begin(self, ahead: Future[Decoded] | None, invite: Callable[[], None]) -> None:
-        """To its end if it is short. `invite` wakes the other workers."""
-        with self._guarded():
-            decoded = ahead.result() if ahead else decode_job(self.jobs, self.executor, self.record)
-            is_known = self.record.sharing is not None  # to be long
-            if is_announced := not is_known and self.executor.is_plainly_long(self.record.sure_samples):
-                self.jobs.patiently(self.ranges.announce)
-                invite()
-            self._work = self.executor.start(decoded)
-            if (sampling := self._work.sampling) is None:
-                self._finish(None)
-                return
-            tally = sampling.first_tally()
-            while not (is_known or is_announced or sampling.is_over(tally)):
-                samples = sampling.next_range(tally, self._done)
-                tally = sampling.add(tally, samples, sampling.take(tally, samples, self._on_batch))
-                is_known = sampling.is_long(self._done)
-            if sampling.is_over(tally):
-                self._finish(tally)
-                return
-            if not self.jobs.patiently(
-                partial(self.ranges.join, self._work.fingerprint(), sampling.to_json(tally), self._done)
-            ):
-                raise LeaseLost
-            self.has_joined = True
-            log.info("long job joined", job_id=self.record.job.id)
-            if not (is_announced or self.is_helping):
-                invite()
+    @property
+    def is_paused(self) -> bool:
+        return self._coroutine.is_paused
+
+    def begin(self, decoded: Future[Decoded], invite: Callable[[], None], seconds: float) -> None:
+        """To its end if it is short, until it has joined if it is long, or else to a pause after so many
+        seconds. `invite` wakes the other workers."""
+        self._coroutine.load(partial(self._begin, decoded, invite))
+        self.go_on(seconds)
 
     def take_range(self) -> bool:
-        """One range, or the report. False if there was nothing to take."""
-        with self._guarded():
-            sampling = self._work.sampling
-            assert sampling
-            if (acquired := self.jobs.patiently(partial(self.ranges.acquire, sampling))) is None:
-                return False
-            tally, samples = acquired
-            if samples:
-                started, piece = time.monotonic(), sampling.take(tally, samples, self._on_batch)
-                self.jobs.patiently(
-                    partial(self.ranges.deliver, sampling, samples, piece, time.monotonic() - started),
-                )
-            else:
-                self._finish(tally)
+        """One range, or a turn at the report. False if there was nothing to take."""
+        if not self.is_paused:
+            with self._guarded():
+                sampling = self._work.sampling
+                assert sampling
+                if (acquired := self.jobs.patiently(partial(self.ranges.acquire, sampling))) is None:
+                    return False
+                self._coroutine.load(partial(self._take, sampling, *acquired))
+        if self.is_open:
+            self.go_on()
         return True
+
+    def go_on(self, seconds: float = TURN_SECONDS) -> None:
+        started = time.monotonic()
+        with self._guarded():
+            while True:
+                if self.is_paused:
+                    self._require_lease()
+                self._coroutine.run(seconds)
+                if self._coroutine.lets_others_run or not self.is_paused:
+                    break
+        self.seconds_run += time.monotonic() - started
+
+    def _begin(self, decoded: Future[Decoded], invite: Callable[[], None]) -> None:
+        images, is_known = result_of(decoded), self.record.sharing is not None  # to be long
+        if is_announced := not is_known and self.executor.is_plainly_long(self.record.sure_samples):
+            self.jobs.patiently(self.ranges.announce)
+            invite()
+        self._work = self.executor.start(images)
+        if (sampling := self._work.sampling) is None:
+            self._finish(None)
+            return
+        tally = sampling.first_tally()
+        while not (is_known or is_announced or sampling.is_over(tally)):
+            yield_point()
+            samples = sampling.next_range(tally, self._done)
+            tally = sampling.add(tally, samples, sampling.take(tally, samples, self._on_batch))
+            is_known = sampling.is_long(self._done)
+        if sampling.is_over(tally):
+            self._finish(tally)
+            return
+        join = partial(self.ranges.join, self._work.fingerprint(), sampling.to_json(tally), self._done)
+        if not self.jobs.patiently(join):
+            raise LeaseLost
+        self.has_joined = True
+        log.info("long job joined", job_id=self.record.job.id)
+        if not (is_announced or self.is_helping):
+            invite()
+
+    def _take(self, sampling: Sampling, tally: Tally, samples: range) -> None:
+        if not samples:
+            self._finish(tally)
+            return
+        started, piece = time.monotonic(), sampling.take(tally, samples, self._on_batch)
+        self.jobs.patiently(
+            partial(self.ranges.deliver, sampling, samples, piece, time.monotonic() - started)
+        )
 
     def leave(self) -> None:
         """Hand back whatever is unfinished."""
@@ -104,6 +134,7 @@ class LeasedJob:
     def _close(self) -> None:
         self.is_open = False
         self._heartbeat.stop()
+        self._coroutine.stop()
         # We and the heartbeat hold each other, so its images would stay until the next full collection.
         vars(self).pop("_work", None)
 
@@ -119,6 +150,9 @@ class LeasedJob:
 
     def _on_batch(self, done: int) -> None:
         self._done = done
+        self._require_lease()
+
+    def _require_lease(self) -> None:
         with suppress(StoreUnavailable):
             if not self.jobs.still_holds(self.record):
                 raise LeaseLost
@@ -128,7 +162,7 @@ class LeasedJob:
         """Whatever goes wrong ends our part in the job."""
         job_id = self.record.job.id
         try:
-            with self._heartbeat.at_work(), working_for(self.record.owner):
+            with self._heartbeat.at_work():
                 yield
             return
         except KeyboardInterrupt:

@@ -9,12 +9,13 @@ from certmatch_worker.scheduling.leased_job import decode_job
 
 
 class ReadAhead:
-    def __init__(self, jobs: Jobs, executor: Executor, lane: Lane, worker_id: str) -> None:
+    def __init__(self, jobs: Jobs, executor: Executor, lane: Lane, worker_id: str, at_once: int) -> None:
+        """`at_once` jobs that have begun may be decoded too."""
         self.jobs, self.executor, self.lane, self.worker_id = jobs, executor, lane, worker_id
         self.most = executor.read_ahead
         self.begun: dict[str, Future[Decoded]] = {}
         self._ours: set[str] = set()
-        self._pool = ThreadPoolExecutor(max(self.most, 1))
+        self._pool = ThreadPoolExecutor(self.most + at_once)
 
     def deal(self, job_ids: list[str]) -> None:
         """Workers split the queue by the jobs' ids, so that they read different jobs."""
@@ -28,10 +29,11 @@ class ReadAhead:
         """Have our first few of these read, and no others."""
         coming = [one for one in records if one.job.id in self._ours and not one.sharing]
         self.begun = {
-            one.job.id: self.begun.get(one.job.id)
-            or self._pool.submit(decode_job, self.jobs, self.executor, one)
-            for one in coming[: self.most]
+            one.job.id: self.begun.get(one.job.id) or self._read(one) for one in coming[: self.most]
         }
 
-    def take(self, job_id: str) -> Future[Decoded] | None:
-        return self.begun.pop(job_id, None)
+    def take(self, record: JobRecord) -> Future[Decoded]:
+        return self.begun.pop(record.job.id, None) or self._read(record)
+
+    def _read(self, record: JobRecord) -> Future[Decoded]:
+        return self._pool.submit(decode_job, self.jobs, self.executor, record)

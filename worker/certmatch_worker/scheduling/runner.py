@@ -3,19 +3,20 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 
 from certmatch.result import Status
 from certmatch_worker.jobs.lifecycle import Jobs, can_run
 from certmatch_worker.jobs.records import JobRecord, Lane
 from certmatch_worker.jobs.store import StoreUnavailable
-from certmatch_worker.scheduling.executor import Decoded, Executor
-from certmatch_worker.scheduling.fair_share import RoundRobin
+from certmatch_worker.scheduling.executor import Executor
+from certmatch_worker.scheduling.fair_share import FIRST_TURN_SECONDS, TURN_SECONDS, RoundRobin
 from certmatch_worker.scheduling.leased_job import LeasedJob
 from certmatch_worker.scheduling.read_ahead import ReadAhead
 
 MOST_LONG_JOBS = 4  # each keeps its images and features in memory; further ones wait in the queue
+MOST_PAUSED_JOBS = 8  # likewise
+OVERTAKE_SECONDS = 2  # once a paused job has run for so long, its key's next job need not wait for it
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.005, 0.1  # seconds, while others hold all the ranges that can be taken
 STALE_SECONDS = 0.1  # reading a long queue can cost as much as a quick job
 SWAP_SECONDS = 10  # for which a key's only long job keeps its slot, since preparing it again is costly
@@ -37,10 +38,11 @@ class Runner:
         self._queued: dict[str, JobRecord] = {}
         self._shared: list[JobRecord] = []  # the long jobs that we could help with
         self._long: dict[LeasedJob, float] = {}  # those that we hold, and since when; the next comes first
+        self._paused: list[LeasedJob] = []  # while they begin; the next comes first
         self._tried: set[str | None] = set()  # the leases of the long jobs that we have met
         self._keys = RoundRobin()
-        self._kinds = defaultdict[str, RoundRobin](RoundRobin)  # a key's short and long jobs alternate too
-        self._ahead = ReadAhead(jobs, executor, lane, worker_id)
+        self._kinds = defaultdict[str, RoundRobin](RoundRobin)  # a key's kinds of work take turns too
+        self._ahead = ReadAhead(jobs, executor, lane, worker_id, MOST_PAUSED_JOBS)
         self._looked, self._pause = 0.0, SHORTEST_PAUSE
 
     def run_until_idle(self, is_stopping: Callable[[], bool] = lambda: False) -> None:
@@ -49,21 +51,25 @@ class Runner:
             while not is_stopping() and self.run_next():
                 pass
         finally:
+            while self._paused:
+                self._paused.pop().leave()
             while self._long:
                 self._long.popitem()[0].leave()
 
     def run_next(self) -> bool:
-        """One short job or one range. False if there is nothing to do, and nothing to wait for."""
+        """One turn. False if there is nothing to do, and nothing to wait for."""
         with suppress(StoreUnavailable):
             if self._queued and time.monotonic() < self._looked + STALE_SECONDS and self._run_a_slice():
                 return True
             self._look()
             if self._run_a_slice():
                 return True
-        if self._long:
+        if self._paused:  # the store is down, and they need none until they end
+            self._go_on(self._paused[0].record.owner)
+        elif self._long:
             time.sleep(self._pause)
             self._pause = min(self._pause * 1.2, LONGEST_PAUSE)
-        return bool(self._long)
+        return bool(self._long or self._paused)
 
     def _look(self) -> None:
         signatures = self.executor.signatures()
@@ -79,39 +85,42 @@ class Runner:
         self._ahead.deal([*self._queued])
 
     def _run_a_slice(self) -> bool:
-        records = *self._queued.values(), *(job.record for job in self._long), *self._shared
+        records = *self._queued.values(), *(job.record for job in (*self._paused, *self._long)), *self._shared
+        kinds = {"short": self._begin_queued, "paused": self._go_on, "long": self._take_range}
         for owner in self._keys.order(one.owner for one in records):
-            for kind in self._kinds[owner].order(["short", "long"]):
+            for kind in self._kinds[owner].order(kinds):
                 started = time.monotonic()
-                job = (
-                    self._begin_queued(owner)
-                    if kind == "short"
-                    else self._take_range(owner) or self._help(owner)
-                )
-                if job:
+                if job := kinds[kind](owner):
                     seconds, self._pause = time.monotonic() - started, SHORTEST_PAUSE
                     self._keys.charge(owner, seconds)
                     self._kinds[owner].charge("long" if job.has_joined else kind, seconds)
-                    self.after_slice(job.record.model, len(self._long))
+                    if not job.is_paused:
+                        self.after_slice(job.record.model, len(self._long) + len(self._paused))
                     return True
         return False
 
     def _begin_queued(self, owner: str) -> LeasedJob | None:
-        theirs = [one for one in self._queued.values() if one.owner == owner]
+        theirs = [one for one in self._queued.values() if one.owner == owner] * self._may_begin(owner)
         for record in sorted(theirs, key=lambda one: one.job.id not in self._ahead.begun):
             del self._queued[record.job.id]
-            decoded = self._ahead.take(record.job.id)
             is_long = record.sharing or self.executor.is_plainly_long(record.sure_samples)
             if is_long and not self._has_slot_for(owner):
                 continue
             if claimed := self.jobs.claim(record.job.id, self.lane, self.executor.signatures()):
-                self._read_ahead()
-                return self._begin(LeasedJob(self.jobs, self.executor, claimed), decoded)
+                return self._begin(LeasedJob(self.jobs, self.executor, claimed))
         return None
+
+    def _may_begin(self, owner: str) -> bool:
+        own = [job.seconds_run for job in self._paused if job.record.owner == owner]
+        return (
+            len(self._paused) < MOST_PAUSED_JOBS
+            and len(own) < 2
+            and all(one > OVERTAKE_SECONDS for one in own)
+        )
 
     def _read_ahead(self) -> None:
         if self._ahead.most:
-            if not (self._queued or self._long):
+            if not (self._queued or self._long or self._paused):
                 with suppress(StoreUnavailable):
                     self._look()
             owners = self._keys.order(one.owner for one in self._queued.values())
@@ -121,13 +130,29 @@ class Runner:
         record = next(
             (one for one in self._shared if one.owner == owner and one.lease not in self._tried), None
         )
-        if record is None or not self._has_slot_for(owner):
+        if record is None or not (self._has_slot_for(owner) and self._may_begin(owner)):
             return None
         return self._begin(LeasedJob(self.jobs, self.executor, record, is_helping=True))
 
-    def _begin(self, job: LeasedJob, decoded: Future[Decoded] | None = None) -> LeasedJob:
+    def _begin(self, job: LeasedJob) -> LeasedJob:
         self._tried.add(job.record.lease)
-        job.begin(decoded, self.invite)
+        decoded = self._ahead.take(job.record)
+        self._read_ahead()
+        job.begin(decoded, self.invite, FIRST_TURN_SECONDS if self._paused or self._long else TURN_SECONDS)
+        return self._kept(job)
+
+    def _go_on(self, owner: str) -> LeasedJob | None:
+        if (job := next((one for one in self._paused if one.record.owner == owner), None)) is None:
+            return None
+        self._paused.remove(job)
+        job.go_on()
+        return self._kept(job)
+
+    def _kept(self, job: LeasedJob) -> LeasedJob:
+        """After a turn at its beginning."""
+        if job.is_paused:
+            self._paused.append(job)
+            return job
         if not job.is_open:
             return job
         leaving = (self._to_evict(job.record.owner) or job) if len(self._long) >= MOST_LONG_JOBS else None
@@ -142,10 +167,9 @@ class Runner:
         return job
 
     def _take_range(self, owner: str) -> LeasedJob | None:
-        """Of the key's long job that has waited longest, among those with a range to take."""
-        return next(
-            filter(self._one_range_of, [job for job in self._long if job.record.owner == owner]), None
-        )
+        """Of the key's long job that has waited longest, among those with a range to take, or a new one."""
+        held = [job for job in self._long if job.record.owner == owner]
+        return next(filter(self._one_range_of, held), None) or self._help(owner)
 
     def _one_range_of(self, job: LeasedJob) -> bool:
         self._long[job] = self._long.pop(job)
@@ -162,4 +186,4 @@ class Runner:
         slots = Counter(job.record.owner for job in self._long)
         job = max(self._long, key=lambda one: (slots[one.record.owner], -self._long[one]))
         is_spare = slots[job.record.owner] > 1 or time.monotonic() > self._long[job] + SWAP_SECONDS
-        return job if is_spare and owner not in slots else None
+        return job if is_spare and owner not in slots and not job.is_paused else None

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from torch import Tensor
+from torch.nn import functional
 
 from certmatch_models.features.lookup import neighbouring_cells
 
@@ -21,21 +22,20 @@ EDGES = 8
 _ANGLES = (np.arange(EDGES) + 0.5) * 2 * np.pi / EDGES
 NORMALS = np.stack([np.cos(_ANGLES + np.pi / EDGES), np.sin(_ANGLES + np.pi / EDGES)], axis=1)
 POLYGON = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1) / np.cos(np.pi / EDGES)  # around the unit disc
+GROUP = 16
 LEAST_RADIUS = 1e-9  # added to every radius, so that rounding cannot shrink a disc and none is empty
 
 
 @dataclass(frozen=True)
 class Cover:
-    weights: csr_array  # (places, cells), in the order of their points
-    owners: np.ndarray  # (places,): the point that each stands for
+    """Each point's places fill one group or more, and its last place is repeated to fill its last group."""
 
-    @property
-    def starts(self) -> np.ndarray:
-        """Each point's first place (n,)."""
-        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+    cells: Tensor  # (groups, GROUP, 8)
+    weights: Tensor  # likewise, in float32
+    owners: Tensor  # (groups,): the point that each stands for
 
     @classmethod
-    def of(cls, points: np.ndarray, radii: np.ndarray, side: int) -> "Cover":
+    def of(cls, points: np.ndarray, radii: np.ndarray, side: int, device: torch.device) -> "Cover":
         """Points (n, 2) in the unit box, and the half-axes (n, 2) of each one's disc there, which is an
         ellipse unless the box is square. The table has `side` cells each way."""
         radii, lines = radii + LEAST_RADIUS, (np.arange(side) + 0.5) / side
@@ -49,20 +49,27 @@ class Cover:
             for x, y in ((starts, ends), (ends, starts))
         )
         owners = np.concatenate([owners, inner_owners, owners[is_slanted]])
-        order = np.argsort(owners, kind="stable")
-        return cls(lookup_weights(np.stack([firsts, seconds], axis=1)[order], side), owners[order])
+        owners, members = _in_groups(owners)
+        places = torch.from_numpy(np.stack([firsts, seconds], axis=1)[members]).to(device)
+        cells, weights = (one.flatten(2) for one in neighbouring_cells(places, side, side))
+        return cls(cells, weights.float() / 2, torch.from_numpy(owners).to(device))
+
+    def look_up(self, table: Tensor, groups: Tensor | slice = slice(None), first: Tensor | int = 0) -> Tensor:
+        """The table's rows (rows, width) at the places of some groups, as (groups, GROUP, width). Each group
+        reads the rows from its `first` (groups, 1, 1) on."""
+        cells, weights = ((self.cells[groups] + first).flatten(0, 1), self.weights[groups].flatten(0, 1))
+        return functional.embedding_bag(cells, table, per_sample_weights=weights, mode="sum").unflatten(
+            0, (-1, GROUP)
+        )
 
 
-def lookup_weights(points: np.ndarray, side: int) -> csr_array:
-    """Points (k, 2) in the unit box to the weight (k, cells) of each cell in their lookup. For points
-    (k, several, 2) it is the mean over those several."""
-    cells, weights = (
-        one.flatten(1).numpy() for one in neighbouring_cells(torch.from_numpy(points), side, side)
-    )
-    rows, shares = cells.shape[1] * np.arange(len(points) + 1), weights.ravel() * (4 / cells.shape[1])
-    matrix = csr_array((shares, cells.ravel(), rows), shape=(len(points), side**2))
-    matrix.sum_duplicates()
-    return matrix
+def _in_groups(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each place's point (places,) to each group's point (groups,), and its places (groups, GROUP)."""
+    counts = np.bincount(owners)
+    points, ends = np.repeat(np.arange(len(counts)), -(-counts // GROUP)), counts.cumsum()
+    starts = (ends - counts)[points] + GROUP * (np.arange(len(points)) - np.searchsorted(points, points))
+    members = np.minimum(starts[:, None] + np.arange(GROUP), ends[points, None] - 1)
+    return points, np.argsort(owners, kind="stable")[members]
 
 
 def _outline(corners: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -26,20 +26,21 @@ BYTES_PER_SCORE = 24  # in float64, and copied twice
 class PreparedDense(Prepared):
     matcher: "DenseMatcher"
     views: tuple[View, View]
-    table: np.ndarray  # (cells of a, cells of b) in float64. It stays on the CPU, where assignments are exact
+    table: Tensor  # (cells of a, cells of b)
     is_quick = True
 
     def __call__(self, points_a: Tensor, points_b: Tensor) -> Tensor:
+        """It assigns on the host, since the proof is of the exact optimum."""
         partners = np.full(points_a.shape[:2], UNMATCHED)
-        for sample, scores in zip(partners, self.scores(points_a, points_b).numpy(), strict=True):
+        for sample, scores in zip(partners, self.scores(points_a, points_b).cpu().numpy(), strict=True):
             rows, columns = linear_sum_assignment(scores, maximize=True)
             sample[rows] = columns
         return torch.from_numpy(partners)
 
     def scores(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points (batch, n, 2) and (batch, m, 2) in pixels to scores (batch, n, m), differentiably."""
-        a, b = map(_in_unit_box, self.views, (points_a, points_b))
-        return look_up_pairs(torch.from_numpy(self.table)[None], a, b)
+        a, b = map(_in_unit_box, self.views, (one.to(self.table.device) for one in (points_a, points_b)))
+        return look_up_pairs(self.table.double()[None], a, b)
 
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """A soft plan (batch, n, m), for an attack to follow."""
@@ -50,7 +51,7 @@ class PreparedDense(Prepared):
         return max(budget // ((n + 1) * (len(self.table) + 4 * m) * BYTES_PER_SCORE), 1)
 
     def fingerprint(self) -> list[float]:
-        return fingerprint_of(torch.from_numpy(self.table))
+        return fingerprint_of(self.table)
 
     @property
     def transfer_weights_hash(self) -> str:
@@ -71,7 +72,7 @@ class PreparedDense(Prepared):
 
     def _proof(self, points_a: Tensor, points_b: Tensor) -> Proof:
         a, b = (
-            Side(_in_unit_box(view, points).numpy(), np.array(view.extent, dtype=float))
+            Side(_in_unit_box(view, points).cpu().numpy(), np.array(view.extent, dtype=float))
             for view, points in zip(self.views, (points_a, points_b), strict=True)
         )
         return Proof(self.table, a, b, self.match_once(points_a, points_b))
@@ -87,9 +88,11 @@ class DenseMatcher(PreparingMatcher):
     def prepare(self, a: View, b: View, allow_unmatched: bool = False) -> PreparedDense:
         """The images are put in an order of their own, so that swapping them gives the inverse match."""
         is_in_order = a.resized(CROP_SIZE).tobytes() <= b.resized(CROP_SIZE).tobytes()
-        return PreparedDense(self, (a, b), self._table(a, b) if is_in_order else self._table(b, a).T.copy())
+        return PreparedDense(
+            self, (a, b), self._table(a, b) if is_in_order else self._table(b, a).T.contiguous()
+        )
 
-    def _table(self, a: View, b: View) -> np.ndarray:
+    def _table(self, a: View, b: View) -> Tensor:
         """b is mirrored where `otgm` would mirror it."""
         analysis = analysis_of(a, b, self.transfer_model.backbone)
         is_mirrored = analysis.appearance.is_mirror_image or analysis.face_apart
@@ -99,5 +102,5 @@ class DenseMatcher(PreparingMatcher):
 
 def _in_unit_box(view: View, points: Tensor) -> Tensor:
     """Unlike `View.to_unit`, it keeps the float64 that the proof relies on."""
-    points = points.cpu().double()
+    points = points.double()
     return (points - points.new_tensor(view.box[:2])) / points.new_tensor(view.extent)

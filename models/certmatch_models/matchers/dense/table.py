@@ -1,6 +1,5 @@
 """The table that scores each cell of a against each cell of b, from the images alone."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,10 +14,10 @@ LEAST_MISS, MIDDLE, REFITS = 0.01, 0.3, 8
 RIDGE = (1e-6, 1e-3, 1e-3, 0.05, 0.05, 0.05)  # on the warp's terms 1, x, y, x^2, xy, y^2
 
 
-def score_table(plan: CellPlan) -> np.ndarray:
-    """(cells, cells) in float64: the log plan, less a cost for straying from a smooth warp fitted to it."""
+def score_table(plan: CellPlan) -> Tensor:
+    """(cells, cells): the log plan, less a cost for straying from a smooth warp fitted to it."""
     side, back = len(plan.a), CellPlan(plan.b, plan.a, plan.raw_width)
-    log_plan = ((plan.log_plan + back.log_plan.T) / 2).cpu()
+    log_plan = (plan.log_plan + back.log_plan.T) / 2
     centres = cell_centres(side, log_plan.device)
     (there, miss_there), (here, miss_here) = (_warp(one, centres) for one in (log_plan, log_plan.T))
     astray = (torch.cdist(there, centres).square() + torch.cdist(centres, here).square()) / 2
@@ -27,7 +26,7 @@ def score_table(plan: CellPlan) -> np.ndarray:
         log_plan = smoothed(log_plan.reshape(side, side, -1), SMOOTHING).flatten(0, 1).T
     if not (table := log_plan - cost).isfinite().all():
         raise ValueError("the images' features are not finite")
-    return table.double().contiguous().numpy()
+    return table.contiguous()
 
 
 def _warp(log_plan: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,9 +36,10 @@ def _warp(log_plan: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     prior = (sureness - (centres - 0.5).square().sum(dim=1) / (2 * MIDDLE**2)).softmax(dim=0)
     x, y = 4 * (centres - 0.5).T
     terms, targets, weights = torch.stack([x**0, x, y, x * x, x * y, y * y], dim=1), centres[best], prior
+    ridge = centres.new_tensor(RIDGE).diag()
     for _ in range(REFITS):
         weighted = terms.T * weights / weights.sum()
-        landed = terms @ torch.linalg.solve(weighted @ terms + torch.tensor(RIDGE).diag(), weighted @ targets)
+        landed = terms @ torch.linalg.solve(weighted @ terms + ridge, weighted @ targets)
         misses = (landed - targets).square().sum(dim=1)
         ordered, order = misses.sort()
         median = ordered[prior[order].cumsum(dim=0) > 0.5][0] + LEAST_MISS**2
