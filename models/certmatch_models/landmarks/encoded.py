@@ -13,6 +13,7 @@ from certmatch_models.features.rotation import rotated_crops, rotated_points
 from certmatch_models.features.view import View
 from certmatch_models.geometry import Box
 from certmatch_models.landmarks.network import PartDescriptors
+from certmatch_models.pair.canvas import REDUCING_GAP
 
 CROP_SIZE = 336
 LEVELS = (168, 336, 672, 1344)  # the box's longer side in the pyramid
@@ -61,7 +62,7 @@ class Encoded:
     descriptors: Tensor  # (side, side, width)
     raw_width: int  # so many of the descriptors' first channels are the backbone's
     summary: Tensor  # a unit vector, by which the most similar templates are found
-    pyramid: list[np.ndarray]  # grey (height, width) of uint8, for the first three or four `LEVELS`
+    pyramid: list[Tensor]  # grey (height, width) of uint8, for the first three or four `LEVELS`
 
     @classmethod
     def of(cls, view: View, quarters: int, backbone: Backbone, network: PartDescriptors) -> "Encoded":
@@ -77,7 +78,7 @@ class Encoded:
             network(maps)[0],
             network.raw_width,
             summary,
-            _pyramid(view, pose),
+            [torch.from_numpy(one).to(maps.device) for one in _pyramid(view, pose)],
         )
 
 
@@ -87,7 +88,7 @@ def _pyramid(view: View, pose: Pose) -> list[np.ndarray]:
     sizes = [
         tuple(np.maximum(np.rint(replace(pose, quarters=0).shape * one), 2).astype(int)) for one in levels
     ]
-    finest = view.image.resize(sizes[-1], Image.Resampling.BICUBIC, view.box).convert("L")
+    finest = view.image.convert("L").resize(sizes[-1], Image.Resampling.BICUBIC, view.box, REDUCING_GAP)
     grey = (np.asarray(finest.resize(size, Image.Resampling.BICUBIC)) for size in sizes)
     return [np.rot90(one[:, ::-1] if pose.is_mirrored else one, pose.quarters).copy() for one in grey]
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from certmatch_models.calibration.scorer import Signals
 from certmatch_models.landmarks.encoded import LEVELS, Encoded, Template
+from certmatch_models.pair.filters import centred_grid, sampled
 from certmatch_models.yielding import yield_point
 
 # In pixels of each level:
@@ -31,7 +32,7 @@ def refined(points: np.ndarray, image: Encoded, templates: Sequence[Template]) -
             some = slice(first, first + AT_ONCE)
             maps = local_affine_maps(points, templates, some)[0]
             parts.append(_moves(_correlations(points, image, templates, some, maps, level)))
-        moves, best, scatter = (torch.cat(one).double().numpy() for one in zip(*parts, strict=True))
+        moves, best, scatter = (torch.cat(one).double().cpu().numpy() for one in zip(*parts, strict=True))
         points = points + moves * pixel
         if level < len(LEVELS) - 1:
             signals |= {f"correlation_{level}": best, f"scatter_{level}": np.log(scatter + 0.1)}
@@ -69,31 +70,26 @@ def _correlations(
     around = _gradients(
         _sampled(image, level, points[some], np.diag(pixel)[None], HALF_PATCH + SEARCH_RADIUS + 1)
     )
-    patches = _gradients(
-        np.stack(
-            [
-                _sampled(
-                    one.image, level, np.nan_to_num(one.points[some]), pixel[:, None] * own, HALF_PATCH + 1
-                )
-                for one, own in zip(templates, maps, strict=True)
-            ]
-        )
-    )
-    window = (-_offsets(HALF_PATCH).square().sum(dim=2) / (2 * WINDOW**2)).exp()
+    each = [
+        _sampled(one.image, level, np.nan_to_num(one.points[some]), pixel[:, None] * own, HALF_PATCH + 1)
+        for one, own in zip(templates, maps, strict=True)
+    ]
+    patches, device = _gradients(torch.stack(each)), around.device
+    window = (-centred_grid(2 * HALF_PATCH + 1, device).square().sum(dim=1) / (2 * WINDOW**2)).exp().repeat(2)
     # Every shift of a patch is one column of a product.
     size = 2 * HALF_PATCH + 1
     shifted = around.unfold(2, size, 1).unfold(3, size, 1).permute(0, 2, 3, 1, 4, 5).flatten(1, 2).flatten(2)
-    weighted = (patches * window).flatten(2)
+    weighted = patches.flatten(2) * window
     products = (weighted.transpose(0, 1) @ shifted.mT).transpose(0, 1)
     own = torch.linalg.vecdot(weighted, patches.flatten(2))[..., None]
-    others = shifted.square_() @ window.flatten().repeat(2)
-    has = torch.from_numpy(np.array([one.has[some] for one in templates]))
+    others = shifted.square_() @ window
+    has = torch.from_numpy(np.array([one.has[some] for one in templates])).to(device)
     return (products / ((own + 0.01) * (others + 0.01)).sqrt()).where(has[..., None], torch.nan)
 
 
 def _moves(correlations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each landmark's move (k, 2), its best correlation (k,), and the scatter of the likely moves (k,)."""
-    offsets, side = _offsets(SEARCH_RADIUS).flatten(0, 1), 2 * SEARCH_RADIUS + 1
+    offsets = centred_grid(side := 2 * SEARCH_RADIUS + 1, correlations.device)
     similarity = (POOLING * correlations.clamp(min=0) ** 1.5).nan_to_num(-50).logsumexp(dim=0) / POOLING
     chances = (SHARPNESS * similarity - offsets.square().sum(dim=1) / (2 * USUAL_MOVE**2)).softmax(dim=1)
     mean = chances @ offsets
@@ -102,7 +98,7 @@ def _moves(correlations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # The mean is drawn towards the start and along any edge, which a near copy has no need of.
     known = correlations.nan_to_num(0)
     best, which = known.amax(dim=2).max(dim=0)
-    surface = known[which, torch.arange(len(which))]
+    surface = known[which, torch.arange(len(which), device=which.device)]
     top = (surface - 1e-4 * offsets.square().sum(dim=1)).argmax(dim=1, keepdim=True)
     peak = offsets[top[:, 0]]
     for axis, stride in enumerate((1, side)):
@@ -112,23 +108,15 @@ def _moves(correlations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean.lerp(peak, exactness[:, None]), best, scatter
 
 
-def _sampled(image: Encoded, level: int, centres: np.ndarray, steps: np.ndarray, half: int) -> np.ndarray:
+def _sampled(image: Encoded, level: int, centres: np.ndarray, steps: np.ndarray, half: int) -> Tensor:
     """Patches (k, side, side) around the centres (k, 2), whose two steps are the rows of (k or 1, 2, 2)."""
-    grey, side = image.pyramid[min(level, len(image.pyramid) - 1)], 2 * half + 1
-    size = np.array(grey.shape[::-1], np.float32)
-    at = _offsets(half).numpy().reshape(-1, 2) @ (steps * size).astype(np.float32)
-    at = at + (centres[:, None] * size - 0.5).astype(np.float32)
-    return cv2.remap(grey, at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE).reshape(-1, side, side)
+    grey, side = image.pyramid[min(level, len(image.pyramid) - 1)].float(), 2 * half + 1
+    frames = np.concatenate([np.broadcast_to(steps, (len(centres), 2, 2)), centres[:, None] - 0.5], axis=1)
+    grid = functional.pad(centred_grid(side, grey.device), (0, 1), value=1) @ grey.new_tensor(2 * frames)
+    return sampled(grey[None], grid)[0].unflatten(1, (side, side)) / 255
 
 
-def _gradients(patches: np.ndarray) -> Tensor:
+def _gradients(grey: Tensor) -> Tensor:
     """(..., side, side) to (..., 2, side - 2, side - 2). The square root lets faint edges count too."""
-    grey = torch.from_numpy(patches) / 255
     dx, dy = grey[..., 1:-1, 2:] - grey[..., 1:-1, :-2], grey[..., 2:, 1:-1] - grey[..., :-2, 1:-1]
     return torch.stack([dx, dy], dim=-3) * ((dx * dx + dy * dy).sqrt() + 0.01).rsqrt().unsqueeze(-3)
-
-
-def _offsets(half: int) -> Tensor:
-    """(side, side, 2) as (x, y)."""
-    steps = torch.arange(-half, half + 1.0)
-    return torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=2)

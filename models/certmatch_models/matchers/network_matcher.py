@@ -185,7 +185,8 @@ class NetworkMatcher(PreparingMatcher):
         self, a: View, b: View, analysis: Analysis, allow_unmatched: bool = False
     ) -> PreparedPair:
         crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
-        ((rotation_a, rotation_b),), maps, table = self._encoded(crops, self.backbone.cached)
+        upright = analysis.cells.layers_of(a), analysis.cells.layers_of(b)
+        ((rotation_a, rotation_b),), maps, table = self._encoded(crops, upright, self.backbone.cached)
         features = CropFeatures(int(rotation_a), *maps[0]), CropFeatures(int(rotation_b), *maps[1])
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
@@ -199,7 +200,10 @@ class NetworkMatcher(PreparingMatcher):
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
         """Each sample chooses its own rotations, since the clean images must choose nothing."""
-        rotations, maps, tables = self._encoded((crops_a, crops_b), self.backbone.encode)
+        encode = self.backbone.encode
+        rotations, maps, tables = self._encoded(
+            (crops_a, crops_b), (encode(crops_a), encode(crops_b)), encode
+        )
         graphs = []
         for (_, projected), points, quarters in zip(maps, (points_a, points_b), rotations.T, strict=True):
             at_each_rotation = torch.stack([rotated_points(points, one) for one in range(4)])
@@ -225,12 +229,11 @@ class NetworkMatcher(PreparingMatcher):
                 )
 
     def _encoded(
-        self, crops: tuple[Tensor, Tensor], encode: Encode
+        self, crops: tuple[Tensor, Tensor], maps: tuple[Tensor, Tensor], encode: Encode
     ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]], Tensor | None]:
-        """Crops (batch, 3, size, size) to their rotations (batch, 2), their maps as in `CropFeatures`, and
-        any `cell_scores`."""
-        deepest, maps = self.backbone.deepest, (encode(crops[0]), encode(crops[1]))
-        rotations = np.zeros((len(crops[0]), 2), int)
+        """Crops (batch, 3, size, size) and the backbone's maps of them to their rotations (batch, 2), their
+        maps as in `CropFeatures`, and any `cell_scores`."""
+        deepest, rotations = self.backbone.deepest, np.zeros((len(crops[0]), 2), int)
         if self.preprocessing.turns:
             rotations, maps = choose_rotations(crops, maps, encode, deepest)
         read = slice(-self.network.read_width, None) if self.network.read_width else slice(None)

@@ -151,14 +151,10 @@ class Analysis:
             map_of(a), map_of(b), lambda: map_of(replace(b, is_mirrored=True))
         )
 
-    @cached_property
-    def _related_by_appearance(self) -> float:
-        return float(self.scorers.related({**self.appearance.signals}))
-
     def related(self, by_model: float) -> float:
         """A model's own estimate knows only ordinary objects, and takes any similarity for a relation."""
         return min(
-            by_model, max(self._related_by_appearance, self.same_scene if self._is_in_doubt(by_model) else 0)
+            by_model, max(self.appearance.related, self.same_scene if self._is_in_doubt(by_model) else 0)
         )
 
     def checked(self, right: np.ndarray, starts: np.ndarray, ends: np.ndarray, by_model: float) -> np.ndarray:
@@ -168,7 +164,7 @@ class Analysis:
         `place` is how often such a pair is right when a model is sure of it. That counts the model's own
         errors too, so the lesser of the two stands, and not their product."""
         place = self.scorers.place(self.appearance.signals_at(starts, ends))
-        trust = np.minimum(place, self._related_by_appearance)
+        trust = np.minimum(place, self.appearance.related)
         is_absent, starts = np.isnan(starts[..., 0]), np.nan_to_num(starts, nan=-1)
         if self._is_in_doubt(by_model) and self.fit:
             # In two views of one scene, a place is told by its surroundings, whatever it looks like.
@@ -189,4 +185,4 @@ class Analysis:
 
     def _is_in_doubt(self, by_model: float) -> bool:
         """Only then can the search for a warp, which may take seconds, change what is trusted."""
-        return self._related_by_appearance < SURE <= by_model
+        return self.appearance.related < SURE <= by_model

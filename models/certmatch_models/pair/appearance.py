@@ -5,17 +5,20 @@ look like many others. These are the signals by which the scorers `related` and 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist
+from torch import Tensor
 
 from certmatch_models.calibration.scorer import Signals
 from certmatch_models.features.view import View
 from certmatch_models.geometry import warp_points
 from certmatch_models.pair.canvas import Canvas, shrunk, warped
 from certmatch_models.pair.cells import Cells
+from certmatch_models.pair.scorers import shipped_scorers
 from certmatch_models.pair.search import FEW, Canvases, matches_both_ways
 from certmatch_models.pair.still import in_place, still_parts
 
@@ -24,6 +27,7 @@ FAR = 0.25  # of the box
 # Among the cells far from one, the most similar first.
 RANKS = {"twins": 0.01, "few_alike": 0.05, "many_alike": 0.2}
 SAME_THING = 0.85  # the cosine of the best cells, below which b is no mirror image of a
+LEAST_REFLECTED = 0.03  # likewise. The mirror image of a face or a bottle reaches twice this
 MIRROR_LEAD = 1.1  # times the matches of b as it is, since a symmetric thing has nearly as many
 # A convolutional backbone's cosines have another scale, so those of an ordinary object stand in.
 USUAL_ACROSS, USUAL_WITHIN = 0.85, 0.4
@@ -36,11 +40,15 @@ class Appearance:
     @cached_property
     def is_mirror_image(self) -> bool:
         """b shows the very same thing as a, mirrored."""
-        if np.quantile(self.cells.cosines.max(axis=1), 0.8) < SAME_THING:
+        if self.cells.best_cosine < SAME_THING or self.cells.reflected_share < LEAST_REFLECTED:
             return False
-        (a, b), (on_a, on_b) = self._canvases, self._still
+        (a, b), (on_a, on_b) = self.canvases, self._still
         plain, mirrored = matches_both_ways((a.without(on_a), b.without(on_b)), MIRROR_SIDE)
         return len(mirrored) > MIRROR_LEAD * len(plain) + FEW and mirrored.homography(3) is not None
+
+    @cached_property
+    def related(self) -> float:
+        return float(shipped_scorers().related({**self.signals}))
 
     @cached_property
     def signals(self) -> dict[str, float]:
@@ -74,7 +82,7 @@ class Appearance:
 
     def signals_at(self, starts: np.ndarray, ends: np.ndarray) -> Signals:
         """Of points on a and b, each (..., 2) in pixels. They broadcast, and a start may be NaN."""
-        (a, b), ours, theirs = self._canvases, self._look_up(0, starts), self._look_up(1, ends)
+        (a, b), ours, theirs = self.canvases, self._look_up(0, starts), self._look_up(1, ends)
         in_place_on_b = b.to_image(warp_points(a.from_image(starts).reshape(-1, 2), self._identity))
         moves = np.linalg.norm(in_place_on_b.reshape(starts.shape) - ends, axis=-1) / max(b.view.extent)
         found: Signals = {name: np.fmax(ours[name], theirs[name]) for name in ours}
@@ -101,7 +109,7 @@ class Appearance:
 
     def _agreement_in_place(self) -> dict[str, float]:
         """The gradients' correlation under the identity. Before a fixed camera it is high everywhere."""
-        a, b = self._canvases
+        a, b = self.canvases
         grey, to_small = shrunk(a.grey, COARSE_SIDE)
         other = warped(b.grey, self._identity @ np.linalg.inv(to_small), (grey.shape[1], grey.shape[0]))[0]
         slopes = np.array([np.gradient(one.astype(np.float32)) for one in (grey, other)])
@@ -121,23 +129,19 @@ class Appearance:
     @cached_property
     def _self_similarity(self) -> list[dict[str, np.ndarray]]:
         """For each image and rank (side, side): the cosine of a cell with the far one of that rank."""
-        side, is_far = self.cells.side, cdist(self.cells.centres, self.cells.centres) > FAR
-        found = []
-        for features in self.cells.features:
-            cosines = (features @ features.T).cpu().numpy()
-            cosines = cosines * 0 + USUAL_WITHIN if self.cells.backbone.spec.is_cnn else cosines
-            descending = np.sort(np.where(is_far, cosines, -1), axis=1)[:, ::-1]
-            ranks = {name: (share * is_far.sum(axis=1)).astype(int) for name, share in RANKS.items()}
-            found.append(
-                {
-                    name: descending[np.arange(side**2), rank].reshape(side, side)
-                    for name, rank in ranks.items()
-                }
-            )
-        return found
+        features = torch.stack(self.cells.features)
+        far, ranks = _far_cells(self.cells.side, features.device)
+        descending = (
+            torch.baddbmm(far, features, features.mT).topk(int(max(RANKS.values()) * len(far))).values
+        )
+        found = (
+            descending.gather(2, ranks.expand(2, -1, -1)).unflatten(1, (self.cells.side, -1)).cpu().numpy()
+        )
+        found = found * 0 + USUAL_WITHIN if self.cells.backbone.spec.is_cnn else found
+        return [dict(zip(RANKS, np.moveaxis(one, 2, 0).copy(), strict=True)) for one in found]
 
     @cached_property
-    def _canvases(self) -> Canvases:
+    def canvases(self) -> Canvases:
         # Transparency is left white, since a landmark may lie on the outline of a cut-out.
         a, b = (
             Canvas.of(View(one.image, one.box), self.cells.backbone.device, SIDE) for one in self.cells.views
@@ -146,8 +150,17 @@ class Appearance:
 
     @cached_property
     def _identity(self) -> np.ndarray:
-        return in_place(*self._canvases)
+        return in_place(*self.canvases)
 
     @cached_property
     def _still(self) -> tuple[np.ndarray, np.ndarray]:
-        return still_parts(*self._canvases, self._identity)
+        return still_parts(*self.canvases, self._identity)
+
+
+@cache
+def _far_cells(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """To add to the cosines (cells, cells), so that near cells come last; and each cell's RANKS (cells, 3)."""
+    centres = (np.mgrid[:side, :side].reshape(2, -1).T + 0.5) / side
+    is_far = cdist(centres, centres) > FAR
+    ranks = np.outer(is_far.sum(axis=1), [*RANKS.values()]).astype(int)
+    return torch.tensor(np.where(is_far, 0, -2), device=device).float(), torch.tensor(ranks, device=device)

@@ -1,6 +1,6 @@
 """The two boxes as the backbone sees them: a grid of cells, each with a unit feature vector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,10 +19,17 @@ class Cells:
     views: tuple[View, View]
     backbone: Backbone
     crop_size: int  # that of the model, whose features are then at hand
+    _maps: dict[tuple, Tensor] = field(default_factory=dict, init=False)
+
+    def layers_of(self, view: View) -> Tensor:
+        """Of one of the views, or of its mirror image (1, side, side, channels)."""
+        if (key := (id(view.image), view.box, view.is_mirrored)) not in self._maps:
+            self._maps[key] = self.backbone.cached(view.crop(self.crop_size)[None])
+        return self._maps[key]
 
     def map_of(self, view: View) -> Tensor:
-        """The deepest layer (1, side, side, width)."""
-        return self.backbone.deepest(self.backbone.cached(view.crop(self.crop_size)[None]))
+        """The deepest of those layers."""
+        return self.backbone.deepest(self.layers_of(view))
 
     @cached_property
     def features(self) -> list[Tensor]:
@@ -34,6 +41,21 @@ class Cells:
     def cosines(self) -> np.ndarray:
         """(cells of a, cells of b)."""
         return (self.features[0] @ self.features[1].T).cpu().numpy()
+
+    @cached_property
+    def best_cosine(self) -> float:
+        """That a fifth of a's cells reach with one of b's."""
+        return float(np.quantile(self.cosines.max(axis=1), 0.8))
+
+    @property
+    def reflected_share(self) -> float:
+        """Among the small squares of a's cells whose most similar cells form a parallelogram on b."""
+        landed = (self.centres @ [1, 1j])[self.cosines.argmax(axis=1)].reshape(self.side, -1) * self.side
+        corner, opposite = landed[:-2, :-2], landed[2:, 2:]
+        across, down = landed[:-2, 2:] - corner, landed[2:, :-2] - corner
+        is_whole = (abs(corner + across + down - opposite) < 1.5) & (np.maximum(abs(across), abs(down)) < 5)
+        areas = (across.conj() * down).imag[is_whole]
+        return float((areas < -1.5).sum() + 0.1) / ((abs(areas) > 1.5).sum() + 0.1)
 
     @property
     def side(self) -> int:

@@ -62,6 +62,7 @@ class Competition:
 
     def rounds(self) -> Iterator[list[Candidate]]:
         """The candidates so far, whenever a verdict on them might save a costlier search."""
+        self.candidates = []
         (a, b), (on_a, on_b) = self.canvases, still_parts(*self.canvases, self.identity)
         still, painted = (
             self._add(Hypothesis(self.identity, (a, b)).tested()),

@@ -17,6 +17,7 @@ QUICK_SIDE, THOROUGH_SIDE, TILTED_SIDE = 400, 900, 560  # pixels, at which SIFT 
 PLENTY, FEW = 120, 14  # of SIFT's matches
 ON_PLANE = 3.0  # pixels, on a canvas of 800
 CHANCE = 0.03  # that a patch of an unrelated image lands on a given plane
+COARSE_CHANCE = 0.18  # so many of its large patches agree on some map, since they overlap
 SIGNIFICANT = 6.5  # in powers of ten; below it, only coarse patches are believed
 
 Canvases = tuple[Canvas, Canvas]
@@ -40,11 +41,12 @@ class Hypothesis:
 
     def refined(self) -> "Hypothesis":
         """Patches correct the plane from coarse to fine. Then patches that do not overlap test it."""
-        plane: np.ndarray | None = self.plane
-        for longest, patch, fit in ((200, 32, Matches.affinity), (400, 40, Matches.homography)):
-            if plane is not None:
-                found, pixel = patch_matches(*self.canvases, plane, longest, patch, 12, patch // 2)
-                plane = fit(found, 2 * pixel)
+        plane, agreeing = coarsely_refined(self.canvases, self.plane)
+        if plane is not None and (agreeing > COARSE_CHANCE or len(self.sift)):
+            found, pixel = patch_matches(*self.canvases, plane, 400, 40, 12, 20)
+            plane = found.homography(2 * pixel)
+        else:
+            plane = None
         if plane is None or (tested := replace(self, plane=plane).tested()).significance < SIGNIFICANT:
             return self if len(self.sift) >= FEW else self._roughly_refined()
         return tested
@@ -70,6 +72,13 @@ class Hypothesis:
         if (plane := found.affinity(2 * pixel)) is None:
             return self
         return replace(self, plane=plane, patches=found[found.errors(plane) < 2 * pixel])
+
+
+def coarsely_refined(canvases: Canvases, plane: np.ndarray) -> tuple[np.ndarray | None, float]:
+    """The affine map (3, 3) that large patches near the plane agree on, and the share of them that do."""
+    found, pixel = patch_matches(*canvases, plane, 200, 32, 12, 16)
+    fitted = found.affinity(2 * pixel)
+    return fitted, 0 if fitted is None else float(np.mean(found.errors(fitted) < 2 * pixel))
 
 
 def by_sift(canvases: Canvases, still: np.ndarray) -> list[Hypothesis]:

@@ -16,6 +16,7 @@ from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
 from certmatch_models.matchers.scene.matcher import SceneMatcher, SceneViews
 from certmatch_models.pair.analysis import Analysis
+from certmatch_models.pair.screening import shows_two_objects
 from certmatch_worker.engine.options import may_be_a_scene
 from certmatch_worker.engine.registry import ModelRegistry
 
@@ -28,7 +29,8 @@ MOST_NOISE = 2  # pixels; more would move every pair beyond `scene`'s limit
 class Choice:
     loaded: LoadedModel
     scene: SceneViews | None = None  # if the model is `scene`, which choosing has prepared
-    analysis: Analysis | None = None  # if a warp was sought; it judges a transform, whichever model matches
+    analysis: Analysis | None = None  # it judges a transform, whichever model matches
+    same_scene: float | None = None  # if that was asked
     was_open: bool = False  # `auto` chose `scene`, and could have chosen otherwise
 
     def may_have_misjudged(self, matches: int, counts: tuple[int, int]) -> bool:
@@ -48,24 +50,33 @@ def choose(
     scenes = named if is_scene else registry.loader.load(shipped(SCENE_MODEL))
     matcher = cast(SceneMatcher, scenes.matcher)
     analysis = matcher.analyse(*views)
-    if is_scene or (is_open and _suits_scene(analysis, request, counts, named.model)):
-        return Choice(scenes, matcher.prepare(*views), analysis, is_open and not request.max_error_field)
-    proves = is_open and request.max_error_field
-    return Choice(registry.loader.load(shipped(DENSE_MODEL)) if proves else named, None, analysis)
-
-
-def _suits_scene(analysis: Analysis, request: JobRequest, counts: tuple[int, int], otherwise: Model) -> bool:
-    """The first test that applies decides, and only the last needs the warp."""
     proves = bool(request.max_error_field)
-    if request.allow_unmatched if proves else not _could_take(otherwise, counts):
+    is_settled = is_scene or (is_open and _needs_scene(request, counts, named.model))
+    if not is_settled and is_open and proves:
+        named = registry.loader.load(shipped(DENSE_MODEL))
+    # A transferred point in a scene is far finer than on an object, so a transfer is slower to do without.
+    may_skip = not (is_settled or request.transform) and 0 < max(counts) <= MOST_PARTS
+    if may_skip and shows_two_objects(analysis.appearance, only_specimens=not proves):
+        return Choice(named, None, analysis, 0)
+    if is_settled or (is_open and _suits_scene(analysis, request, counts)):
+        return Choice(scenes, matcher.prepare(*views), analysis, analysis.same_scene, is_open and not proves)
+    return Choice(named, None, analysis, analysis.same_scene)
+
+
+def _needs_scene(request: JobRequest, counts: tuple[int, int], otherwise: Model) -> bool:
+    """Whatever the images show."""
+    if request.allow_unmatched if request.max_error_field else not _could_take(otherwise, counts):
         return True
-    if request.transform and not any(counts):
-        return True
+    return bool(request.transform and not any(counts))
+
+
+def _suits_scene(analysis: Analysis, request: JobRequest, counts: tuple[int, int]) -> bool:
+    """The first test that applies decides, and only the last needs the warp."""
     if analysis.same_scene < SAME_SCENE:
         return False
     if not 0 < max(counts) <= MOST_PARTS:
         return True
-    is_sampled = bool(request.samples and all(counts)) and not proves
+    is_sampled = bool(request.samples and all(counts)) and not request.max_error_field
     noise = is_sampled * max(np.max(request.noise.sigma or 0), request.target_radius or 0)
     return bool(noise <= MOST_NOISE * analysis.unit) and analysis.follows_the_middle
 

@@ -26,7 +26,7 @@ def no_notices(model: str) -> list[Notice]:
 def report(
     found: Findings, trust: Trust, choice: Choice, adviser: Adviser, more_notices: MoreNotices
 ) -> Result:
-    same_scene = rounded_down(np.array([choice.analysis.same_scene]))[0] if choice.analysis else None
+    same_scene = None if choice.same_scene is None else rounded_down(np.array([choice.same_scene]))[0]
     guarantee, untested = trust.guarantee()
     notices = [*found.notices, *untested, *more_notices(found.provenance.model)]
     cause = cause_in(notices)
