@@ -104,12 +104,12 @@ def test_the_cache_is_keyed_by_content_and_box_and_is_bounded(counted, example, 
 def test_threads_that_want_one_map_encode_it_once():
     maps, passes = cache.FeatureCache(torch.device("cpu")), []
 
-    def encode():
+    def encode(_):
         passes.append(time.sleep(0.05))
-        return torch.rand(1)
+        return [torch.rand(1)]
 
     with ThreadPoolExecutor(4) as pool:
-        got = list(pool.map(lambda _: maps.get(torch.zeros(3, 2, 2), encode).item(), range(4)))
+        got = list(pool.map(lambda _: maps.get([torch.zeros(3, 2, 2)], encode)[0].item(), range(4)))
     assert (len(passes), len(set(got))) == (1, 1)
 
 
@@ -117,7 +117,9 @@ def test_flat_crops_of_different_shapes_have_different_maps(tmp_path):
     shapes = (4, 3, 112, 112), (1, 3, 224, 224)  # four thumbnails have the bytes of one crop
     for folder in (None, tmp_path):
         maps = cache.FeatureCache(torch.device("cpu"), folder)
-        got = [maps.get(torch.zeros(shape), lambda shape=shape: torch.tensor(shape)) for shape in shapes]
+        got = [
+            maps.get([torch.zeros(shape)], lambda new: [torch.tensor(new[0].shape)])[0] for shape in shapes
+        ]
         assert [tuple(one.tolist()) for one in got] == list(shapes)
 
 

@@ -13,6 +13,9 @@ def limit_threads(settings: Settings) -> int:
     import torch
     from threadpoolctl import threadpool_limits
 
+    from certmatch_models.devices import threads
+
+    threads.may_set_threads = True
     if settings.threads:
         torch.set_num_threads(settings.threads)
         cv2.setNumThreads(settings.threads)

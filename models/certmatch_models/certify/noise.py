@@ -12,7 +12,7 @@ from torch import Tensor
 
 from certmatch_models.certify.philox import many_on_the_cpu, philox, standard_normal
 
-MANY_NUMBERS = 500  # in a sample, from which the compiled generator pays
+MANY_NUMBERS = 2000  # in a batch, from which the compiled generator pays
 
 
 class Stage(IntEnum):
@@ -40,7 +40,11 @@ class Stream:
         """Samples start to stop - 1, as (stop - start, *shape)."""
         numbers = prod(self.shape)
         fours = -(-numbers // 4)
-        if numbers >= MANY_NUMBERS and torch.device(self.device).type == "cpu" and stop <= 2**32:
+        if (
+            numbers * (stop - start) >= MANY_NUMBERS
+            and torch.device(self.device).type == "cpu"
+            and stop <= 2**32
+        ):
             words = many_on_the_cpu(fours, int(self.stage), range(start, stop), self.side, self.seed)
         else:
             samples = torch.arange(start, stop, device=self.device)[:, None]

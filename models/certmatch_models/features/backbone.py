@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from certmatch_models.catalogue.backbones import (
 )
 from certmatch_models.devices.cuda_graphs import Graphed
 from certmatch_models.devices.simd import FEATURES
+from certmatch_models.devices.threads import split_over_threads
 from certmatch_models.features import dinov2
 from certmatch_models.features.cache import FeatureCache
 from certmatch_models.features.transformer import Transformer
@@ -46,6 +47,7 @@ class Backbone:
         self.name, self.spec, self.file_hash = name, BACKBONES[name], file_hash
         self.device = torch.empty(0, device=device).device  # with its index
         self.precision = _fastest_precision(self.spec, self.device) if precision == "auto" else precision
+        self._is_integer = self.precision.startswith("int")
         self._layers: Callable[[Tensor], list[Tensor]]
         if self.spec.is_cnn:
             network = _load_cnn(name, folder)
@@ -66,12 +68,24 @@ class Backbone:
     @torch.no_grad()
     def encode(self, crops: Tensor) -> Tensor:
         """RGB (batch, 3, size, size) in [0, 1] to maps (batch, rows, columns, channels), past any cache."""
+        if self._is_integer:
+            return split_over_threads(lambda some: self._encode(some)[0], crops)
         return self._encode(crops.to(self.device))[0]
 
     def cached(self, crops: Tensor) -> Tensor:
         """As `encode`, but computed once for each batch's content."""
+        return self.each_cached([crops])[0]
+
+    def each_cached(self, batches: list[Tensor]) -> list[Tensor]:
+        """Of batches of one shape."""
         yield_point()
-        return self._cache.get(crops, lambda: self.encode(crops))
+        return self._cache.get(batches, self._encode_each)
+
+    def _encode_each(self, batches: list[Tensor]) -> Sequence[Tensor]:
+        """Only integers give an image the very same map in any batch."""
+        if not self._is_integer:
+            return [*map(self.encode, batches)]
+        return [one.clone() for one in self.encode(torch.cat(batches)).chunk(len(batches))]
 
     def record(self, batch: int, size: int) -> None:
         """On a GPU, so that crops of this shape take one launch."""

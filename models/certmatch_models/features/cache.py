@@ -3,9 +3,11 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import cast
 
 import torch
 from safetensors.torch import load_file, save
@@ -24,28 +26,48 @@ class FeatureCache:
         self._recent: OrderedDict[str, Tensor] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, crops: Tensor, encode: Callable[[], Tensor]) -> Tensor:
-        """The maps (batch, rows, columns, channels) of crops (batch, 3, size, size) on the CPU."""
-        content = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
-        key = "x".join(map(str, crops.shape)) + f"-{content}{OWNER.get()}"
+    def get(
+        self, batches: Sequence[Tensor], encode: Callable[[list[Tensor]], Sequence[Tensor]]
+    ) -> list[Tensor]:
+        """The maps (batch, rows, columns, channels) of each batch of crops (batch, 3, size, size) on the
+        CPU. `encode` gets all those that are new."""
+        keys = [*map(_key_of, batches)]
         with self._lock:
-            if key not in self._recent:
-                self._recent[key] = self._read_or_encode(key, encode)
-                if len(self._recent) > CACHED_MAPS:
-                    self._recent.popitem(last=False)
-            self._recent.move_to_end(key)
-            return self._recent[key]
+            maps = {key: self._recent[key] if key in self._recent else self._read(key) for key in keys}
+            new = {key: crops for key, crops in zip(keys, batches, strict=True) if maps[key] is None}
+            for key, one in zip(new, encode([*new.values()]) if new else [], strict=True):
+                maps[key] = self._written(key, one)
+            for key in keys:
+                self._recent[key] = cast(Tensor, maps[key])
+                self._recent.move_to_end(key)
+            found = [self._recent[key] for key in keys]
+            while len(self._recent) > CACHED_MAPS:
+                self._recent.popitem(last=False)
+            return found
 
-    def _read_or_encode(self, key: str, encode: Callable[[], Tensor]) -> Tensor:
-        if self.folder is None:
-            return encode()
-        path = self.folder / f"{key}.safetensors"
-        try:
-            if not path.exists():
+    def _read(self, key: str) -> Tensor | None:
+        with _naming_the_setting():
+            is_kept = self.folder and (path := self.folder / f"{key}.safetensors").exists()
+        return load_file(path)["map"].to(self.device) if is_kept else None
+
+    def _written(self, key: str, maps: Tensor) -> Tensor:
+        if self.folder:
+            with _naming_the_setting():
                 self.folder.mkdir(parents=True, exist_ok=True)
                 with NamedTemporaryFile(dir=self.folder, delete=False) as partial:
-                    partial.write(save({"map": encode().cpu()}))
-                Path(partial.name).replace(path)
-        except OSError as error:
-            raise OSError(f"features cannot be kept ({error}); set CERTMATCH_CACHE_DIR") from error
-        return load_file(path)["map"].to(self.device)
+                    partial.write(save({"map": maps.cpu()}))
+                Path(partial.name).replace(self.folder / f"{key}.safetensors")
+        return maps
+
+
+def _key_of(crops: Tensor) -> str:
+    content = hashlib.sha256(crops.contiguous().numpy().data).hexdigest()
+    return "x".join(map(str, crops.shape)) + f"-{content}{OWNER.get()}"
+
+
+@contextmanager
+def _naming_the_setting() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"features cannot be kept ({error}); set CERTMATCH_CACHE_DIR") from error

@@ -159,7 +159,7 @@ class Appearance:
 
 @cache
 def _far_cells(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """To add to the cosines (cells, cells), so that near cells come last; and each cell's RANKS (cells, 3)."""
+    """What puts near cells last when added to cosines (cells, cells), and each cell's RANKS (cells, 3)."""
     centres = (np.mgrid[:side, :side].reshape(2, -1).T + 0.5) / side
     is_far = cdist(centres, centres) > FAR
     ranks = np.outer(is_far.sum(axis=1), [*RANKS.values()]).astype(int)

@@ -1,6 +1,6 @@
 """The two boxes as the backbone sees them: a grid of cells, each with a unit feature vector."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,13 +19,17 @@ class Cells:
     views: tuple[View, View]
     backbone: Backbone
     crop_size: int  # that of the model, whose features are then at hand
-    _maps: dict[tuple, Tensor] = field(default_factory=dict, init=False)
 
     def layers_of(self, view: View) -> Tensor:
-        """Of one of the views, or of its mirror image (1, side, side, channels)."""
-        if (key := (id(view.image), view.box, view.is_mirrored)) not in self._maps:
-            self._maps[key] = self.backbone.cached(view.crop(self.crop_size)[None])
-        return self._maps[key]
+        """(1, side, side, channels)."""
+        for index, own in enumerate(self.views):
+            if own is view:
+                return self._layers[index]
+        return self.backbone.cached(view.crop(self.crop_size)[None])
+
+    @cached_property
+    def _layers(self) -> list[Tensor]:
+        return self.backbone.each_cached([view.crop(self.crop_size)[None] for view in self.views])
 
     def map_of(self, view: View) -> Tensor:
         """The deepest of those layers."""

@@ -8,13 +8,11 @@ from torch.nn import functional
 from certmatch_models.geometry import inside, warp_points
 from certmatch_models.pair import filters
 from certmatch_models.pair.canvas import Canvas, zoom_at
-from certmatch_models.pair.filters import blurred, box_mean, filtered, gaussian_taps
+from certmatch_models.pair.filters import blurred, box_mean, slopes
 from certmatch_models.pair.matches import NO_MATCHES, Matches, reflects
 from certmatch_models.pair.peaks import peaks
 from certmatch_models.yielding import yield_point
 
-# Sobel's, after a slight blur.
-SLOPE, LEVEL = (tuple(np.convolve(gaussian_taps(0.7), one)) for one in ([1, 0, -1], [1, 2, 1]))
 LEAST_ENERGY = 0.01  # of a patch that is worth seeking
 AT_ONCE = 48  # correlations, which then stay in a CPU's cache
 
@@ -22,7 +20,7 @@ AT_ONCE = 48  # correlations, which then stay in a CPU's cache
 def edge_directions(rgb: Tensor, seen: Tensor) -> Tensor:
     """(3, height, width) to (2, height, width) with twice the edge's angle, so that dark on light equals
     light on dark. Faint edges weigh nearly as much as strong ones. It is 0 near what is not `seen`."""
-    x, y = filtered(rgb, SLOPE, LEVEL), filtered(rgb, LEVEL, SLOPE)
+    x, y = slopes(rgb, 0.7)
     xx, yy, xy = ((one * other).sum(dim=0) for one, other in ((x, x), (y, y), (x, y)))
     directions, energy = blurred(torch.stack([xx - yy, 2 * xy, xx + yy]), 1.0).split(2)
     directions = directions / (energy + 0.25 * box_mean(energy, 15) + 10)

@@ -5,7 +5,6 @@ All maps lie in one frame: a's canvas, shrunk to `SIDE`. Each scale has half the
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from math import comb
 
 import cv2
 import numpy as np
@@ -15,14 +14,12 @@ from torch.nn import functional
 
 from certmatch_models.pair.canvas import Canvas, grown, on_device, shrunk, stretched, warped, within_frame
 from certmatch_models.pair.edges import correlations
-from certmatch_models.pair.filters import filtered
+from certmatch_models.pair.filters import BINOMIAL, filtered
 from certmatch_models.pair.peaks import peaks, two_greatest
 
 SIDE, SCALES, TILES = 352, 4, 6
 NOISE_FLOOR = 12  # times the energy that a quarter of the pixels stay under
-NARROW, WIDE = (
-    tuple(comb(count, i) / 2**count for i in range(count + 1)) for count in (4, 8)
-)  # sigmas of 1 and 1.4
+WIDE = tuple(np.convolve(BINOMIAL, BINOMIAL))
 NEAR = 4  # pixels of a scale, within which a peak is the hypothesis's own
 
 
@@ -45,7 +42,7 @@ class Edges:
         layers = on_device(np.stack([*cv2.split(rgb), shown]), device)
         found = []
         for _ in range(SCALES):
-            smooth = filtered(layers, NARROW)
+            smooth = filtered(layers, BINOMIAL)
             found.append(cls._of(smooth))
             layers = functional.avg_pool2d(smooth, 2, ceil_mode=True)
         return found
@@ -63,7 +60,7 @@ class Edges:
             shown / (energy + NOISE_FLOOR * usual.nan_to_num() + 0.1)
         )
         # Without its local mean, a street of upright edges does not match every other.
-        mean = _resized(filtered(functional.avg_pool2d(directions, 4, ceil_mode=True), NARROW), energy)
+        mean = _resized(filtered(functional.avg_pool2d(directions, 4, ceil_mode=True), BINOMIAL), energy)
         return cls((directions - mean) * shown, torch.stack([x.mean(dim=0), y.mean(dim=0)]) * shown, shown)
 
 

@@ -13,6 +13,7 @@ BLOCK = (
 )
 
 Taps = tuple[float, ...]
+BINOMIAL = tuple(one / 16 for one in (1, 4, 6, 4, 1))  # whose sigma is one pixel
 
 
 def blurred(maps: Tensor, sigma: float) -> Tensor:
@@ -21,6 +22,16 @@ def blurred(maps: Tensor, sigma: float) -> Tensor:
 
 def box_mean(maps: Tensor, side: int) -> Tensor:
     return filtered(maps, (1 / side,) * side)
+
+
+def slopes(maps: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
+    """Across and down, by Sobel's filter after that blur. They are eight times the change in one pixel."""
+    slope, level = (tuple(np.convolve(gaussian_taps(sigma), one)) for one in ([1, 0, -1], [1, 2, 1]))
+    return filtered(maps, slope, level), filtered(maps, level, slope)
+
+
+def halved(maps: Tensor) -> Tensor:
+    return filtered(maps, BINOMIAL)[:, ::2, ::2]
 
 
 @lru_cache(64)

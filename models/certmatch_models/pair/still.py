@@ -3,8 +3,11 @@ that moved beneath it. Whether it is the scene itself is for the verdict to say.
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
-from certmatch_models.pair.canvas import Canvas, grown, scaling, shrunk, stretched, warped
+from certmatch_models.pair.canvas import Canvas, grown, on_device, scaling, shrunk, stretched, warped
+from certmatch_models.pair.filters import blurred, box_mean, halved, slopes
 
 SIDE = 640  # pixels, at which it looks
 FAINT_EDGE = 1.2  # grey levels per pixel; noise stays below it
@@ -12,7 +15,6 @@ FLAT = 3  # grey levels
 MOST_FLAT = 0.75  # of the picture; beyond that it is a drawing, whose outlines are its scene
 CROP_PEAK = 0.06  # of the phase correlation; chance stays below it
 RIM = 4  # pixels around a flat region
-Slopes = tuple[tuple[np.ndarray, np.ndarray], ...]  # of each picture, across and down
 
 
 def in_place(a: Canvas, b: Canvas) -> np.ndarray:
@@ -38,7 +40,7 @@ def still_parts(a: Canvas, b: Canvas, plane: np.ndarray) -> tuple[np.ndarray, np
     other, within = warped(b.grey, source, size)
     counted = (within > 0) & ~stretched(a.hidden, size) & ~_moved(b.hidden, source, size)
     flat = _shared_flat_regions(grey, other) & counted
-    still = _shared_detail((_unit_slopes(grey), _unit_slopes(other)), counted) | (
+    still = _shared_detail(on_device(np.stack([grey, other, counted]), a.device)) | (
         flat & (flat.mean() < MOST_FLAT)
     )
     return still, _moved(still, scaling(a.size, size) @ np.linalg.inv(plane), b.size)
@@ -49,41 +51,36 @@ def _moved(mask: np.ndarray, source: np.ndarray, size: tuple[int, int]) -> np.nd
     return cv2.warpPerspective(mask.view(np.uint8), source, size, flags=flags) > 0
 
 
-def _unit_slopes(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 1)
-    x, y = cv2.Sobel(smooth, -1, 1, 0, scale=1 / 8), cv2.Sobel(smooth, -1, 0, 1, scale=1 / 8)
-    length = cv2.sqrt(x * x + y * y + FAINT_EDGE**2)
-    return x / length, y / length
+def _shared_detail(layers: Tensor) -> np.ndarray:
+    """Long outlines; fine print, once the shading is taken out; and small marks that agree exactly. The
+    layers (3, height, width) are the two pictures, and 1 where they count."""
+    x, y = slopes(layers[:2], 1)
+    units = torch.cat([x, y]) * (x * x + y * y + (8 * FAINT_EDGE) ** 2).rsqrt().repeat(2, 1, 1)
+    whole, fine = (_products(one, layers[2]) for one in (units, units - box_mean(units, 7)))
+    found = _joined_edges(whole, 0.6, 0.7, 1, 30) | _joined_edges(fine, 1, 0.3, 2, 15)
+    found |= _joined_edges(whole, 0.7, 0.45, 0, 2.5) & _are_equal(units)
+    return stretched(grown(found, 1), layers.shape[:0:-1])
 
 
-def _shared_detail(units: Slopes, counted: np.ndarray) -> np.ndarray:
-    """Long outlines; fine print, once the shading is taken out; and small marks that agree exactly."""
-    fine = tuple((x - cv2.blur(x, (7, 7)), y - cv2.blur(y, (7, 7))) for x, y in units)
-    found = _joined_edges(units, counted, 0.6, 0.7, 1, 30) | _joined_edges(fine, counted, 1, 0.3, 2, 15)
-    found |= _joined_edges(units, counted, 0.7, 0.45, 0, 2.5) & _are_equal(units)
-    return stretched(grown(found, 1), counted.shape[::-1])
+def _products(units: Tensor, counted: Tensor) -> Tensor:
+    """Slopes (4, height, width), across in a and b and then down, to xx, yy and xy at half the size."""
+    ax, bx, ay, by = units
+    return halved(torch.stack([ax * bx, ay * by, (ax * by).addcmul_(ay, bx)]) * counted).contiguous()
 
 
-def _are_equal(slopes: Slopes) -> np.ndarray:
+def _are_equal(units: Tensor) -> np.ndarray:
     """At half the size."""
-    (ax, ay), (bx, by) = slopes
-    apart, total = (
-        cv2.blur(cv2.pyrDown(one), (3, 3)) for one in ((ax - bx) ** 2 + (ay - by) ** 2, ax**2 + ay**2)
-    )
-    return np.asarray(apart < 0.4 * total)
+    excess = ((units[::2] - units[1::2]).square() - 0.4 * units[::2].square()).sum(dim=0, keepdim=True)
+    return (box_mean(halved(excess), 3)[0] < 0).cpu().numpy()
 
 
-def _joined_edges(
-    slopes: Slopes, counted: np.ndarray, blur: float, agreeing: float, gap: int, least: float
-) -> np.ndarray:
+def _joined_edges(products: Tensor, blur: float, agreeing: float, gap: int, least: float) -> np.ndarray:
     """At half the size: groups of agreeing edges. An edge along the motion agrees too, so a group needs
     the `least` agreement in its weaker direction, which chance seldom reaches."""
-    (ax, ay), (bx, by) = slopes
-    products = [cv2.pyrDown(one * counted) for one in (ax * bx, ay * by, ax * by + ay * bx)]
-    edges = cv2.GaussianBlur(products[0] + products[1], (0, 0), blur) > agreeing
+    edges = (blurred(products[:1] + products[1], blur)[0] > agreeing).cpu().numpy()
     count, labels = cv2.connectedComponents(grown(edges, gap).view(np.uint8))
-    xx, yy, xy = (np.bincount(labels[edges], one[edges], count) for one in products)
-    return np.asarray((xx + yy - np.hypot(xx - yy, xy) > 2 * least)[labels])
+    xx, yy, xy = (np.bincount(labels[edges], one[edges], count) for one in products.cpu().numpy())
+    return np.take(xx + yy - np.hypot(xx - yy, xy) > 2 * least, labels)
 
 
 def _shared_flat_regions(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -12,6 +13,7 @@ from certmatch.checks import CheckedSide, check_sides
 from certmatch.images import decode_with_mask
 from certmatch.notices import Notice, notice
 from certmatch.request import Box, JobRequest
+from certmatch_models.devices.threads import side_by_side
 from certmatch_models.features.owners import OWNER
 from certmatch_models.features.view import View
 from certmatch_models.geometry import MaxErrors
@@ -78,10 +80,10 @@ class LatestViews:
 def _views_of(
     request: JobRequest, known: Sequence[View | None] = (None, None)
 ) -> tuple[Sides, tuple[View, View]]:
-    images = [
-        (view.image, view.mask) if view else decode_with_mask(side.image, f"{key}.image")
-        for view, (key, side) in zip(known, request.sides.items(), strict=True)
-    ]
+    def image_of(key: str, view: View | None) -> tuple[Image.Image, Image.Image | None]:
+        return (view.image, view.mask) if view else decode_with_mask(request.sides[key].image, f"{key}.image")
+
+    images = side_by_side(image_of, request.sides, known)
     sides = check_sides(request, [image.size for image, _ in images])
     a, b = (
         view or View(image, side.box, mask)
@@ -107,6 +109,5 @@ def decode(request: JobRequest, loaded: LoadedModel, latest: LatestViews | None 
     # A plug-in might draw on an image, and so change the next job's.
     sides, views = latest.of(request) if latest and not loaded.model.plug_in else _views_of(request)
     if isinstance(loaded.matcher, NetworkMatcher):
-        for view in views:
-            view.resized(loaded.matcher.crop_size)  # which the view keeps
+        side_by_side(partial(View.resized, size=loaded.matcher.crop_size), views)  # which each view keeps
     return Decoded(request, sides, views)

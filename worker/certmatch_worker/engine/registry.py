@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from certmatch.result import FailedModel, ModelInfo, ModelLimits, ModelList, ModelNoise
-from certmatch_models.catalogue.entries import SCENE_MODEL, Abilities, Model, catalogue
+from certmatch_models.catalogue.entries import Abilities, Model, catalogue
 from certmatch_worker import RELEASE
 from certmatch_worker.settings import Settings
 
@@ -126,8 +126,7 @@ def _warm_up(loaded: "LoadedModel") -> None:
     from certmatch_models.certify.noise import MANY_NUMBERS, Stage, Stream
 
     loaded.warm_up()
-    if loaded.model.description.architecture == SCENE_MODEL:  # whose noise has a kernel of its own
-        Stream(0, Stage.COUNT, 0, (MANY_NUMBERS,), loaded.device).take(0, 1)
+    Stream(0, Stage.COUNT, 0, (MANY_NUMBERS,), loaded.device).take(0, 1)  # the noise has a kernel too
 
 
 def _info(model: Model, settings: Settings) -> ModelInfo:
