@@ -71,7 +71,9 @@ class Competition:
         found = [self._add(one) for one in by_sift(painted, self.identity)]
         self._add_shifts(next(filter(None, found), None) or self._add_shifts(still))
         yield self.candidates
-        for hypothesis in by_sweeps(painted, self.cells):
+        moving = [one for one in found if one and one.gap_to(self.identity) > APART]
+        most = max((len(one.hypothesis.sift) for one in moving), default=0)
+        for hypothesis in by_sweeps(painted, self.cells, most):
             if (added := self._add(hypothesis)) and hypothesis.significance > 2 * SIGNIFICANT:
                 self._add_shifts(added)
                 yield self.candidates

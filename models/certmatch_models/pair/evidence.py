@@ -5,6 +5,7 @@ All maps lie in one frame: a's canvas, shrunk to `SIDE`. Each scale has half the
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -64,7 +65,7 @@ class Edges:
         return cls((directions - mean) * shown, torch.stack([x.mean(dim=0), y.mean(dim=0)]) * shown, shown)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Agreement:
     """Of a with the warped b, at one scale. Maps are (height, width)."""
 
@@ -156,8 +157,18 @@ class Agreement:
 
     def lead_over(self, other: "Agreement") -> tuple[float, float]:
         """What this explains and the other does not, where both show b: its share and its spread."""
-        lead = (self.local - other.local.clamp(min=0) - 0.4).mul(4).clamp(0, 1)
-        return float(_share(lead, self.detail * other.shown)), float(_spread(lead, self.detail * other.shown))
+        if other not in self._leads:
+            lead, detail = (self.local - other._to_beat).mul_(4).clamp_(0, 1), self.detail * other.shown
+            self._leads[other] = float(_share(lead, detail)), float(_spread(lead, detail))
+        return self._leads[other]
+
+    @cached_property
+    def _to_beat(self) -> Tensor:
+        return self.local.clamp(min=0) + 0.4
+
+    @cached_property
+    def _leads(self) -> WeakKeyDictionary["Agreement", tuple[float, float]]:
+        return WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -215,7 +226,7 @@ def _share(values: Tensor, weights: Tensor) -> Tensor:
 
 def _spread(values: Tensor, weights: Tensor) -> Tensor:
     """As their share, but a tile counts whole once a quarter of it has them: a compact part counts less."""
-    weight, total = _tiles(torch.stack([weights, values * weights]))
+    weight, total = _tiles(weights), _tiles(values * weights)
     return _share((4 * total / (weight + 1e-4)).clamp(max=1), weight.sqrt())
 
 
@@ -228,8 +239,8 @@ def _resized(maps: Tensor, like: Tensor) -> Tensor:
 
 
 def _tiles(maps: Tensor) -> Tensor:
-    """(channels, TILES, TILES): as `adaptive_avg_pool2d`, which is slow on a CPU."""
-    return _tile_means(maps.shape[1], maps.device).T @ maps @ _tile_means(maps.shape[2], maps.device)
+    """(..., TILES, TILES): as `adaptive_avg_pool2d`, which is slow on a CPU."""
+    return _tile_means(maps.shape[-2], maps.device).T @ maps @ _tile_means(maps.shape[-1], maps.device)
 
 
 @lru_cache(64)

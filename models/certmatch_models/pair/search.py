@@ -14,7 +14,7 @@ from certmatch_models.pair.sift_matching import count_clear, features_at, sift_m
 from certmatch_models.pair.sweeps import ANY_ANGLE, UPRIGHT, rough_alignments
 
 QUICK_SIDE, THOROUGH_SIDE, TILTED_SIDE = 400, 900, 560  # pixels, at which SIFT looks
-PLENTY, FEW = 120, 14  # of SIFT's matches
+PLENTY, SEVERAL, FEW = 120, 40, 14  # of SIFT's matches
 ON_PLANE = 3.0  # pixels, on a canvas of 800
 CHANCE = 0.03  # that a patch of an unrelated image lands on a given plane
 COARSE_CHANCE = 0.18  # so many of its large patches agree on some map, since they overlap
@@ -97,17 +97,22 @@ def by_sift(canvases: Canvases, still: np.ndarray) -> list[Hypothesis]:
     return [one if len(one.sift) >= PLENTY else one.refined() for one in found]
 
 
-def by_sweeps(canvases: Canvases, cells: Cells) -> Iterator[Hypothesis]:
-    """For what SIFT cannot match: another sensor, or a steep slant. Each is worked out when asked for."""
+def by_sweeps(canvases: Canvases, cells: Cells, sift_found: int) -> Iterator[Hypothesis]:
+    """For what SIFT cannot match: another sensor, or a steep slant. Each is worked out when asked for.
+
+    Where SIFT has found a plane with many matches, the first sweep only seeks its rivals.
+    """
     a, b = canvases
     for plane in rough_alignments(a, b, UPRIGHT, 3):
         yield Hypothesis(plane, canvases).refined()
-    if (guess := cells.alignment(a, b)) is not None:
-        yield Hypothesis(guess, canvases).refined()
-    for plane in rough_alignments(a, b, ANY_ANGLE, 2):
-        yield Hypothesis(plane, canvases).refined()
-    tilted = _shown(tilted_matches(a, b, TILTED_SIDE), canvases)
-    yield from (one.refined() for one in _on(tilted, canvases))
+    if sift_found < SEVERAL:
+        if (guess := cells.alignment(a, b)) is not None:
+            yield Hypothesis(guess, canvases).refined()
+        for plane in rough_alignments(a, b, ANY_ANGLE, 2):
+            yield Hypothesis(plane, canvases).refined()
+    if sift_found < PLENTY:
+        tilted = _shown(tilted_matches(a, b, TILTED_SIDE), canvases)
+        yield from (one.refined() for one in _on(tilted, canvases))
 
 
 def matches_both_ways(canvases: Canvases, longest: int) -> tuple[Matches, Matches]:
