@@ -6,12 +6,16 @@ A GPU takes the backbone, the sampling, and each call of torch, less the time th
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from time import perf_counter
+from timeit import timeit
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from torch.overrides import TorchFunctionMode
 
+from benchmarks.report import seconds
 from certmatch_models.certify.noise import Stream
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.matchers.network_matcher import PreparedPair
@@ -28,9 +32,10 @@ ON_THE_DEVICE = (
 
 
 class _DeviceClock(TorchFunctionMode):
-    seconds, is_running = 0.0, False
+    seconds, calls, is_running = 0.0, 0, False
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+        self.calls += not self.is_running
         return self.timed(function)(*arguments, **named or {})
 
     def timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,11 +53,18 @@ class _DeviceClock(TorchFunctionMode):
 
 
 def host_share(job: Callable[[], object]) -> float:
-    """The clock's own time counts as the host's."""
     with ExitStack() as stack:
         clock = stack.enter_context(_DeviceClock())
         for owner, name in ON_THE_DEVICE:
             stack.enter_context(patch.object(owner, name, clock.timed(getattr(owner, name))))
-        started = perf_counter()
-        job()
-        return 1 - clock.seconds / (perf_counter() - started)
+        taken = seconds(job)
+    return 1 - clock.seconds / (taken - clock.calls * _cost_of_the_clock())
+
+
+@cache
+def _cost_of_the_clock(calls: int = 10_000) -> float:
+    """Seconds for each call."""
+    ask = torch.zeros(1).dim
+    plain = timeit(ask, number=calls)
+    with _DeviceClock():
+        return (timeit(ask, number=calls) - plain) / calls

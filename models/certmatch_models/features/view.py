@@ -48,7 +48,7 @@ class View:
 
     def crop(self, size: int) -> Tensor:
         """The box as RGB (3, size, size) in [0, 1]."""
-        return torch.from_numpy(np.stack(self.resized(size).split())) / 255
+        return torch.from_numpy(np.stack([*map(np.asarray, self.resized(size).split())])) / 255
 
     def to_unit(self, points: Tensor) -> Tensor:
         """Pixels (..., 2) to float32 coordinates in which the box is [0, 1] x [0, 1]."""

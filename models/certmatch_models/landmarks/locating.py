@@ -13,7 +13,7 @@ from certmatch_models.features.lookup import look_up
 from certmatch_models.landmarks.detector import Detector, peaks_near
 from certmatch_models.landmarks.encoded import Encoded, Template
 from certmatch_models.landmarks.plan import cell_centres, heaviest_mode, log_plan_of
-from certmatch_models.landmarks.refinement import local_affine_maps, refined
+from certmatch_models.landmarks.refinement import refined
 from certmatch_models.yielding import yield_point
 
 NEAREST = 10  # templates that vote and lend their patches, beside those that a rare landmark needs
@@ -38,23 +38,18 @@ def locate(image: Encoded, templates: Sequence[Template], detector: Detector) ->
         _coarse(image, voters, plans, detector, slice(first, first + AT_ONCE))
         for first in range(0, count, AT_ONCE)
     ]
-    coarse = {name: torch.cat([one[name] for one in parts]).double().cpu().numpy() for name in parts[0]}
-    start, voted, off_shape = coarse.pop("points"), coarse.pop("voted"), []
-    points, fine = refined(start, image, voters)
-    for first in range(0, count, AT_ONCE):
-        some = slice(first, first + AT_ONCE)
-        misses = local_affine_maps(points, voters, some)[1] - [one.points[some] for one in voters]
-        off_shape.append(np.nan_to_num(np.linalg.norm(misses, axis=2), nan=1).min(axis=0))
+    coarse = {name: torch.cat([one[name] for one in parts]) for name in parts[0]}
+    finer, fine = refined(coarse["points"].double(), image, voters)
+    found = {name: one.double().cpu().numpy() for name, one in (coarse | fine).items()}
+    points, start, voted = finer.cpu().numpy(), found.pop("points"), found.pop("voted")
     shares = 1 / repeats_among(templates)
     labelled = shares @ [one.has for one in templates]
     asked = shares @ [one.has | (not one.is_partial) for one in templates]
     nearest = min(voters, key=lambda one: one.is_partial)  # a partial one may be this very image
     signals: Signals = {
-        **coarse,
-        **fine,
+        **found,
         "off_vote": _log_length((points - voted) * image.pose.shape),
         "refined_by": _log_length((points - start) * image.pose.shape),
-        "off_shape": np.log(np.concatenate(off_shape) + 0.005),
         "templates": np.log(labelled.clip(min=1)),
         "often_missing": 1 - labelled / asked.clip(min=1e-9),
         "similarity": float(nearest.image.summary @ image.summary),

@@ -1,13 +1,12 @@
 """Landmarks to the pixel: patches of the templates' gradients are sought nearby, from coarse to fine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from certmatch_models.calibration.scorer import Signals
 from certmatch_models.landmarks.encoded import LEVELS, Encoded, Template
 from certmatch_models.pair.filters import centred_grid, sampled
 from certmatch_models.yielding import yield_point
@@ -20,71 +19,69 @@ NEIGHBOURHOOD, STIFFNESS = 0.15, 0.005  # of the local affine map, in the unit b
 AT_ONCE = 64  # landmarks
 
 
-def refined(points: np.ndarray, image: Encoded, templates: Sequence[Template]) -> tuple[np.ndarray, Signals]:
+def refined(
+    points: Tensor, image: Encoded, templates: Sequence[Template]
+) -> tuple[Tensor, dict[str, Tensor]]:
     """Estimates (k, 2) in the image's unit box to better ones, with signals (k,) of how well they fit.
     Where nothing correlates, a point stays."""
-    signals: Signals = {}
-    last = len(image.pyramid) - 1
+    signals, last = {}, len(image.pyramid) - 1
+    labels, shape = (
+        points.new_tensor(np.array([one.points for one in templates])),
+        points.new_tensor(image.pose.shape),
+    )
     for level in [*range(last), last, last]:
-        pixel, parts = 1 / (LEVELS[level] * image.pose.shape), []
-        for first in range(0, len(points), AT_ONCE):
-            yield_point()
-            some = slice(first, first + AT_ONCE)
-            maps = local_affine_maps(points, templates, some)[0]
-            parts.append(_moves(_correlations(points, image, templates, some, maps, level)))
-        moves, best, scatter = (torch.cat(one).double().cpu().numpy() for one in zip(*parts, strict=True))
+        pixel, parts = 1 / (LEVELS[level] * shape), []
+        own, *others = (
+            one.pyramid[min(level, len(one.pyramid) - 1)] / 255
+            for one in (image, *(one.image for one in templates))
+        )
+        for some in _in_parts(points):
+            steps = pixel[:, None] * _local_affine_maps(points, labels, some)[0]
+            around = _sampled(own, points[some], pixel.diag(), HALF_PATCH + SEARCH_RADIUS + 1)
+            each = zip(others, labels[:, some].nan_to_num(), steps, strict=True)
+            found = _correlations(around, torch.stack([_sampled(*one, HALF_PATCH + 1) for one in each]))
+            parts.append(_moves(found.masked_fill(labels[:, some, :1].isnan(), torch.nan)))
+        moves, best, scatter = map(torch.cat, zip(*parts, strict=True))
         points = points + moves * pixel
         if level < len(LEVELS) - 1:
-            signals |= {f"correlation_{level}": best, f"scatter_{level}": np.log(scatter + 0.1)}
-    return points, signals
+            signals |= {f"correlation_{level}": best, f"scatter_{level}": (scatter + 0.1).log()}
+    misses = [_local_affine_maps(points, labels, some)[1] - labels[:, some] for some in _in_parts(points)]
+    off_shape = torch.cat(misses, dim=1).norm(dim=2).nan_to_num(1).amin(dim=0)
+    return points, signals | {"off_shape": (off_shape + 0.005).log()}
 
 
-def local_affine_maps(
-    points: np.ndarray, templates: Sequence[Template], some: slice
-) -> tuple[np.ndarray, np.ndarray]:
-    """Around some of the points (k, 2), the affine maps onto each template that the other points suggest:
-    their linear parts (templates, some, 2, 2), and where they put the point (templates, some, 2)."""
-    nearness = np.exp(-np.square(points[some, None] - points).sum(axis=2) / (2 * NEIGHBOURHOOD**2)) + 1e-3
-    nearness[np.arange(len(nearness)), np.arange(len(points))[some]] = 0
-    has, labels = np.array([one.has for one in templates]), np.array([one.points for one in templates])
-    terms = np.c_[points, np.ones(len(points))]
-    shifts = np.nan_to_num(labels - points)
-    products = (
-        terms[:, :, None] * np.concatenate([np.broadcast_to(terms, (*has.shape, 3)), shifts], 2)[:, :, None]
-    )
-    sums = (nearness @ (products * has[..., None, None]).reshape(*has.shape, -1)).reshape(len(has), -1, 3, 5)
-    solved = np.linalg.solve(sums[..., :3] + np.diag([STIFFNESS, STIFFNESS, 1e-9]), sums[..., 3:])
-    return solved[..., :2, :] + np.eye(2), points[some] + (terms[some, None] @ solved)[..., 0, :]
+def _in_parts(points: Tensor) -> Iterator[slice]:
+    for first in range(0, len(points), AT_ONCE):
+        yield_point()
+        yield slice(first, first + AT_ONCE)
 
 
-def _correlations(
-    points: np.ndarray,
-    image: Encoded,
-    templates: Sequence[Template],
-    some: slice,
-    maps: np.ndarray,
-    level: int,
-) -> Tensor:
-    """(templates, some, moves), with NaN where a template lacks the landmark."""
-    pixel = 1 / (LEVELS[level] * image.pose.shape)
-    around = _gradients(
-        _sampled(image, level, points[some], np.diag(pixel)[None], HALF_PATCH + SEARCH_RADIUS + 1)
-    )
-    each = [
-        _sampled(one.image, level, np.nan_to_num(one.points[some]), pixel[:, None] * own, HALF_PATCH + 1)
-        for one, own in zip(templates, maps, strict=True)
-    ]
-    patches, device = _gradients(torch.stack(each)), around.device
-    window = (-centred_grid(2 * HALF_PATCH + 1, device).square().sum(dim=1) / (2 * WINDOW**2)).exp().repeat(2)
+def _local_affine_maps(points: Tensor, labels: Tensor, some: slice) -> tuple[Tensor, Tensor]:
+    """Around some of the points (k, 2), the affine maps onto each template's labels (templates, k, 2) that
+    the other points suggest: their linear parts (templates, some, 2, 2), and where they put the point
+    (templates, some, 2)."""
+    nearness = (-torch.cdist(points[some], points).square() / (2 * NEIGHBOURHOOD**2)).exp() + 1e-3
+    nearness.diagonal(some.start).zero_()
+    terms, shifts = functional.pad(points, (0, 1), value=1), (labels - points).nan_to_num()
+    products = terms[:, :, None] * torch.cat([terms.expand(len(labels), -1, -1), shifts], dim=2)[:, :, None]
+    sums = (nearness @ (products.flatten(2) * labels[..., :1].isfinite())).unflatten(2, (3, 5))
+    stiffness = points.new_tensor([STIFFNESS, STIFFNESS, 1e-9]).diag()
+    solved = torch.linalg.solve(sums[..., :3] + stiffness, sums[..., 3:])
+    linear = solved[..., :2, :] + torch.eye(2, device=points.device)
+    return linear, points[some] + (terms[some, None] @ solved)[..., 0, :]
+
+
+def _correlations(around: Tensor, patches: Tensor) -> Tensor:
+    """Of the image around some points (some, wide, wide) with the templates' patches (templates, some, side,
+    side), as (templates, some, moves)."""
+    size, patches = 2 * HALF_PATCH + 1, _gradients(patches).flatten(2)
+    window = (-centred_grid(size, around.device).square().sum(dim=1) / (2 * WINDOW**2)).exp().repeat(2)
     # Every shift of a patch is one column of a product.
-    size = 2 * HALF_PATCH + 1
-    shifted = around.unfold(2, size, 1).unfold(3, size, 1).permute(0, 2, 3, 1, 4, 5).flatten(1, 2).flatten(2)
-    weighted = patches.flatten(2) * window
+    shifted = _gradients(around).unfold(2, size, 1).unfold(3, size, 1).permute(0, 2, 3, 1, 4, 5)
+    shifted, weighted = shifted.flatten(1, 2).flatten(2), patches * window
     products = (weighted.transpose(0, 1) @ shifted.mT).transpose(0, 1)
-    own = torch.linalg.vecdot(weighted, patches.flatten(2))[..., None]
-    others = shifted.square_() @ window
-    has = torch.from_numpy(np.array([one.has[some] for one in templates])).to(device)
-    return (products / ((own + 0.01) * (others + 0.01)).sqrt()).where(has[..., None], torch.nan)
+    own, others = torch.linalg.vecdot(weighted, patches)[..., None], shifted.square_() @ window
+    return products / ((own + 0.01) * (others + 0.01)).sqrt()
 
 
 def _moves(correlations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -108,12 +105,12 @@ def _moves(correlations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean.lerp(peak, exactness[:, None]), best, scatter
 
 
-def _sampled(image: Encoded, level: int, centres: np.ndarray, steps: np.ndarray, half: int) -> Tensor:
-    """Patches (k, side, side) around the centres (k, 2), whose two steps are the rows of (k or 1, 2, 2)."""
-    grey, side = image.pyramid[min(level, len(image.pyramid) - 1)].float(), 2 * half + 1
-    frames = np.concatenate([np.broadcast_to(steps, (len(centres), 2, 2)), centres[:, None] - 0.5], axis=1)
-    grid = functional.pad(centred_grid(side, grey.device), (0, 1), value=1) @ grey.new_tensor(2 * frames)
-    return sampled(grey[None], grid)[0].unflatten(1, (side, side)) / 255
+def _sampled(grey: Tensor, centres: Tensor, steps: Tensor, half: int) -> Tensor:
+    """Patches (k, side, side) around the centres (k, 2) in the unit box. The rows of (2, 2) or (k, 2, 2) are
+    their two steps."""
+    side = 2 * half + 1
+    grid = centred_grid(side, grey.device) @ (2 * steps).float() + (2 * centres[:, None] - 1).float()
+    return sampled(grey[None], grid)[0].unflatten(1, (side, side))
 
 
 def _gradients(grey: Tensor) -> Tensor:

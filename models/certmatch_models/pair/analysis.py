@@ -62,7 +62,7 @@ class Analysis:
     def competition(self) -> Competition:
         device = self.cells.backbone.device
         a, b = narrowed(*self.views, device)
-        return Competition((Canvas.of(a, device), Canvas.of(b, device)), replace(self.cells, views=(a, b)))
+        return Competition(Canvas.of_both(a, b, device), replace(self.cells, views=(a, b)))
 
     @cached_property
     def verdict(self) -> Verdict:

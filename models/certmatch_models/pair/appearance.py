@@ -16,10 +16,10 @@ from torch import Tensor
 from certmatch_models.calibration.scorer import Signals
 from certmatch_models.features.view import View
 from certmatch_models.geometry import warp_points
-from certmatch_models.pair.canvas import Canvas, shrunk, warped
+from certmatch_models.pair.canvas import Canvas, Canvases, shrunk, warped
 from certmatch_models.pair.cells import Cells
 from certmatch_models.pair.scorers import shipped_scorers
-from certmatch_models.pair.search import FEW, Canvases, matches_both_ways
+from certmatch_models.pair.search import FEW, matches_both_ways
 from certmatch_models.pair.still import in_place, still_parts
 
 SIDE, MIRROR_SIDE, COARSE_SIDE = 448, 300, 112  # pixels, at which each part looks
@@ -143,10 +143,8 @@ class Appearance:
     @cached_property
     def canvases(self) -> Canvases:
         # Transparency is left white, since a landmark may lie on the outline of a cut-out.
-        a, b = (
-            Canvas.of(View(one.image, one.box), self.cells.backbone.device, SIDE) for one in self.cells.views
-        )
-        return a, b
+        a, b = (View(one.image, one.box) for one in self.cells.views)
+        return Canvas.of_both(a, b, self.cells.backbone.device, SIDE)
 
     @cached_property
     def _identity(self) -> np.ndarray:

@@ -4,7 +4,7 @@ Within this package, positions on a canvas follow OpenCV: (0, 0) is the centre o
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
@@ -14,13 +14,14 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from certmatch_models.devices.threads import side_by_side
 from certmatch_models.features.view import View
 from certmatch_models.yielding import yield_point
 
 LONGEST_SIDE = 1600
 SHORTEST_SIDE = 48  # OpenCV's filters and its optical flow need some room
 GRID = 24
-REDUCING_GAP = 2  # Pillow first averages whole blocks of pixels, down to so many times the size
+REDUCING_GAP = 1.25  # Pillow first averages whole blocks of pixels, down to so many times the size
 BLACK = 16  # grey levels
 
 
@@ -34,7 +35,6 @@ class Canvas:
 
     @classmethod
     def of(cls, view: View, device: torch.device, longest: int = LONGEST_SIDE) -> "Canvas":
-        yield_point()
         shrink = min(longest / max(view.extent), 1)
         width, height = (max(round(side * shrink), SHORTEST_SIDE) for side in view.extent)
         rgb = np.array(view.image.resize((width, height), Image.Resampling.BICUBIC, view.box, REDUCING_GAP))
@@ -43,6 +43,12 @@ class Canvas:
             return canvas
         opaque = np.asarray(view.mask.resize((width, height), Image.Resampling.BOX, view.box))
         return canvas.without(grown(opaque < 255, int(shrink != 1)))
+
+    @classmethod
+    def of_both(cls, a: View, b: View, device: torch.device, longest: int = LONGEST_SIDE) -> "Canvases":
+        yield_point()
+        first, second = side_by_side(partial(cls.of, device=device, longest=longest), (a, b))
+        return first, second
 
     def without(self, hidden: np.ndarray) -> "Canvas":
         """A mask of any size is stretched over it. That part is painted from around, and leaves no edge."""
@@ -108,6 +114,9 @@ class Canvas:
 
     def from_image(self, points: np.ndarray) -> np.ndarray:
         return (points - self.view.box[:2]) / self.pixel - 0.5
+
+
+Canvases = tuple[Canvas, Canvas]
 
 
 def on_device(pixels: np.ndarray, device: torch.device) -> Tensor:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from certmatch_models.geometry import inside, warp_points
+from certmatch_models.pair.canvas import Canvases
 from certmatch_models.pair.cells import Cells
 from certmatch_models.pair.evidence import SCALES, TILES, Evidence, Frame
 from certmatch_models.pair.matches import reflects
-from certmatch_models.pair.search import SIGNIFICANT, Canvases, Hypothesis, by_sift, by_sweeps
+from certmatch_models.pair.search import SIGNIFICANT, Hypothesis, by_sift, by_sweeps
 from certmatch_models.pair.still import in_place, still_parts
 from certmatch_models.yielding import yield_point
 

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from certmatch_models.pair.canvas import Canvas, zoom_at
+from certmatch_models.pair.canvas import Canvas, Canvases, zoom_at
 from certmatch_models.pair.competition import Candidate, Competition
 from certmatch_models.pair.depth import matches_off_the_plane
 from certmatch_models.pair.flow import Aligned, Aligner
 from certmatch_models.pair.matches import NO_MATCHES, Matches
 from certmatch_models.pair.mesh import STEP, Mesh
-from certmatch_models.pair.search import FEW, PLENTY, SIGNIFICANT, Canvases, Hypothesis
+from certmatch_models.pair.search import FEW, PLENTY, SIGNIFICANT, Hypothesis
 from certmatch_models.pair.warp import Warp
 
 FLAT_SHARE, MOSTLY_FLAT_SHARE = 0.8, 0.6  # of the matches on one plane

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import bdtrc
 
-from certmatch_models.pair.canvas import Canvas
+from certmatch_models.pair.canvas import Canvases
 from certmatch_models.pair.cells import Cells
 from certmatch_models.pair.edges import patch_matches
 from certmatch_models.pair.matches import NO_MATCHES, Matches
@@ -17,10 +17,8 @@ QUICK_SIDE, THOROUGH_SIDE, TILTED_SIDE = 400, 900, 560  # pixels, at which SIFT 
 PLENTY, SEVERAL, FEW = 120, 40, 14  # of SIFT's matches
 ON_PLANE = 3.0  # pixels, on a canvas of 800
 CHANCE = 0.03  # that a patch of an unrelated image lands on a given plane
-COARSE_CHANCE = 0.18  # so many of its large patches agree on some map, since they overlap
+COARSE_CHANCE = 0.15  # so many of its large patches agree on some map, since they overlap
 SIGNIFICANT = 6.5  # in powers of ten; below it, only coarse patches are believed
-
-Canvases = tuple[Canvas, Canvas]
 
 
 @dataclass(frozen=True)

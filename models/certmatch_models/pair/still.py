@@ -80,7 +80,7 @@ def _joined_edges(products: Tensor, blur: float, agreeing: float, gap: int, leas
     edges = (blurred(products[:1] + products[1], blur)[0] > agreeing).cpu().numpy()
     count, labels = cv2.connectedComponents(grown(edges, gap).view(np.uint8))
     xx, yy, xy = (np.bincount(labels[edges], one[edges], count) for one in products.cpu().numpy())
-    return np.take(xx + yy - np.hypot(xx - yy, xy) > 2 * least, labels)
+    return np.take(xx + yy - np.hypot(xx - yy, xy) > 2 * least, np.asarray(labels, int))
 
 
 def _shared_flat_regions(a: np.ndarray, b: np.ndarray) -> np.ndarray:
