@@ -43,6 +43,8 @@ services:
     profiles: [gpu]
     environment: {CERTMATCH_REDIS_URL: *redis, CERTMATCH_DEVICE: cuda}
     deploy:
+      # They share the card, which stays busy while one of them decodes or reports.
+      replicas: ${CERTMATCH_GPU_WORKERS:-3}
       resources:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]

@@ -27,6 +27,8 @@ ROUNDS, CALLERS = 31, 8
 def service(workers: int, **settings: Any) -> Iterator[Cluster]:
     with TemporaryDirectory() as folder:
         cluster = Cluster(Path(folder), workers, **{"device": "cpu"} | settings)
+        if keys := settings.get("api_keys"):
+            cluster.http.headers["Authorization"] = f"Bearer {keys.partition(',')[0]}"
         with cluster:
             cluster.wait_for_workers(max(workers, 1))
             yield cluster

@@ -1,11 +1,14 @@
 import json
 import time
+from functools import partial
 
 import pytest
 
 from benchmarks.soak.service import FILES, WAIT
 from certmatch import InputError
 from certmatch.errors import CodedError
+from certmatch.request import Template
+from certmatch_app.sandbox.tasks import Submission, check_submission
 from tests.helpers import TRUTH, body, request_for
 
 IMAGE = FILES["image_a"]
@@ -49,6 +52,17 @@ def test_an_id_stands_for_its_image_until_it_is_deleted(service):
 def test_what_is_no_image_is_refused(embedded, path, sent, cause):
     reply = embedded.http.post(f"/v1/{path}", **sent)
     assert reply.status_code == 422 and cause in reply.json()["detail"]
+
+
+def test_a_stored_template_is_checked_by_its_size_alone(engine):
+    """Its file is not even sent to the sandbox."""
+    template = Template(image_id="img", keypoints=[[300, 200]] * 10)
+    found = Submission(request_for(points_b=None).model_copy(update={"templates": [template]}))
+    engine.registry.read("otgm")
+    check = partial(check_submission, found, {}, settings=engine.settings, models=engine.registry.offered())
+    assert check(sizes={"templates.0": (370, 250)}).model == "otgm"
+    with pytest.raises(InputError, match="templates.0.keypoints"):
+        check(sizes={"templates.0": (37, 25)})
 
 
 def test_it_is_for_its_key_alone_and_outlived_by_a_waiting_job(jobs, monkeypatch):

@@ -1,8 +1,11 @@
 """Each kind of job on a GPU, real or pretend, beside the same job on the CPU."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from certmatch_app.doctor.models import disagreement
 from certmatch_models.matchers.assigner import shapes
@@ -12,6 +15,7 @@ from tests.worker.test_decoys import PHOTOS
 
 pytestmark = pytest.mark.gpu
 BANNER = decoys.TRUE_MOTION["banner"](PHOTOS, np.random.default_rng(1)).images
+OTHER = PHOTOS[1]
 KINDS = {
     "dense": {"model": "dense", "a": {"max_error": 2}},
     "whole scene": {"model": "scene", "a": {"max_error": 2}},
@@ -24,6 +28,19 @@ KINDS = {
     "transfer between objects": {"points_b": None},
     "found in a scene": {"model": "auto", "points_a": None, "points_b": None, "samples": 10},
     "found on objects": {"points_a": None, "points_b": None},
+    "a proof on objects": {
+        "model": "auto",
+        "a": {"max_error": 2},
+        "image_b": OTHER,
+        "points_b": [[9, 9], [50, 70]],
+    },
+    "a registration": {
+        "model": "auto",
+        "points_a": None,
+        "points_b": None,
+        "transform": "affine",
+        "samples": 0,
+    },
     "under a banner": {"image_a": BANNER[0], "image_b": BANNER[1], "samples": 0},
 }
 
@@ -41,6 +58,31 @@ def test_each_kind_of_job_trusts_what_the_cpu_does(gpu_engine, engine, kind):
     ours, theirs = (one.run(request) for one in (gpu_engine, engine))
     assert ours.related == pytest.approx(theirs.related, abs=0.1)
     assert len(ours.trusted_points()[0]) == pytest.approx(len(theirs.trusted_points()[0]), rel=0.05, abs=3)
+
+
+class HostWork(TorchFunctionMode):
+    """Counts the numbers that torch computes on the host, and on the device."""
+
+    def __init__(self):
+        super().__init__()
+        self.numbers = Counter()
+
+    def __torch_function__(self, function, types, arguments=(), named=None):
+        answer = function(*arguments, **named or {})
+        is_copy = function.__name__ in ("cpu", "contiguous", "permute", "__getitem__")
+        if isinstance(answer, torch.Tensor) and not is_copy:
+            self.numbers[answer.device.type] += answer.numel()
+        return answer
+
+
+@pytest.mark.parametrize("kind", ["a proof on objects", "a registration", "transfer between objects"])
+def test_torch_does_next_to_no_work_on_the_host(gpu_engine, kind):
+    """`benchmarks.host_share` relies on it. The backbone's work is cached by the first run."""
+    request = request_for(**{"samples": 0} | KINDS[kind])
+    gpu_engine.run(request)
+    with HostWork() as work:
+        gpu_engine.run(request)
+    assert 0 < work.numbers["cpu"] < work.numbers["cuda"] / 25
 
 
 def test_recorded_graphs_change_no_result(gpu_engine, monkeypatch):

@@ -6,7 +6,7 @@ import warnings
 import torch
 
 MEGABYTE = 2**20
-# On a CPU a batch should stay near the cache. A GPU also holds the models, and a second worker's batch.
+# On a CPU a batch should stay near the cache. A GPU holds three workers' batches, and their models.
 CPU_BUDGET, MOST_GPU_BUDGET, GPU_SHARE = 48 * MEGABYTE, 8192 * MEGABYTE, 1 / 4
 
 

@@ -13,7 +13,7 @@ SPACING = 4  # canvas pixels: points any closer would only shrink each other's r
 def detect_points(canvas: Canvas, most: int) -> np.ndarray:
     """SIFT's positions (k, 2) in the image's pixels, the strongest first."""
     yield_point()
-    points = sift.positions(on_device(canvas.grey, canvas.device) / 255, 3 * most).double().cpu().numpy()
+    points = sift.positions(on_device(canvas.grey, canvas.device) / 255, 2 * most).double().cpu().numpy()
     too_close = KDTree(points).query_ball_point(points, SPACING / min(*canvas.pixel, 1))
     return canvas.to_image(points[spaced_out(too_close)[:most]]).round(2)
 

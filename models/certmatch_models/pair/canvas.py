@@ -135,7 +135,7 @@ def _painted(sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def within_frame(rgb: np.ndarray) -> np.ndarray:
     """Not the black around a fundus photograph or a rotated image, whose rim would outweigh all within."""
-    dark = (rgb.max(axis=2) < BLACK).astype(np.uint8)
+    dark = cv2.inRange(rgb, (0,) * 3, (BLACK - 1,) * 3)
     regions = cv2.connectedComponents(np.pad(dark, 1, constant_values=1))[1]
     within = regions[1:-1, 1:-1] != regions[0, 0]
     return within if within.mean() > 0.5 else np.ones_like(within)

@@ -37,7 +37,7 @@ def halved(maps: Tensor) -> Tensor:
 @lru_cache(64)
 def gaussian_taps(sigma: float) -> Taps:
     radius = round(3.5 * sigma)
-    taps = np.exp(-np.square(np.arange(-radius, radius + 1) / sigma) / 2)
+    taps = np.exp(-np.square(np.arange(-radius, radius + 1) / (sigma or 1)) / 2)
     return tuple(taps / taps.sum())
 
 

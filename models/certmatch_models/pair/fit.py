@@ -43,14 +43,14 @@ def fit_warp(candidate: Candidate, competition: Competition) -> Fit:
     zoom = float(np.median(zoom_at(plane, candidate.overlap)).clip(1 / 8, 8))
     flat, judge = (
         mesh.of_plane(plane, candidate.overlap.mean(axis=0)),
-        Aligner(mesh, whole[0].grey, whole[1].grey, zoom),
+        Aligner(mesh, *whole, zoom),
     )
     on_plane = judge.along(flat).correlation(3)
     matches = _matches_for(hypothesis, mesh, on_plane, candidate.overlap)
     a, b = canvases = (
         whole if _moves_with_the_paint(matches, hypothesis, competition) else hypothesis.canvases
     )
-    aligner = judge if canvases is whole else Aligner(mesh, a.grey, b.grey, zoom)
+    aligner = judge if canvases is whole else Aligner(mesh, a, b, zoom)
     if FEW <= len(hypothesis.sift) < PLENTY and not candidate.is_mirrored:
         beyond = matches_off_the_plane(a, b, matches, plane)
     else:

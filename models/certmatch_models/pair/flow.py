@@ -5,23 +5,27 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
+from certmatch_models.pair.canvas import Canvas, on_device
+from certmatch_models.pair.filters import blurred, box_mean, sampled, slopes
 from certmatch_models.pair.mesh import Mesh
 from certmatch_models.yielding import yield_point
 
 
 @dataclass(frozen=True)
 class Aligned:
-    """b laid over a along a warp. Both are (height, width) on a's canvas, at an even local contrast."""
+    """b laid over a along a warp. Both are (1, height, width) on a's canvas, at an even local contrast."""
 
     mesh: Mesh
-    a: np.ndarray
-    b: np.ndarray
+    a: Tensor
+    b: Tensor
 
     @cached_property
     def moments(self) -> np.ndarray:
         """At the nodes (rows, columns, 3): the means of a a, b b and a b."""
-        return np.dstack([self.mesh.at_nodes(one) for one in (self.a**2, self.b**2, self.a * self.b)])
+        return self.mesh.at_nodes(torch.cat([self.a * self.a, self.b * self.b, self.a * self.b]))
 
     def correlation(self, nodes: float) -> np.ndarray:
         """The correlation (rows, columns) under a Gaussian of so many nodes. Blank regions have none."""
@@ -42,9 +46,9 @@ class Aligned:
             "corner": np.log1p((total - np.hypot(across, along)).clip(min=0)),
         }
 
-    def _structure(self, picture: np.ndarray) -> list[np.ndarray]:
-        x, y = cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1)
-        xx, yy, xy = (self.mesh.at_nodes(one) for one in (x * x, y * y, x * y))
+    def _structure(self, picture: Tensor) -> list[np.ndarray]:
+        x, y = slopes(picture, 0)
+        xx, yy, xy = cv2.split(self.mesh.at_nodes(torch.cat([x * x, y * y, x * y])))
         return [xx + yy, xx - yy, 2 * xy]
 
     def flow(self) -> np.ndarray:
@@ -54,28 +58,28 @@ class Aligned:
         search.setPatchStride(3)
         search.setVariationalRefinementIterations(0)
         search.setGradientDescentIterations(8)
-        a, b = (cv2.addWeighted(one, 40, one, 0, 128, dtype=cv2.CV_8U) for one in (self.a, self.b))
-        return self.mesh.at_nodes(search.calc(a, b, None))  # type: ignore[call-overload]
+        a, b = ((40 * one[0] + 128.5).clamp_(0, 255).byte().cpu().numpy() for one in (self.a, self.b))
+        return self.mesh.at_nodes(
+            torch.from_numpy(search.calc(a, b, None)).to(self.a.device).permute(2, 0, 1)
+        )  # type: ignore[call-overload]
 
 
 class Aligner:
-    """Brings the sharper of two grey canvases down to the other's detail. b is `zoom` times as large."""
+    """Brings the sharper of two canvases down to the other's detail. b is `zoom` times as large."""
 
-    def __init__(self, mesh: Mesh, grey_a: np.ndarray, grey_b: np.ndarray, zoom: float) -> None:
+    def __init__(self, mesh: Mesh, a: Canvas, b: Canvas, zoom: float) -> None:
         self.mesh, self.window = mesh, round(8 * max(1, 1 / zoom)) * 2 + 1
-        self.a = self._evened(_softened(grey_a, 1 / zoom))
-        self.grey_b = _softened(grey_b, zoom)
+        self.a, self.grey_b = self._evened(_softened(a, 1 / zoom)), _softened(b, zoom).contiguous()
 
     def along(self, targets: np.ndarray) -> Aligned:
         yield_point()
-        source = self.mesh.at_pixels(targets)
-        laid = cv2.remap(self.grey_b, source, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return Aligned(self.mesh, self.a, self._evened(laid))
+        grid = self.a.new_tensor((targets + 0.5) * (2 / np.array(self.grey_b.shape[:0:-1])) - 1)
+        return Aligned(self.mesh, self.a, self._evened(sampled(self.grey_b, self.mesh.at_pixels(grid))))
 
-    def _evened(self, grey: np.ndarray) -> np.ndarray:
-        detail = grey - cv2.blur(grey, (self.window, self.window))
-        return detail / cv2.sqrt(cv2.blur(detail * detail, (self.window, self.window)) + 9)
+    def _evened(self, grey: Tensor) -> Tensor:
+        detail = grey - box_mean(grey, self.window)
+        return detail * (box_mean(detail * detail, self.window) + 9).rsqrt_()
 
 
-def _softened(grey: np.ndarray, excess: float) -> np.ndarray:
-    return cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.5 * max(excess, 1))
+def _softened(canvas: Canvas, excess: float) -> Tensor:
+    return blurred(on_device(canvas.grey, canvas.device)[None], 0.5 * max(excess, 1))

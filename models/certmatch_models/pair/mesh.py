@@ -10,6 +10,8 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
+from torch import Tensor
+from torch.nn import functional
 
 from certmatch_models.pair.matches import Matches
 
@@ -33,16 +35,21 @@ class Mesh:
         x, y = (np.arange(-1, -(-side // STEP) + 1) * STEP + (STEP - 1) / 2 for side in self.size)
         return np.stack(np.meshgrid(x, y), axis=-1).astype(np.float32)
 
-    def at_pixels(self, values: np.ndarray) -> np.ndarray:
-        """Values at the nodes (rows, columns, ...), interpolated to (height, width, ...)."""
-        dense = cv2.resize(values, None, fx=STEP, fy=STEP, interpolation=cv2.INTER_LINEAR)
-        return dense[STEP : STEP + self.size[1], STEP : STEP + self.size[0]]
+    def at_pixels(self, values: Tensor) -> Tensor:
+        """Values at the nodes (rows, columns, channels), interpolated to (height, width, channels)."""
+        dense = functional.interpolate(
+            values.permute(2, 0, 1).contiguous()[None], scale_factor=STEP, mode="bilinear"
+        )
+        return dense[0, :, STEP : STEP + self.size[1], STEP : STEP + self.size[0]].permute(1, 2, 0)
 
-    def at_nodes(self, pixels: np.ndarray) -> np.ndarray:
-        """The reverse, by each block's mean."""
+    def at_nodes(self, pixels: Tensor) -> np.ndarray:
+        """(channels, height, width) to each block's mean (rows, columns, channels)."""
         right, bottom = (STEP + -side % STEP for side in self.size)
-        padded = cv2.copyMakeBorder(pixels, STEP, bottom, STEP, right, cv2.BORDER_REPLICATE)
-        return cv2.resize(padded, self.nodes.shape[1::-1], interpolation=cv2.INTER_AREA)
+        padded = functional.pad(pixels, (STEP, right, STEP, bottom), "replicate")
+        means = padded.unflatten(1, (-1, STEP)).sum(dim=2).unflatten(2, (-1, STEP)) @ padded.new_full(
+            (STEP,), STEP**-2
+        )
+        return means.permute(1, 2, 0).contiguous().cpu().numpy()
 
     def of_plane(self, homography: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """`seen` (2,) is a position in front of the horizon."""
