@@ -1,6 +1,7 @@
 """Global state, which only a process of our own may change: never the engine, which is also a library."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ from certmatch_worker.settings import Settings
 
 
 def limit_threads(settings: Settings) -> int:
+    # torch's idle threads spin for milliseconds, which makes two workers on the same cores ten times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     import cv2
     import scipy.linalg  # noqa: F401  Its BLAS is limited only once it is loaded.
     import torch

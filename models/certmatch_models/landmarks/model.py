@@ -24,6 +24,7 @@ from certmatch_models.landmarks.sift_points import detect_points, spaced_out
 from certmatch_models.landmarks.templates import Templates, rotations_by_labels
 from certmatch_models.pair.analysis import Analysis, analysis_of
 from certmatch_models.pair.canvas import Canvas
+from certmatch_models.yielding import yield_point
 
 NETWORK = "network."  # the prefix of its weights in the checkpoint
 TOLERANCE, FOUND_TOLERANCE = 0.03, 0.1  # of the longer side of b's box
@@ -162,6 +163,7 @@ class TransferModel:
         return Templates.fitted(members, self.errors, self.relatedness)
 
     def relatedness(self, a: Encoded, b: Encoded) -> float:
+        yield_point()
         return float(self.related({**CellPlan(a.descriptors, b.descriptors, a.raw_width).overall}))
 
     def encoded(self, view: View, quarters: int) -> Encoded:
