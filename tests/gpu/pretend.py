@@ -137,7 +137,7 @@ def _check_rules(operation, name, arguments, tensors, stays):
         writes_to_host = operation._schema.is_mutable and on_host[0] is arguments[0]
         if writes_to_host or not takes_scalars or any(one.dim() for one in on_host):
             raise _mixed(operation)
-    if name in PRODUCTS and not tensors[0].is_floating_point():
+    if name in PRODUCTS and not (tensors[0].is_floating_point() or tensors[0].is_complex()):
         raise RuntimeError(f"{name} is not implemented on CUDA for {tensors[0].dtype}")
 
 

@@ -82,7 +82,7 @@ def test_torch_does_next_to_no_work_on_the_host(gpu_engine, kind):
     gpu_engine.run(request)
     with HostWork() as work:
         gpu_engine.run(request)
-    assert 0 < work.numbers["cpu"] < work.numbers["cuda"] / 25
+    assert 0 < work.numbers["cpu"] < work.numbers["cuda"] / 10  # it makes the crops, for their hash
 
 
 def test_recorded_graphs_change_no_result(gpu_engine, monkeypatch):

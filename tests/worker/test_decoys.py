@@ -67,6 +67,12 @@ def test_a_true_motion_is_found_or_not_trusted(engine, kind, seed):
         assert (np.linalg.norm(decoy.truth(likely[:, 0]) - likely[:, 1], axis=1) < 3).sum() > 20
 
 
+def test_a_rosette_that_fits_at_several_angles_is_not_taken_for_two_objects(engine):
+    a, b = decoys.TRUE_MOTION["rosette"](PHOTOS, RNG(11)).images
+    result = run(engine, a, None, b)
+    assert (result.notices[0].code, len(result.trusted_points()[0])) == ("ambiguous_scene", 0)
+
+
 def test_a_transparent_pixel_masks_the_picture_under_it(engine):
     a, points = PHOTOS[0].reduce(2), np.mgrid[20:240:12, 20:240:12].reshape(2, -1).T
     masked = a.convert("RGBA")

@@ -12,7 +12,7 @@ from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.rotation import faces_the_other_way
 from certmatch_models.features.view import View
 from certmatch_models.pair.appearance import Appearance
-from certmatch_models.pair.canvas import Canvas
+from certmatch_models.pair.canvas import GRID, Canvas
 from certmatch_models.pair.cells import Cells
 from certmatch_models.pair.competition import Candidate, Competition
 from certmatch_models.pair.fit import Fit, fit_warp
@@ -25,6 +25,7 @@ CROP_SIZE = 336  # as otgm's, so that `auto` encodes each image once
 SETTLED, SURE, HOPELESS = 0.97, 0.9, 0.03
 PLAUSIBLE = 0.5
 HIGH_RIVAL, SOME_AGREEMENT, STILL = 0.6, 0.3, 1.0  # of the signals `rival`, `agreement` and `moves`
+FULL_AGREEMENT = 0.85
 RIGHT_WITHIN = 3.0  # pixels of b's canvas
 MIDDLE_FOLLOWED = 0.6  # of its detail
 SAME_PLACE, SAME_PART = 0.012, 0.03  # of b's longer side
@@ -90,6 +91,16 @@ class Analysis:
     def same_scene(self) -> float:
         return self.verdict.probability
 
+    @property
+    def is_ambiguous(self) -> bool:
+        """Two warps each explain nearly everything, as on a gear. It is one scene, whichever is right."""
+        best = self.verdict.candidate
+        explaining = [
+            one.evidence.signals["agreement_1"] > FULL_AGREEMENT and len(one.overlap) > GRID**2 / 4
+            for one in ([best, *self.competition.rivals_of(best)] if best else [])
+        ]
+        return sum(explaining) > 1
+
     @cached_property
     def fit(self) -> Fit | None:
         return fit_warp(self.verdict.candidate, self.competition) if self.verdict.candidate else None
@@ -135,7 +146,7 @@ class Analysis:
             return notice("no_warp")
         if self.same_scene >= SURE:
             return notice("mirror_image", "b.image") if candidate.is_mirrored else None
-        if signals["rival_1"] > HIGH_RIVAL and signals["agreement_1"] > SOME_AGREEMENT:
+        if self.is_ambiguous or (signals["rival_1"] > HIGH_RIVAL and signals["agreement_1"] > SOME_AGREEMENT):
             return notice("ambiguous_scene")
         return notice("fixed_to_camera" if signals["moves"] < STILL else "scene_unconfirmed")
 

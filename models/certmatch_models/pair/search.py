@@ -98,16 +98,15 @@ def by_sift(canvases: Canvases, still: np.ndarray) -> list[Hypothesis]:
 def by_sweeps(canvases: Canvases, cells: Cells, sift_found: int) -> Iterator[Hypothesis]:
     """For what SIFT cannot match: another sensor, or a steep slant. Each is worked out when asked for.
 
-    Where SIFT has found a plane with many matches, the first sweep only seeks its rivals.
+    Where SIFT has found a plane with many matches, only the sweeps are needed, to seek its rivals.
     """
     a, b = canvases
     for plane in rough_alignments(a, b, UPRIGHT, 3):
         yield Hypothesis(plane, canvases).refined()
-    if sift_found < SEVERAL:
-        if (guess := cells.alignment(a, b)) is not None:
-            yield Hypothesis(guess, canvases).refined()
-        for plane in rough_alignments(a, b, ANY_ANGLE, 2):
-            yield Hypothesis(plane, canvases).refined()
+    if sift_found < SEVERAL and (guess := cells.alignment(a, b)) is not None:
+        yield Hypothesis(guess, canvases).refined()
+    for plane in rough_alignments(a, b, ANY_ANGLE, 2):
+        yield Hypothesis(plane, canvases).refined()
     if sift_found < PLENTY:
         tilted = _shown(tilted_matches(a, b, TILTED_SIDE), canvases)
         yield from (one.refined() for one in _on(tilted, canvases))

@@ -73,7 +73,7 @@ def _needs_scene(request: JobRequest, counts: tuple[int, int], otherwise: Model)
 def _suits_scene(analysis: Analysis, request: JobRequest, counts: tuple[int, int]) -> bool:
     """The first test that applies decides, and only the last needs the warp."""
     if analysis.same_scene < SAME_SCENE:
-        return False
+        return analysis.is_ambiguous  # where a model for objects would be sure of the wrong warp
     if not 0 < max(counts) <= MOST_PARTS:
         return True
     is_sampled = bool(request.samples and all(counts)) and not request.max_error_field
