@@ -24,7 +24,7 @@ def refined(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Estimates (k, 2) in the image's unit box to better ones, with signals (k,) of how well they fit.
     Where nothing correlates, a point stays."""
-    signals, last = {}, len(image.pyramid) - 1
+    signals, last = dict[str, Tensor](), len(image.pyramid) - 1
     labels, shape = (
         points.new_tensor(np.array([one.points for one in templates])),
         points.new_tensor(image.pose.shape),

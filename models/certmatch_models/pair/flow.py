@@ -59,9 +59,8 @@ class Aligned:
         search.setVariationalRefinementIterations(0)
         search.setGradientDescentIterations(8)
         a, b = ((40 * one[0] + 128.5).clamp_(0, 255).byte().cpu().numpy() for one in (self.a, self.b))
-        return self.mesh.at_nodes(
-            torch.from_numpy(search.calc(a, b, None)).to(self.a.device).permute(2, 0, 1)
-        )  # type: ignore[call-overload]
+        flow = search.calc(a, b, None)  # type: ignore[call-overload]
+        return self.mesh.at_nodes(on_device(flow, self.a.device).permute(2, 0, 1))
 
 
 class Aligner:

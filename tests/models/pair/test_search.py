@@ -1,4 +1,4 @@
-"""SIFT, the sweeps and the quick look for two objects, on warps that are known."""
+"""SIFT and the sweeps, on warps that are known."""
 
 import cv2
 import numpy as np
