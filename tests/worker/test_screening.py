@@ -36,7 +36,7 @@ def test_ordinary_objects_are_spared_it_only_for_a_proof(engine, data):
 
 @pytest.mark.parametrize("proves", [False, True])
 def test_two_shells_are_spared_it(engine, data, monkeypatch, proves):
-    monkeypatch.delattr(Competition, "rounds")
+    monkeypatch.setattr(Competition, "rounds", None)
     a, b = sorted(dataset("snails").instances("test"), key=lambda one: one.path)[2:4]
     options = {"points_b": b.keypoints, "a": {"max_error": 2}} if proves else {"points_b": None}
     result = engine.run(request_for(a.path, a.keypoints, b.path, model=None, samples=0, **options))

@@ -14,7 +14,7 @@ SIFT_SIDE = 300  # pixels
 RELATED = 0.97
 # The more alike two objects look, the more of their detail agrees by chance. These are for ordinary objects,
 # and for specimens that look nearly the same.
-BEST_COSINE, MATCHES_ON_A_PLANE, PATCHES_AGREEING = (0.87, 0.93), (7, 28), (0.25, 0.6)
+BEST_COSINE, MATCHES_ON_A_PLANE, PATCHES_AGREEING = (0.87, 0.93), (7, 28), (0.25, 0.7)
 
 
 def shows_two_objects(appearance: Appearance, only_specimens: bool) -> bool:
