@@ -59,7 +59,9 @@ def main() -> None:
         if not arguments.library:
             others["the command, s"] = by_command
             for name, workers in (("HTTP, s", 0), ("Celery, s", 1)):
-                others[name] = through(stack.enter_context(Client(stack.enter_context(service(workers)).url)))
+                others[name] = through(
+                    stack.enter_context(Client(stack.enter_context(service(workers, None)).url))
+                )
         header("job", "the host's share, %", "the library, s", *others)
         for name, kind in kinds(arguments.tuning).items():
             if any(word in name for word in arguments.words or [""]):

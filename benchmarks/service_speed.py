@@ -24,9 +24,9 @@ ROUNDS, CALLERS = 31, 8
 
 
 @contextmanager
-def service(workers: int, **settings: Any) -> Iterator[Cluster]:
+def service(workers: int, queue: str | None = "keypoints", **settings: Any) -> Iterator[Cluster]:
     with TemporaryDirectory() as folder:
-        cluster = Cluster(Path(folder), workers, **{"device": "cpu"} | settings)
+        cluster = Cluster(Path(folder), workers, queue, **{"device": "cpu"} | settings)
         if keys := settings.get("api_keys"):
             cluster.http.headers["Authorization"] = f"Bearer {keys.partition(',')[0]}"
         with cluster:
