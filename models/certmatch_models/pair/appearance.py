@@ -22,7 +22,7 @@ from certmatch_models.pair.scorers import shipped_scorers
 from certmatch_models.pair.search import FEW, matches_both_ways
 from certmatch_models.pair.still import in_place, still_parts
 
-SIDE, MIRROR_SIDE, COARSE_SIDE = 448, 300, 112  # pixels, at which each part looks
+SIDE, SIFT_SIDE, COARSE_SIDE = 448, 300, 112  # pixels, at which each part looks
 FAR = 0.25  # of the box
 # Among the cells far from one, the most similar first.
 RANKS = {"twins": 0.01, "few_alike": 0.05, "many_alike": 0.2}
@@ -43,7 +43,7 @@ class Appearance:
         if self.cells.best_cosine < SAME_THING or self.cells.reflected_share < LEAST_REFLECTED:
             return False
         (a, b), (on_a, on_b) = self.canvases, self._still
-        plain, mirrored = matches_both_ways((a.without(on_a), b.without(on_b)), MIRROR_SIDE)
+        plain, mirrored = matches_both_ways((a.without(on_a), b.without(on_b)), SIFT_SIDE)
         return len(mirrored) > MIRROR_LEAD * len(plain) + FEW and mirrored.homography(3) is not None
 
     @cached_property

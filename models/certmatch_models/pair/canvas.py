@@ -31,7 +31,7 @@ class Canvas:
     rgb: np.ndarray  # (height, width, 3) of uint8: the view's box
     hidden: np.ndarray  # (height, width): what is no part of the scene, and has been painted over
     device: torch.device
-    kept: dict[Any, Any] = field(default_factory=dict, init=False)  # what others have made of it
+    sift_features: dict[int, Any] = field(default_factory=dict, init=False)  # by the size that SIFT saw
 
     @classmethod
     def of(cls, view: View, device: torch.device, longest: int = LONGEST_SIDE) -> "Canvas":

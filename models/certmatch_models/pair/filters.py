@@ -8,9 +8,8 @@ from scipy.linalg import convolution_matrix
 from torch import Tensor
 from torch.nn import functional
 
-BLOCK = (
-    16  # pixels. Each is one product with a banded matrix, which is five times as fast as `conv2d` on a CPU
-)
+# Each block of pixels is one product with a banded matrix. On a CPU it is several times as fast as `conv2d`.
+BLOCK = 16
 
 Taps = tuple[float, ...]
 BINOMIAL = tuple(one / 16 for one in (1, 4, 6, 4, 1))  # whose sigma is one pixel

@@ -5,12 +5,11 @@ The thresholds were chosen on the pairs that the scorers were fitted on.
 
 import numpy as np
 
-from certmatch_models.pair.appearance import Appearance
+from certmatch_models.pair.appearance import SIFT_SIDE, Appearance
 from certmatch_models.pair.mosaic import FAR_LARGER
 from certmatch_models.pair.search import ON_PLANE, coarsely_refined, matches_both_ways
 from certmatch_models.pair.sweeps import UPRIGHT, rough_alignments
 
-SIFT_SIDE = 300  # pixels
 RELATED = 0.97
 # The more alike two objects look, the more of their detail agrees by chance. These are for ordinary objects,
 # and for specimens that look nearly the same.
@@ -25,13 +24,12 @@ def shows_two_objects(appearance: Appearance, only_specimens: bool) -> bool:
         return False
     matches = max(matches_both_ways(canvases, SIFT_SIDE), key=len)
     plane = matches.homography(ON_PLANE)
-    if (on_plane := 0 if plane is None else (matches.errors(plane) < ON_PLANE).sum()) >= MATCHES_ON_A_PLANE[
-        1
-    ]:
+    on_plane = 0 if plane is None else (matches.errors(plane) < ON_PLANE).sum()
+    if on_plane >= max(MATCHES_ON_A_PLANE):
         return False
-    if (
-        agreeing := coarsely_refined(canvases, *rough_alignments(*canvases, UPRIGHT, 1))[1]
-    ) >= PATCHES_AGREEING[1]:
+    (rough,) = rough_alignments(*canvases, UPRIGHT, 1)
+    _, agreeing = coarsely_refined(canvases, rough)
+    if agreeing >= max(PATCHES_AGREEING):
         return False
     best = appearance.cells.best_cosine
     return bool(

@@ -64,9 +64,9 @@ class Features:
 
 
 def features_at(canvas: Canvas, longest: int) -> Features:
-    if (key := (Features, min(longest, max(canvas.size)))) not in canvas.kept:
-        canvas.kept[key] = Features.of(*shrunk(canvas.grey, longest), canvas.device)
-    return canvas.kept[key]
+    if (side := min(longest, max(canvas.size))) not in canvas.sift_features:
+        canvas.sift_features[side] = Features.of(*shrunk(canvas.grey, longest), canvas.device)
+    return canvas.sift_features[side]
 
 
 def tilted_matches(first: Canvas, second: Canvas, longest: int) -> Matches:

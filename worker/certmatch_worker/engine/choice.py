@@ -54,7 +54,7 @@ def choose(
     is_settled = is_scene or (is_open and _needs_scene(request, counts, named.model))
     if not is_settled and is_open and proves:
         named = registry.loader.load(shipped(DENSE_MODEL))
-    # A transferred point in a scene is far finer than on an object, so a transfer is slower to do without.
+    # A transfer loses much precision if a scene is missed, so it skips the search only on specimens.
     may_skip = not (is_settled or request.transform) and 0 < max(counts) <= MOST_PARTS
     if may_skip and shows_two_objects(analysis.appearance, only_specimens=not proves):
         return Choice(named, None, analysis, 0)
