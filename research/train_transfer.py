@@ -14,10 +14,11 @@ from certmatch_models.catalogue.backbones import DEFAULT_BACKBONE
 from certmatch_models.catalogue.checkpoint import BACKBONE_HASH, Description, Preprocessing, save_checkpoint
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up
+from certmatch_models.features.similarity_fit import cell_centres
 from certmatch_models.landmarks.encoded import CROP_SIZE
 from certmatch_models.landmarks.model import NETWORK
 from certmatch_models.landmarks.network import PartDescriptors
-from certmatch_models.landmarks.plan import CellPlan, cell_centres
+from certmatch_models.landmarks.plan import CellPlan
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.training.corpus import Example, FeatureExtractor, build_corpus
 from certmatch_models.training.datasets.layouts import Dataset, read_dataset

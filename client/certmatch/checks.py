@@ -28,7 +28,7 @@ def check_sides(request: JobRequest, sizes: Sequence[tuple[int, int]]) -> tuple[
 
 def check_template(template: Template, count: int, size: tuple[int, int], name: str) -> CheckedSide:
     """`count` is the length of a's list."""
-    if len(template.keypoints) != count:
+    if template.keypoints is not None and len(template.keypoints) != count:
         raise InputError("wrong_length", f"{name}.keypoints", length=len(template.keypoints), keypoints=count)
     return check_side(Side(keypoints=template.keypoints, box=template.box), size, name)
 

@@ -28,6 +28,7 @@ from certmatch.result import Reading
 
 MOST_ERROR = 10_000  # pixels
 MOST_TEMPLATES = 64
+MOST_UNLABELLED, MOST_TO_SELF_TRAIN = 20, 5  # templates that are used, beside up to so many labelled images
 PYDANTIC_CODES = {
     "missing": "missing_field",
     "extra_forbidden": "unknown_field",
@@ -93,8 +94,9 @@ class Picture(Strict):
 
 
 class Template(Picture):
-    keypoints: Points
-    """The same landmarks as a's, in a's order. null is a missing one."""
+    keypoints: Points | None
+    """The same landmarks as a's, in a's order, with null for a missing one. Null in place of the list marks
+    an unlabelled image of the same kind, whose estimates may then help."""
     box: Box | None = None
     partial: bool = False
     """Only some points were corrected here. A null then does not say that the image lacks the landmark."""
@@ -204,6 +206,11 @@ class JobRequest(JobOptions):
     @property
     def sides(self) -> dict[str, Side]:
         return {"a": self.a, "b": self.b}
+
+    @property
+    def labelled_templates(self) -> list[int]:
+        """Their positions in `templates`."""
+        return [index for index, one in enumerate(self.templates) if one.keypoints is not None]
 
     @property
     def pictures(self) -> dict[str, Side | Template]:

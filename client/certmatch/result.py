@@ -106,6 +106,15 @@ class Disagreement(Reply):
     """In that template's pixels."""
 
 
+class Coverage(Reply):
+    """A conformal bound on the expected share of a new image's landmarks within their `error_radius`."""
+
+    at_least: float
+    images: int
+    """The labelled ones that it rests on."""
+    supposes: str
+
+
 class LeaveOneOut(Reply):
     """Each labelled image, a included, as the others predict it."""
 
@@ -113,6 +122,8 @@ class LeaveOneOut(Reply):
     """For each landmark, the median in pixels. Null if fewer than two have it."""
     disagreements: list[Disagreement]
     """Labels that lie so far from their prediction that they should be checked, the worst first."""
+    coverage: Coverage | None = None
+    """Null with fewer than nine labelled images."""
 
 
 class Transform(Reply):
@@ -321,7 +332,9 @@ class Result(Noticed):
     transform: Transform | None = None
     """Null if none was asked for, or none could be fitted."""
     leave_one_out: LeaveOneOut | None = None
-    """Null without `templates`."""
+    """Null without labelled `templates`."""
+    self_trained_on: int = 0
+    """How many of the unlabelled `templates` served, through their estimates."""
     detected: Detected | None = None
     """The points that the indices refer to, where neither image came with any."""
     job_id: str | None = None

@@ -101,7 +101,7 @@ class RequestBuilder:
             return source
         if isinstance(source, list | tuple) and len(source) == 2:
             source = {"image": source[0], "keypoints": source[1]}
-        if not isinstance(source, Mapping) or source.get("keypoints") is None:
+        if not isinstance(source, Mapping) or "keypoints" not in source:
             raise invalid(key, "give (image, keypoints), or a dict with `image` and `keypoints`")
         own = dict(source)
         image, points, image_id = own.pop("image", b""), own.pop("keypoints"), own.pop("image_id", None)
@@ -111,7 +111,7 @@ class RequestBuilder:
             return Template(
                 image=side.image,
                 image_id=image_id,
-                keypoints=side.keypoints or [],
+                keypoints=side.keypoints,
                 box=side.box,
                 partial=partial,
             )

@@ -1,6 +1,7 @@
 """Landmarks between objects, from one template or several."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,10 +13,13 @@ from certmatch.errors import CodedError
 from certmatch.verification import faults_of
 from certmatch_app.overlay import draw_overlay
 from certmatch_models.features.owners import working_for
+from certmatch_models.features.view import View
+from certmatch_models.landmarks import templates as templates_module
+from certmatch_models.landmarks.locating import Locator
 from certmatch_models.landmarks.model import TransferModel
-from certmatch_models.landmarks.templates import rotations_by_labels
+from certmatch_models.training.datasets.warps import rotated_view
 from tests.helpers import encoded, request_for
-from tests.specimens import CAT, POINTS, misses, specimen
+from tests.specimens import CAT, POINTS, insect, misses, specimen
 
 (A, POINTS_A), (B, TRUTH), *OTHERS = map(specimen, range(6))
 
@@ -44,6 +48,34 @@ def test_a_rotated_or_mirrored_copy_is_labelled_to_the_pixel(engine):
         assert misses(engine.run(request(A, POINTS_A, image)), truth).max() < 1
 
 
+@pytest.mark.parametrize("degrees", [50, 140, 185, 290])
+def test_a_copy_at_any_angle_is_labelled_to_the_pixel(engine, degrees):
+    view, truth = rotated_view(View.whole(B), np.array(TRUTH), np.radians(degrees))
+    result = engine.run(request(A, POINTS_A, view.image))
+    assert misses(result, truth).max() < 1.5 and any(one.trusted for one in result.transferred)
+
+
+def test_a_thing_that_looks_the_same_after_half_a_turn_is_never_trusted(engine):
+    def doubled(image):
+        both = image.copy()
+        both.paste(image.crop((0, 0, 300, 150)).rotate(180), (0, 150))
+        return both
+
+    points, truth = ([one[index] for index in (0, 1, 3)] for one in (POINTS_A, TRUTH))
+    for b, where in ((doubled(B), truth), (doubled(B).rotate(90), np.fliplr(truth) * (1, -1) + (0, 300))):
+        result = engine.run(request(doubled(A), points, b))
+        assert not any(one.trusted for one in result.transferred)
+        for either in (where, 300 - np.array(where)):
+            assert (misses(result, either) <= [one.error_radius for one in result.transferred]).all()
+
+
+@pytest.mark.parametrize(("degrees", "others"), [(177, 0), (183, 2), (100, 0)])
+def test_a_turned_insect_on_a_fixed_background_keeps_its_left_and_right(engine, degrees, others):
+    (a, points), (b, truth) = insect(0, 0), insect(9, degrees)
+    result = engine.run(request(a, points, b, templates=[insect(seed, 0) for seed in range(1, others + 1)]))
+    assert misses(result, truth).max() < result.tolerance
+
+
 def test_confidence_is_about_the_tolerance(engine):
     strict, lax = (engine.run(request(tolerance=one)) for one in (0.05, 30))
     assert (
@@ -65,9 +97,8 @@ def test_a_landmark_that_a_lacks_comes_from_the_others(engine):
 
 
 def test_a_template_that_lies_on_its_side_is_rotated_by_its_labels(engine):
-    (image, points), upright = OTHERS[0], np.array(POINTS_A)
+    image, points = OTHERS[0]
     sideways = np.array(points)[:, ::-1] * (1, -1) + (0, 300)
-    assert rotations_by_labels([sideways, upright, upright, upright * (-1, 1)]) == [3, 0, 0, 0]
     result = engine.run(request(image.rotate(90), sideways, templates=[(A, POINTS_A), OTHERS[1]]))
     assert misses(result, TRUTH).max() < 1 and max(result.leave_one_out.errors) < 1
 
@@ -89,6 +120,61 @@ def test_labels_that_scatter_widen_the_error_radius(engine):
     assert np.median([one.error_radius for one in wide]) > max(
         5, 3 * np.median([one.error_radius for one in tight])
     )
+
+
+def test_unlabelled_templates_help_but_shrink_no_radius(engine):
+    unlabelled = [
+        (image, None) for image in (OTHERS[0][0], OTHERS[1][0], A, Image.new("RGB", A.size, "white"))
+    ]
+    alone, helped = engine.run(request()), engine.run(request(templates=unlabelled))
+    assert (alone.self_trained_on, helped.self_trained_on, helped.leave_one_out) == (0, 2, None)
+    for ours, theirs in zip(helped.transferred, alone.transferred, strict=True):
+        assert ours.error_radius == theirs.error_radius and ours.confidence <= theirs.confidence + 0.02
+    assert misses(helped, TRUTH).max() < 1 and not faults_of(helped)
+    assert [one.points for one in helped.provenance.templates] == [0] * 4
+
+
+def test_unlabelled_templates_leave_one_scene_to_scene(engine):
+    result = engine.run(request(A, POINTS_A, B, templates=[(OTHERS[0][0], None)], model=None))
+    assert (result.provenance.model, result.self_trained_on) == ("scene", 0) and not faults_of(result)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shift", "used"), [(0, 0), (8, 1)])
+def test_the_left_out_errors_decide_on_self_training(engine, monkeypatch, shift, used):
+    """The labels alone are made to miss, or else the estimates are."""
+    joined = templates_module._with_estimates
+
+    def shifted(found, self_trained):
+        points = joined(found, self_trained).points + (3 - shift if self_trained else 0)
+        return replace(found, estimate=replace(found.estimate, points=points))
+
+    locate = Locator.__call__
+
+    def off(*given):
+        found = locate(*given)
+        return replace(found, estimate=replace(found.estimate, points=found.points + 2 * shift))
+
+    monkeypatch.setattr(templates_module, "_with_estimates", shifted)
+    monkeypatch.setattr(Locator, "__call__", off)
+    with working_for(f"shift {shift}"):
+        assert engine.run(request(templates=[OTHERS[0], (OTHERS[1][0], None)])).self_trained_on == used
+
+
+@pytest.mark.slow
+def test_a_slip_is_named_by_its_place_among_all_templates(engine):
+    (image, points), *sound = OTHERS
+    slipped = [*points[:2], [points[2][0] - 45, points[2][1]], *points[3:]]
+    result = engine.run(request(templates=[(CAT, None), *sound, (image, slipped)]))
+    assert [(one.template, one.point) for one in result.leave_one_out.disagreements] == [(4, 2)]
+
+
+@pytest.mark.slow
+def test_nine_templates_give_a_bound_on_the_coverage(engine):
+    more = [specimen(seed) for seed in range(10, 18)]
+    assert engine.run(request(templates=more[:7])).leave_one_out.coverage is None
+    coverage = engine.run(request(templates=more)).leave_one_out.coverage
+    assert coverage.images == 9 and 0.81 <= coverage.at_least < 0.9 and "exchangeable" in coverage.supposes
 
 
 def test_templates_are_fitted_once_for_each_owner_and_set_of_labels(engine, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 from certmatch.cli import ABSTAINED, CERTIFIED, ERROR
 from certmatch.cli.jobs import Failures, check_model, open_client, options_from, outcomes_of, say
 from certmatch.cli.same_model import SameModel
+from certmatch.cli.self_training import unlabelled_templates
 from certmatch.cli.transfer_inputs import Inputs, read_inputs
 from certmatch.cli.transfer_report import about_the_estimates, about_the_templates, totals
 from certmatch.errors import InputError
@@ -65,7 +66,7 @@ def run(arguments: Namespace) -> int:
         same_model = SameModel(models, "run it again")
         say(*plan.left_out)
         todo = [progress.objects[key] for key in plan.to_estimate if key in inputs.targets]
-        options |= _shared(plan)
+        options |= _shared(plan, progress.targets if todo else [])
         image_a = options.pop("image_a")
         pairs = [{"image_a": image_a, "image_b": one.image.location, "b": {"box": one.box}} for one in todo]
         try:
@@ -83,7 +84,7 @@ def run(arguments: Namespace) -> int:
     return ABSTAINED if any(is_blank) else CERTIFIED
 
 
-def _shared(plan: Plan) -> dict[str, Any]:
+def _shared(plan: Plan, targets: list[LabelledObject]) -> dict[str, Any]:
     """The arguments that every pair has."""
     if not plan.templates:
         raise ValueError("no template's image was found; give --image-folder")
@@ -97,7 +98,7 @@ def _shared(plan: Plan) -> dict[str, Any]:
         for one in plan.templates
     )
     a = {"image_a": first.image, "keypoints_a": first.keypoints, "a": {"box": first.box}}
-    return a | {"templates": others, "model": plan.model}
+    return a | {"templates": others + unlabelled_templates(targets, plan), "model": plan.model}
 
 
 def _finish(progress: Progress, plan: Plan, asked: int, out: Path) -> None:

@@ -18,6 +18,11 @@ def about_the_templates(report: LeaveOneOut, templates: list[Template], labels: 
         yield f"  {name:{max(map(len, names))}}  " + (
             "too few labels" if error is None else f"{error:.1f} px"
         )
+    if bound := report.coverage:
+        yield (
+            f"On images drawn like those {bound.images}, at least {int(100 * bound.at_least)} % of the "
+            "points are expected within their error radius."
+        )
     for one in report.disagreements:
         image = templates[0 if one.template is None else one.template + 1].image.name
         place = "({:.0f}, {:.0f})".format(*one.predicted)

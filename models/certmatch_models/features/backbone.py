@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -27,6 +27,7 @@ from certmatch_models.features.transformer import Transformer
 from certmatch_models.yielding import yield_point
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+NOISE_SIZE, POSITION_SHARE = 336, 6  # pixels; one in so many of its cells gives a direction of position
 
 
 class Backbone:
@@ -76,6 +77,11 @@ class Backbone:
         """As `encode`, but computed once for each batch's content."""
         return self.each_cached([crops])[0]
 
+    def cached_in_memory(self, crops: Tensor) -> Tensor:
+        """For crops that follow from a pair of images, of which there are too many for the disk."""
+        yield_point()
+        return self._cache.get([crops], self._encode_each, to_disk=False)[0]
+
     def each_cached(self, batches: list[Tensor]) -> list[Tensor]:
         """Of batches of one shape."""
         yield_point()
@@ -94,6 +100,20 @@ class Backbone:
     def deepest(self, maps: Tensor) -> Tensor:
         """The channels of the deepest layer."""
         return maps[..., -self.spec.widths[-1] :]
+
+    def without_position(self, maps: Tensor) -> Tensor:
+        """The deepest channels at unit length, less what they say of a cell's place in its crop. With that,
+        cells in the same place match, even where the object has turned."""
+        deepest, basis = self.deepest(maps), self._position_basis
+        return functional.normalize(deepest - deepest @ basis.T @ basis, dim=-1)
+
+    @cached_property
+    def _position_basis(self) -> Tensor:
+        """(directions, channels): those in which the cells of mere noise differ most."""
+        noise = torch.rand(1, 3, NOISE_SIZE, NOISE_SIZE, generator=torch.Generator().manual_seed(0))
+        cells = self.deepest(self.encode(noise)).flatten(0, 2)
+        directions = torch.linalg.svd(cells - cells.mean(dim=0), full_matrices=False).Vh
+        return directions[: len(cells) // POSITION_SHARE]
 
 
 def _fastest_precision(spec: BackboneSpec, device: torch.device) -> str:

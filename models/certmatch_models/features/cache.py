@@ -27,7 +27,10 @@ class FeatureCache:
         self._lock = threading.Lock()
 
     def get(
-        self, batches: Sequence[Tensor], encode: Callable[[list[Tensor]], Sequence[Tensor]]
+        self,
+        batches: Sequence[Tensor],
+        encode: Callable[[list[Tensor]], Sequence[Tensor]],
+        to_disk: bool = True,
     ) -> list[Tensor]:
         """The maps (batch, rows, columns, channels) of each batch of crops (batch, 3, size, size) on the
         CPU. `encode` gets all those that are new."""
@@ -36,7 +39,7 @@ class FeatureCache:
             maps = {key: self._recent[key] if key in self._recent else self._read(key) for key in keys}
             new = {key: crops for key, crops in zip(keys, batches, strict=True) if maps[key] is None}
             for key, one in zip(new, encode([*new.values()]) if new else [], strict=True):
-                maps[key] = self._written(key, one)
+                maps[key] = self._written(key, one) if to_disk else one
             for key in keys:
                 self._recent[key] = cast(Tensor, maps[key])
                 self._recent.move_to_end(key)

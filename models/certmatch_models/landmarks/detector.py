@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from certmatch_models.landmarks.encoded import Encoded, Template
-from certmatch_models.landmarks.plan import cell_centres, gaussian
+from certmatch_models.features.similarity_fit import cell_centres
+from certmatch_models.landmarks.encoded import Encoded, Labelled
+from certmatch_models.landmarks.plan import gaussian
 from certmatch_models.yielding import yield_point
 
 BUMP = 0.8  # cells
@@ -28,28 +30,33 @@ class Detector:
     count: int
 
     @classmethod
-    def of(cls, templates: Sequence[Template]) -> "Detector":
+    def of(cls, templates: Sequence[Labelled]) -> "Detector":
         device, side = templates[0].image.features.device, len(templates[0].image.descriptors)
         gram = PENALTY * len(templates) * torch.eye(templates[0].image.features.shape[1], device=device)
         moments, labelled = [], []
         for one in templates:
             yield_point()
-            features, has = one.image.features, torch.from_numpy(one.has).to(device)
+            features, has = (
+                one.image.features.float(),
+                torch.from_numpy(~np.isnan(one.points[:, 0])).to(device),
+            )
             points = features.new_tensor(one.points).nan_to_num().clamp(0, 1)
             gram.addmm_(features.T, features)
             moments.append(features.T @ (gaussian(cell_centres(side, device), points, BUMP / side) * has))
             labelled.append(has)
         return cls(gram, torch.stack(moments).sum(dim=0), torch.stack(labelled).sum(dim=0), len(templates))
 
-    def without(self, template: Template) -> "Detector":
-        own = Detector.of([template])
+    def __sub__(self, own: "Detector") -> "Detector":
         return Detector(
-            self.gram - own.gram, self.moments - own.moments, self.labelled - own.labelled, self.count - 1
+            self.gram - own.gram,
+            self.moments - own.moments,
+            self.labelled - own.labelled,
+            self.count - own.count,
         )
 
-    def responses(self, image: Encoded, landmarks: slice) -> Tensor:
-        """(landmarks, cells), near 1 on the landmark and 0 elsewhere."""
-        return (image.features @ self._weights[:, landmarks]).T
+    def responses(self, image: Encoded) -> Tensor:
+        """(k, cells), near 1 on the landmark and 0 elsewhere."""
+        return (image.features.float() @ self._weights).T
 
     @cached_property
     def _weights(self) -> Tensor:

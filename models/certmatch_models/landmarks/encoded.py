@@ -1,6 +1,6 @@
-"""One object's box, with all that transfer needs of it."""
+"""An object's picture, what the backbone makes of one frame of it, and a template's two frames."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,100 +9,117 @@ from torch import Tensor
 from torch.nn import functional
 
 from certmatch_models.features.backbone import Backbone
-from certmatch_models.features.rotation import rotated_crops, rotated_points
+from certmatch_models.features.pose import FLIP, resampled
 from certmatch_models.features.view import View
-from certmatch_models.geometry import Box
+from certmatch_models.landmarks.frame import Frame
 from certmatch_models.landmarks.network import PartDescriptors
 from certmatch_models.pair.canvas import REDUCING_GAP
+from certmatch_models.yielding import yield_point
 
-CROP_SIZE = 336
-LEVELS = (168, 336, 672, 1344)  # the box's longer side in the pyramid
+CROP_SIZE, MOST_SIZE = 336, 1344  # pixels: of the backbone's input, and of a box's longer side
+LEVELS = (84, 168, 336, 672)  # a frame's longer side in the pyramid
 SUMMARY_SIDE = 6  # cells
 
 
 @dataclass(frozen=True)
-class Pose:
-    """How a box is mirrored and then rotated, so as to stand like the others."""
+class Picture:
+    """What is in an object's box."""
 
-    box: Box
-    is_mirrored: bool = False
-    quarters: int = 0
+    frame: Frame
+    crop: Tensor  # (3, CROP_SIZE, CROP_SIZE) in [0, 1]
+    image: Image.Image  # at no more than MOST_SIZE
 
-    @property
-    def size(self) -> float:
-        """The box's longer side, in pixels."""
-        return float(self._extent.max())
+    @classmethod
+    def of(cls, view: View) -> "Picture":
+        yield_point()
+        frame = Frame.of(view.box)
+        size = np.maximum(np.rint(frame.extent * min(MOST_SIZE / frame.size, 1)), 2).astype(int)
+        image = view.image.resize(size.tolist(), Image.Resampling.BICUBIC, view.box, REDUCING_GAP)
+        if view.is_mirrored:
+            frame, image = Frame(frame.matrix @ FLIP), image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return cls(frame, view.crop(CROP_SIZE), image)
 
-    @property
-    def shape(self) -> np.ndarray:
-        """Its width and height in this pose (2,), as shares of the longer side."""
-        return np.roll(self._extent, self.quarters) / self.size
+    def crop_of(self, frame: Frame) -> Tensor:
+        """(1, 3, CROP_SIZE, CROP_SIZE) in [0, 1]."""
+        if (frame.matrix == self.frame.matrix).all():
+            return self.crop[None]
+        colours = torch.from_numpy(np.array(self.image)).permute(2, 0, 1)
+        return resampled(colours, frame.within(self.frame)[None], CROP_SIZE) / 255
 
-    def to_unit(self, points: np.ndarray) -> np.ndarray:
-        """Pixels (k, 2) to the unit box in this pose."""
-        return _rotated(self._mirrored((points - self.box[:2]) / self._extent), self.quarters)
+    def pyramid_for(self, frame: Frame, device: torch.device) -> "Pyramid":
+        grey, levels = self.image.convert("L"), []
+        for level in (2 * LEVELS[-1], *LEVELS[::-1]):
+            size = np.clip(np.rint(self.frame.extent * level / frame.size), 2, grey.size).astype(int)
+            grey = grey.resize(size.tolist(), Image.Resampling.BICUBIC)
+            levels.append(torch.from_numpy(np.array(grey)).to(device))
+        return Pyramid(self.frame, levels[::-1])
 
-    def to_pixels(self, points: np.ndarray) -> np.ndarray:
-        return self._mirrored(_rotated(points, -self.quarters % 4)) * self._extent + self.box[:2]
 
-    @property
-    def _extent(self) -> np.ndarray:
-        return np.subtract(self.box[2:], self.box[:2], dtype=float)
-
-    def _mirrored(self, points: np.ndarray) -> np.ndarray:
-        return points * (-1, 1) + (1, 0) if self.is_mirrored else points
+@dataclass(frozen=True)
+class Pyramid:
+    frame: Frame  # of its box, which each level shows
+    levels: list[Tensor]  # grey (height, width) of uint8: for each of `LEVELS`, and for twice the last
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Everything is in that pose. It holds no image, so that many are cheap to keep."""
+    """One frame of a picture. The larger maps are float16, so that many are cheap to keep."""
 
-    pose: Pose
+    frame: Frame
     features: Tensor  # (cells, channels): every layer at unit length, less the mean cell
-    descriptors: Tensor  # (side, side, width)
-    raw_width: int  # so many of the descriptors' first channels are the backbone's
+    deepest: Tensor  # (side, side, channels)
+    descriptors: Tensor  # (side, side, width), of which the first channels are the deepest, smoothed
     summary: Tensor  # a unit vector, by which the most similar templates are found
-    pyramid: list[Tensor]  # grey (height, width) of uint8, for the first three or four `LEVELS`
 
-    @classmethod
-    def of(cls, view: View, quarters: int, backbone: Backbone, network: PartDescriptors) -> "Encoded":
-        pose = Pose(view.box, view.is_mirrored, quarters)
-        maps = backbone.cached(rotated_crops(view.crop(CROP_SIZE), quarters)[None])
-        layers = maps.flatten(0, 2).split(list(backbone.spec.widths), dim=1)
-        features = torch.cat([functional.normalize(one, dim=1) for one in layers], dim=1)
-        pooled = functional.adaptive_avg_pool2d(backbone.deepest(maps)[0].permute(2, 0, 1), SUMMARY_SIDE)
-        summary = functional.normalize(pooled, dim=0).flatten() / SUMMARY_SIDE
-        return cls(
-            pose,
-            features - features.mean(dim=0),
-            network(maps)[0],
-            network.raw_width,
-            summary,
-            [torch.from_numpy(one).to(maps.device) for one in _pyramid(view, pose)],
-        )
-
-
-def _pyramid(view: View, pose: Pose) -> list[np.ndarray]:
-    """The last level is left out where it would only enlarge the image."""
-    levels = LEVELS if pose.size > 1.5 * LEVELS[-2] else LEVELS[:-1]
-    sizes = [
-        tuple(np.maximum(np.rint(replace(pose, quarters=0).shape * one), 2).astype(int)) for one in levels
-    ]
-    finest = view.image.convert("L").resize(sizes[-1], Image.Resampling.BICUBIC, view.box, REDUCING_GAP)
-    grey = (np.asarray(finest.resize(size, Image.Resampling.BICUBIC)) for size in sizes)
-    return [np.rot90(one[:, ::-1] if pose.is_mirrored else one, pose.quarters).copy() for one in grey]
-
-
-def _rotated(points: np.ndarray, quarters: int) -> np.ndarray:
-    return rotated_points(torch.from_numpy(points), quarters).numpy()
+    def similarity(self, other: "Encoded") -> float:
+        return float(self.summary @ other.summary)
 
 
 @dataclass(frozen=True)
-class Template:
+class Encoder:
+    backbone: Backbone
+    network: PartDescriptors
+
+    def __call__(self, picture: Picture, frame: Frame) -> Encoded:
+        return self.of_maps(self.backbone.cached_in_memory(picture.crop_of(frame)), frame)
+
+    def of_maps(self, maps: Tensor, frame: Frame) -> Encoded:
+        """The backbone's (1, side, side, channels)."""
+        layers, deepest = (
+            maps.flatten(0, 2).split(list(self.backbone.spec.widths), dim=1),
+            self.backbone.deepest(maps)[0],
+        )
+        features = torch.cat([functional.normalize(one, dim=1) for one in layers], dim=1)
+        pooled = functional.adaptive_avg_pool2d(deepest.permute(2, 0, 1), SUMMARY_SIDE)
+        summary = functional.normalize(pooled, dim=0).flatten() / SUMMARY_SIDE
+        return Encoded(
+            frame, (features - features.mean(dim=0)).half(), deepest.half(), self.network(maps)[0], summary
+        )
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One frame of a picture, with its landmarks."""
+
     image: Encoded
-    points: np.ndarray  # (k, 2) in its unit box, with NaN for a missing one
-    is_partial: bool = False  # its points are corrections, and it may well show the missing ones
+    points: np.ndarray  # (k, 2) in the unit box, with NaN for a missing one
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """It holds no picture. Both of its frames stand like those of the other templates."""
+
+    whole: Encoded
+    close: Encoded  # around its landmarks
+    pyramid: Pyramid  # for the close frame
+    points: np.ndarray  # (k, 2) in its pixels, with NaN for a missing one
+    is_partial: bool = False  # it may well show the missing ones
+    is_estimate: bool = False  # no person placed its points
 
     @property
     def has(self) -> np.ndarray:
         return ~np.isnan(self.points[:, 0])
+
+    def labelled(self, is_close: bool) -> Labelled:
+        image = self.close if is_close else self.whole
+        return Labelled(image, image.frame.to_unit(self.points))

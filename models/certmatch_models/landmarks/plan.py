@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from certmatch_models.features.similarity_fit import cell_centres
 from certmatch_models.features.smoothing import smoothed
 
 SWEEPS, BALANCE = 5, 0.8  # at 1, every cell would have to find a partner, the background's too
@@ -62,9 +63,3 @@ def heaviest_mode(scores: Tensor) -> Tensor:
 def gaussian(first: Tensor, second: Tensor, sigma: float) -> Tensor:
     """Of the distances between points (n, 2) and (m, 2), as (n, m)."""
     return (-torch.cdist(first, second).square() / (2 * sigma**2)).clamp(min=-30).exp()
-
-
-def cell_centres(side: int, device: torch.device) -> Tensor:
-    """(side * side, 2) as (x, y), row by row."""
-    steps = (torch.arange(side, device=device) + 0.5) / side
-    return torch.cartesian_prod(steps, steps).flip(1)

@@ -1,118 +1,124 @@
-"""Labelled images of one kind, fitted once for any number of new images."""
+"""Labelled pictures of one kind, fitted once for any number of new ones."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from statistics import mode
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from certmatch_models.calibration.errors import COVERAGE, ErrorModel
-from certmatch_models.landmarks.detector import Detector
-from certmatch_models.landmarks.encoded import Encoded, Template
-from certmatch_models.landmarks.locating import NEAREST, locate, most_similar_first, repeats_among
+from certmatch_models.calibration.errors import ErrorModel
+from certmatch_models.landmarks.encoded import Encoded, Encoder, Picture, Template
+from certmatch_models.landmarks.left_out import LeftOut
+from certmatch_models.landmarks.locating import NEAREST, Located, Locator, most_similar_first, repeats_among
+from certmatch_models.landmarks.shape import Shape
 
-PLAIN_ROTATION = 0.85  # the correlation of two sets of labels under the best rotation
-LEAST_ANGLE = np.radians(60)
-# So many left-out errors weigh as much as the error model's own word: on one landmark, and on all.
-FEW_OF_ONE, FEW_OF_ALL = 3, 15
-DISAGREES, LEAST_DISAGREEMENT = 2, 0.02  # error radii, and shares of the box
+MOST_ESTIMATES = 12  # of the unlabelled pictures, that serve as templates
 
-
-def rotations_by_labels(labels: Sequence[np.ndarray]) -> list[int]:
-    """Each object's points (k, 2) in pixels, NaN where missing, to the anticlockwise quarter rotations that
-    make all stand alike and leave most as they are."""
-    fullest = max(labels, key=lambda one: np.isfinite(one).sum())
-    quarters = [_quarters_to(one, fullest) for one in labels]
-    usual = mode([one for one in quarters if one is not None] or [0])
-    return [0 if one is None else (one - usual) % 4 for one in quarters]
-
-
-def _quarters_to(points: np.ndarray, reference: np.ndarray) -> int | None:
-    """None where no rotation plainly fits."""
-    both = np.isfinite(points + reference).all(axis=1)
-    if both.sum() < 3:
-        return None
-    ours, theirs = ((one[both] - one[both].mean(axis=0)) @ [1, 1j] for one in (points, reference))
-    rotation, mirror = theirs.conj() @ ours, theirs @ ours
-    if abs(rotation) <= max(
-        abs(mirror), PLAIN_ROTATION * float(np.linalg.norm(ours) * np.linalg.norm(theirs))
-    ):
-        return None
-    angle = float(np.angle(rotation))
-    return round(angle / (np.pi / 2)) % 4 if abs(angle) > LEAST_ANGLE else 0
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """Each template as the others predict it. The arrays are (templates, k, ...), with NaN for a landmark
-    that it or all the others lack."""
-
-    predicted: np.ndarray  # (..., 2) in each template's pixels
-    errors: np.ndarray  # in its pixels
-    disagrees: np.ndarray  # a label is so far from its prediction that it is likely to be a slip
-    factors: np.ndarray  # (k,): by which this kind's errors exceed the error model's
-
-    @classmethod
-    def of(
-        cls, templates: Sequence[Template], detector: Detector, model: ErrorModel, is_unrelated: np.ndarray
-    ) -> "LeftOut":
-        predicted, shares, radii = [], [], []
-        for one in templates:
-            others = [other for other in templates if other is not one]
-            found, pose = locate(one.image, others, detector.without(one)), one.image.pose
-            points = np.where(np.any([other.has for other in others], axis=0)[:, None], found.points, np.nan)
-            predicted.append(pose.to_pixels(points))
-            shares.append(np.linalg.norm((points - one.points) * pose.shape, axis=1))
-            radii.append(model(found.signals).radius)
-        errors = np.array(shares)
-        every = np.ma.masked_invalid(np.log(errors.clip(min=1e-4) / radii))
-        # How well a copy or an unrelated picture is predicted says nothing of a new image.
-        excess = every.copy()
-        excess[is_unrelated | (repeats_among(templates) > 1)] = np.ma.masked
-        # No label may excuse itself, so each is judged by what the rest say of its landmark.
-        rest = np.array([_offsets(np.ma.vstack([excess[:t], excess[t + 1 :]])) for t in range(len(errors))])
-        known = (excess - rest).compressed()
-        overall = np.quantile(known, COVERAGE) * len(known) / (len(known) + FEW_OF_ALL) if len(known) else 0
-        is_far = (every - rest - min(overall, 0) > np.log(DISAGREES)).filled(False)
-        return cls(
-            np.array(predicted),
-            errors * [[one.image.pose.size] for one in templates],
-            is_far & (errors > LEAST_DISAGREEMENT) & (excess.count(axis=0) > 2),
-            np.exp(_offsets(excess) + overall),
-        )
-
-
-def _offsets(excess: np.ma.MaskedArray) -> np.ndarray:
-    """Log ratios (templates, k) to how far each landmark's typical one lies above that of all (k,)."""
-    if not excess.count():
-        return np.zeros(excess.shape[1])
-    counts, own = excess.count(axis=0), np.ma.median(excess, axis=0) - np.ma.median(excess)
-    return np.asarray(own.filled(0) * counts / (counts + FEW_OF_ONE))
+Related = Callable[[Encoded, Encoded], float]
 
 
 @dataclass(frozen=True)
 class Templates:
-    members: list[Template]
-    detector: Detector
+    labelled: Locator
+    self_trained: Locator | None  # with the surest estimates beside the labels, where that helps
     left_out: LeftOut | None  # None for a single template
     is_unrelated: np.ndarray  # (templates,): to all the others, by its look
 
     @classmethod
     def fitted(
-        cls, members: list[Template], model: ErrorModel, related: Callable[[Encoded, Encoded], float]
+        cls,
+        labelled: Locator,
+        pictures: Sequence[Picture],
+        unlabelled: list[Located],
+        model: ErrorModel,
+        related: Related,
     ) -> "Templates":
-        detector = Detector.of(members)
+        """The pictures are those of the locator's members."""
+        members, estimates = labelled.members, _surest(unlabelled, labelled, related)
+        self_trained = labelled.beside(estimates) if estimates else None
         if len(members) == 1:
-            return cls(members, detector, None, np.zeros(1, bool))
+            return cls(labelled, self_trained, None, np.zeros(1, bool))
+        predicted, radii, sizes = [], [], []
+        for one, picture in zip(members, pictures, strict=True):
+            others = labelled.without(one)
+            found = others(picture)
+            # The estimates are made again, since they would hand the template its own labels.
+            again = others.beside([others.within(each)[0] for each in estimates]) if estimates else None
+            predicted.append([found.points, _with_estimates(found, again).points])
+            radii.append(found.radii(model))
+            sizes.append(picture.frame.size)
+        is_unrelated = np.array([_is_unrelated(one, members, related) for one in members])
+        # How well a copy or an unrelated picture is predicted says nothing of a new one.
+        counts, labels = (
+            ~is_unrelated & (repeats_among(members) == 1),
+            np.array([one.points for one in members]),
+        )
+        plain, trained = (
+            LeftOut.of(one, labels, np.array(radii), sizes, counts) for one in np.swapaxes(predicted, 0, 1)
+        )
+        if np.nansum(np.log((trained.errors + 0.1) / (plain.errors + 0.1))[counts]) < 0:
+            return cls(labelled, self_trained, trained, is_unrelated)
+        return cls(labelled, None, plain, is_unrelated)
 
-        def looks_unrelated(one: Template) -> bool:
-            others = [other for other in most_similar_first(one.image, members) if other is not one]
-            return all(related(one.image, other.image) < 0.5 for other in others[:NEAREST])
-
-        is_unrelated = np.array([looks_unrelated(one) for one in members])
-        return cls(members, detector, LeftOut.of(members, detector, model, is_unrelated), is_unrelated)
+    def locate(self, picture: Picture) -> Located:
+        return _with_estimates(self.labelled(picture), self.self_trained)
 
     @property
-    def has(self) -> np.ndarray:
-        """(k,): the landmarks that any of them has."""
-        return np.any([one.has for one in self.members], axis=0)
+    def count(self) -> int:
+        """Of those that it keeps in memory."""
+        return len((self.self_trained or self.labelled).members)
+
+    @property
+    def estimates(self) -> int:
+        return self.count - len(self.labelled.members)
+
+
+def locator_for(
+    encoder: Encoder, pictures: Sequence[Picture], labels: Sequence[np.ndarray], partial: Collection[int] = ()
+) -> Locator:
+    """Each picture's points (k, 2) are in its pixels, NaN where missing. It is posed by them, or like a new
+    picture if they are too few."""
+    shape = Shape.of(labels, [one.frame for one in pictures])
+
+    def by_labels(index: int) -> Template:
+        picture, points = pictures[index], labels[index]
+        close = shape.close(points, whole := shape.whole(points, picture.frame))
+        pyramid = picture.pyramid_for(close, encoder.backbone.device)
+        return Template(encoder(picture, whole), encoder(picture, close), pyramid, points, index in partial)
+
+    def by_its_look(index: int) -> Template:
+        found = locator(pictures[index], may_mirror=False).estimate
+        return replace(found, points=labels[index], is_partial=index in partial, is_estimate=False)
+
+    fullest = np.isfinite(labels).sum(axis=(1, 2)).argmax()
+    posed = {
+        index: by_labels(index) for index, one in enumerate(labels) if index == fullest or shape.can_fit(one)
+    }
+    locator = Locator.of(encoder, shape, [*posed.values()])
+    if len(posed) == len(labels):
+        return locator
+    return Locator.of(
+        encoder, shape, [posed.get(index) or by_its_look(index) for index in range(len(labels))]
+    )
+
+
+def _with_estimates(found: Located, self_trained: Locator | None) -> Located:
+    """The mean of both answers. The signals, from which the radii follow, stay those of the labels alone."""
+    if self_trained is None:
+        return found
+    again = self_trained.within(found.estimate)[0]
+    return replace(found, estimate=replace(again, points=(found.points + again.points) / 2))
+
+
+def _surest(unlabelled: list[Located], labelled: Locator, related: Related) -> list[Template]:
+    """Each picture once, and none that is a template already, or shows something else."""
+    chosen: list[Template] = []
+    for one in sorted(unlabelled, key=lambda one: -np.asarray(one.signals["response"])[labelled.has].mean()):
+        is_new = repeats_among([one.estimate, *labelled.members, *chosen])[0] == 1
+        if is_new and not _is_unrelated(one.estimate, labelled.members, related):
+            chosen.append(one.estimate)
+    return chosen[:MOST_ESTIMATES]
+
+
+def _is_unrelated(one: Template, members: Sequence[Template], related: Related) -> bool:
+    others = [other for other in most_similar_first(one.whole, members) if other is not one]
+    return all(related(one.whole, other.whole) < 0.5 for other in others[:NEAREST])

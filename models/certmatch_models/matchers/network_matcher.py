@@ -11,7 +11,7 @@ from certmatch_models.catalogue.checkpoint import Preprocessing
 from certmatch_models.catalogue.trust import ConfidenceWeights
 from certmatch_models.features.backbone import Backbone
 from certmatch_models.features.lookup import look_up, look_up_pairs
-from certmatch_models.features.rotation import THUMBNAIL, Encode, choose_rotations, rotated_points
+from certmatch_models.features.pose import THUMBNAIL, THUMBNAILS, Pose, PoseSearch, Reference, pose_search
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
 from certmatch_models.landmarks.model import TransferModel
@@ -32,18 +32,18 @@ PLAIN = Preprocessing()
 
 @dataclass(frozen=True)
 class CropFeatures:
-    """One rotated crop: the backbone's deepest map and the network's, each (1, side, side, width)."""
+    """One crop in a pose: the backbone's deepest map and the network's, each (1, side, side, width)."""
 
-    quarters: int
+    pose: Pose
     raw: Tensor
     maps: tuple[Tensor, ...]
 
-    def rotated(self, points: Tensor) -> Tensor:
-        """Points (batch, n, 2) in the unit box before its rotation, after it."""
-        return rotated_points(points.to(self.raw.device), self.quarters)
+    def posed(self, points: Tensor) -> Tensor:
+        """Points (batch, n, 2) from the unit box to the crop."""
+        return self.pose.to_crop(points.to(self.raw.device))
 
     def graph(self, points: Tensor) -> Graph:
-        return graph_at(self.maps, self.rotated(points))
+        return graph_at(self.maps, self.posed(points))
 
 
 @dataclass
@@ -68,7 +68,8 @@ class PreparedPair(Prepared):
         return self.matcher.dense.weights_hash if self.matcher.dense else None
 
     def fingerprint(self) -> list[float]:
-        return [figure for one in self.features for figure in (one.quarters, *fingerprint_of(one.raw))]
+        a, b = self.features
+        return [*fingerprint_of(a.raw), *fingerprint_of(b.raw), *b.pose.matrix[:2].ravel().tolist()]
 
     def plan(self, points_a: Tensor, points_b: Tensor) -> Tensor:
         """Points in pixels to the soft plan (batch, n, m), differentiably."""
@@ -105,15 +106,18 @@ class PreparedPair(Prepared):
         columns = np.arange(len(points_b))[None] if columns is None else columns
         right = np.take_along_axis(right, columns, axis=1)
         starts, ends = points_a.cpu().numpy()[:, None], points_b.cpu().numpy()[columns]
+        if not (pose := self.features[1].pose).is_upright:
+            right = right.clip(max=pose.probability)
         return self.analysis.checked(right, starts, ends, 1 if related is None else related), related
 
     @property
     def unguessed(self) -> "PreparedPair":
         """Without a mirror that was only guessed, since just what holds without it can be trusted."""
-        if not (self.views[1].is_mirrored and self.analysis.face_apart):
+        if not (pose := self.features[1].pose).is_mirrored:
             return self
-        return self.matcher.prepare_as_they_stand(
-            *self.analysis.views, self.analysis, self.assigner.is_partial
+        search = pose_search(*self.views, self.matcher.backbone, self.matcher.crop_size)
+        return self.matcher.prepare_in(
+            pose.flipped(), search, self.views, self.analysis, self.assigner.is_partial
         )
 
     @torch.inference_mode()
@@ -128,7 +132,7 @@ class PreparedPair(Prepared):
 
     def _on_maps(self, *points: Tensor) -> list[Tensor]:
         sides = zip(self.views, self.features, points, strict=True)
-        return [features.rotated(view.to_unit(side)) for view, features, side in sides]
+        return [features.posed(view.to_unit(side)) for view, features, side in sides]
 
     def _graphs(self, points: list[Tensor]) -> list[Graph]:
         return [graph_at(features.maps, side) for features, side in zip(self.features, points, strict=True)]
@@ -174,41 +178,40 @@ class NetworkMatcher(PreparingMatcher):
         """A mirror image of the very same thing is mirrored back, lest left be taken for right. With the
         dense plan, so is a very similar thing that faces the other way."""
         analysis = analysis_of(a, b, self.backbone, self.crop_size)
-        is_mirrored = (self.confidence and analysis.appearance.is_mirror_image) or (
-            self.dense and analysis.face_apart
-        )
-        return self.prepare_as_they_stand(
-            a, replace(b, is_mirrored=True) if is_mirrored else b, analysis, allow_unmatched
-        )
+        b = replace(b, is_mirrored=True) if self.confidence and analysis.appearance.is_mirror_image else b
+        search = pose_search(a, b, self.backbone, self.crop_size)
+        return self.prepare_in(self._pose(search), search, (a, b), analysis, allow_unmatched)
 
-    def prepare_as_they_stand(
-        self, a: View, b: View, analysis: Analysis, allow_unmatched: bool = False
+    def prepare_in(
+        self,
+        pose: Pose,
+        search: PoseSearch,
+        views: tuple[View, View],
+        analysis: Analysis,
+        allow_unmatched: bool,
     ) -> PreparedPair:
-        crops = a.crop(self.crop_size)[None], b.crop(self.crop_size)[None]
-        upright = analysis.cells.layers_of(a), analysis.cells.layers_of(b)
-        ((rotation_a, rotation_b),), maps, table = self._encoded(crops, upright, self.backbone.cached)
-        features = CropFeatures(int(rotation_a), *maps[0]), CropFeatures(int(rotation_b), *maps[1])
+        maps, table = self._projected((search.reference.maps, search.maps_in(pose)))
+        features = CropFeatures(Pose(), *maps[0]), CropFeatures(pose, *maps[1])
         network, fused = self.network, None
         if self.may_fuse and type(network) is Otgm and can_fuse(network):
             fused = FusedOtgm(network, (features[0].maps, features[1].maps), allow_unmatched)
         return PreparedPair(
-            self, self.assigners[allow_unmatched], (a, b), features, analysis, network.is_quick, fused, table
+            self, self.assigners[allow_unmatched], views, features, analysis, network.is_quick, fused, table
         )
 
     @torch.inference_mode()
     def match_crops(
         self, crops_a: Tensor, crops_b: Tensor, points_a: Tensor, points_b: Tensor, allow_unmatched: bool
     ) -> Tensor:
-        """Each sample chooses its own rotations, since the clean images must choose nothing."""
-        encode = self.backbone.encode
-        rotations, maps, tables = self._encoded(
-            (crops_a, crops_b), (encode(crops_a), encode(crops_b)), encode
-        )
-        graphs = []
-        for (_, projected), points, quarters in zip(maps, (points_a, points_b), rotations.T, strict=True):
-            at_each_rotation = torch.stack([rotated_points(points, one) for one in range(4)])
-            graphs.append(graph_at(projected, at_each_rotation[quarters, np.arange(len(points))]))
-        a, b = graphs
+        """Each sample chooses its own pose, since the clean images must choose nothing."""
+        encode, posed_maps, posed_points = self.backbone.encode, [], []
+        maps_a, maps_b = encode(crops_a), encode(crops_b)
+        for of_a, of_b, crop, points in zip(maps_a, maps_b, crops_b, points_b, strict=True):
+            search = PoseSearch(self.backbone, encode, Reference(of_a[None], np.ones(2)), crop, of_b[None])
+            posed_maps.append(search.maps_in(pose := self._pose(search)))
+            posed_points.append(pose.to_crop(points))
+        maps, tables = self._projected((maps_a, torch.cat(posed_maps)))
+        a, b = graph_at(maps[0][1], points_a), graph_at(maps[1][1], torch.stack(posed_points))
         return self.assigners[allow_unmatched](a, b, _scores_at(tables, [a.points, b.points]))[1]
 
     def warm_up(self) -> None:
@@ -219,7 +222,7 @@ class NetworkMatcher(PreparingMatcher):
             prepared(*torch.rand(2, 1, 2, 2))
         if device.type == "cuda":
             self.backbone.record(1, self.crop_size)
-            self.backbone.record(4, THUMBNAIL)
+            self.backbone.record(THUMBNAILS, THUMBNAIL)
         maps = tuple(torch.randn_like(one) for one in prepared.features[0].maps)
         for assigner in self.assigners.values():
             if isinstance(assigner, PaddingAssigner):
@@ -228,20 +231,20 @@ class NetworkMatcher(PreparingMatcher):
                     self.dense is not None,
                 )
 
-    def _encoded(
-        self, crops: tuple[Tensor, Tensor], maps: tuple[Tensor, Tensor], encode: Encode
-    ) -> tuple[np.ndarray, list[tuple[Tensor, tuple[Tensor, ...]]], Tensor | None]:
-        """Crops (batch, 3, size, size) and the backbone's maps of them to their rotations (batch, 2), their
-        maps as in `CropFeatures`, and any `cell_scores`."""
-        deepest, rotations = self.backbone.deepest, np.zeros((len(crops[0]), 2), int)
-        if self.preprocessing.turns:
-            rotations, maps = choose_rotations(crops, maps, encode, deepest)
+    def _pose(self, search: PoseSearch) -> Pose:
+        return search.best(may_mirror=bool(self.dense)) if self.preprocessing.turns else Pose()
+
+    def _projected(
+        self, maps: tuple[Tensor, Tensor]
+    ) -> tuple[list[tuple[Tensor, tuple[Tensor, ...]]], Tensor | None]:
+        """The backbone's (batch, side, side, channels) to those of `CropFeatures`, and any `cell_scores`."""
+        deepest = self.backbone.deepest
         read = slice(-self.network.read_width, None) if self.network.read_width else slice(None)
         smooth = [smoothed(one[..., read], self.preprocessing.smoothing) for one in maps]
         features = [
             (deepest(one), tuple(x.contiguous() for x in self.network.project(one))) for one in smooth
         ]
         if self.dense is None:
-            return rotations, features, None
+            return features, None
         describe = self.dense.network
-        return rotations, features, cell_scores(describe(maps[0]), describe(maps[1]), describe.raw_width)
+        return features, cell_scores(describe(maps[0]), describe(maps[1]), describe.raw_width)

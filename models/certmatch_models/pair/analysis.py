@@ -9,7 +9,6 @@ import numpy as np
 from certmatch.notices import Notice, notice
 from certmatch_models.calibration.errors import Errors
 from certmatch_models.features.backbone import Backbone
-from certmatch_models.features.rotation import faces_the_other_way
 from certmatch_models.features.view import View
 from certmatch_models.pair.appearance import Appearance
 from certmatch_models.pair.canvas import GRID, Canvas
@@ -153,14 +152,6 @@ class Analysis:
     @cached_property
     def appearance(self) -> Appearance:
         return Appearance(self.cells)
-
-    @cached_property
-    def face_apart(self) -> bool:
-        """Two things of a kind face opposite ways. Then left and right are a guess."""
-        (a, b), map_of = self.views, self.cells.map_of
-        return not self.appearance.is_mirror_image and faces_the_other_way(
-            map_of(a), map_of(b), lambda: map_of(replace(b, is_mirrored=True))
-        )
 
     def related(self, by_model: float) -> float:
         """A model's own estimate knows only ordinary objects, and takes any similarity for a relation."""

@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from certmatch_models.catalogue.checkpoint import Preprocessing
 from certmatch_models.features.backbone import Backbone
-from certmatch_models.features.rotation import rotated_crops, rotated_points
 from certmatch_models.features.smoothing import smoothed
 from certmatch_models.features.view import View
 from certmatch_models.geometry import inside, warp_points
@@ -89,8 +88,8 @@ def rotated_corpus(instances: list[Instance], extractor: FeatureExtractor, image
     for instance in tqdm(instances[: max(images // 4, 1)], "features", disable=None):
         view, points = instance.framed
         for quarters in range(4):
-            at = rotated_points(torch.from_numpy(points / FRAME), quarters).numpy() * FRAME
-            objects.append(extractor.example(instance, rotated_crops(extractor.crop(view), quarters), at))
+            objects.append(extractor.example(instance, extractor.crop(view).rot90(quarters, (1, 2)), points))
+            points = np.c_[points[:, 1], FRAME - points[:, 0]]
     return Corpus(objects, [])
 
 

@@ -25,6 +25,7 @@ class Findings:
     transferred: list[Transferred] = field(default_factory=list)
     registered: Registered | None = None
     leave_one_out: LeaveOneOut | None = None
+    self_trained_on: int = 0
     detected: Detected | None = None
     certificate: Certificate | None = None
     subspaces: list[Subspace] = field(default_factory=list)

@@ -16,7 +16,7 @@ def model_name(request: JobRequest, settings: Settings) -> str:
 
 def may_be_a_scene(request: JobRequest) -> bool:
     if request.lacks_keypoints or request.max_error_field:
-        return not request.templates
+        return not request.labelled_templates
     return bool(request.allow_unmatched or request.transform) and request.noise.on == "keypoints"
 
 
@@ -80,7 +80,7 @@ def _check_abilities(request: JobRequest, model: ModelInfo, offered: ModelList) 
             raise InputError("conflicting_fields", field, other="noise.on")
     if request.transform and request.lacks_keypoints and model.name not in (AUTO, SCENE_MODEL):
         raise cannot("transform", "fit a transform without keypoints")
-    if request.templates and model.name == SCENE_MODEL:
+    if request.labelled_templates and model.name == SCENE_MODEL:
         raise cannot("templates", "transfer from several templates")
     if request.lacks_keypoints and not model.limits.keypoints_optional:
         raise cannot("b.keypoints", "do without keypoints on both images")

@@ -59,6 +59,7 @@ def report(
         transferred=found.transferred,
         transform=found.registered.transform if found.registered else None,
         leave_one_out=found.leave_one_out,
+        self_trained_on=found.self_trained_on,
         detected=found.detected,
     )
 

@@ -29,7 +29,7 @@ class TransferJob:
         if isinstance(self.prepared, PreparedTransfer):
             self.fitted = fits.of(decoded, self.prepared.model)
             self.found = self.prepared.from_templates(self.fitted.templates, tolerance)
-            self.indices = np.flatnonzero(self.fitted.templates.has).tolist()
+            self.indices = np.flatnonzero(self.fitted.templates.labelled.has).tolist()
         else:
             self.found, self.indices = self.prepared.transfer(a.points, tolerance), a.indices
 
@@ -48,6 +48,7 @@ class TransferJob:
             Unmatched(a=[] if transferred else a.indices, b=[]),
             transferred=transferred,
             leave_one_out=fitted.leave_one_out() if fitted else None,
+            self_trained_on=fitted.templates.estimates if fitted else 0,
             related=related,
             tolerance=found.tolerance,
             notices=cause_first(noticed, request, related, trust.threshold, bool(self.choice.scene)),

@@ -93,9 +93,8 @@ class DenseMatcher(PreparingMatcher):
         )
 
     def _table(self, a: View, b: View) -> Tensor:
-        """b is mirrored where `otgm` would mirror it."""
-        analysis = analysis_of(a, b, self.transfer_model.backbone)
-        is_mirrored = analysis.appearance.is_mirror_image or analysis.face_apart
+        """b is posed as `otgm` would pose it."""
+        is_mirrored = analysis_of(a, b, self.transfer_model.backbone).appearance.is_mirror_image
         plan = self.transfer_model.plan(a, replace(b, is_mirrored=True) if is_mirrored else b)
         return score_table(replace(plan, b=plan.b.flip(1)) if is_mirrored else plan)
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from certmatch_models.features.similarity_fit import cell_centres
 from certmatch_models.features.smoothing import smoothed
-from certmatch_models.landmarks.plan import CellPlan, cell_centres
+from certmatch_models.landmarks.plan import CellPlan
 
 SMOOTHING = 0.75  # cells: a little widens the radii, at no cost in accuracy
 # Distances are in the unit box. A cell's score falls with its squared distance from where the warp puts it.

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 from skimage import feature, transform  # which import their parts only as they are used
 
+from certmatch_models.features.view import View
 from certmatch_models.geometry import inside, warp_points
 from certmatch_models.training.datasets.instances import Pair, shuffled_pair, to_frame
 
@@ -31,6 +32,19 @@ def warp_image(image: Image.Image, homography: np.ndarray) -> Image.Image:
     inverse = np.linalg.inv(homography)
     coefficients = (inverse / inverse[2, 2]).ravel()[:8].tolist()
     return image.transform(image.size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
+
+
+def rotated_view(view: View, points: np.ndarray, angle: float) -> tuple[View, np.ndarray]:
+    """The whole image and its points (k, 2), rotated onto a larger canvas. The new box holds the old one."""
+    image = view.image.rotate(
+        np.degrees(angle), Image.Resampling.BICUBIC, True, fillcolor=view.image.getpixel((0, 0))
+    )
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    corners, points = (
+        (one - np.divide(view.image.size, 2)) @ turn + np.divide(image.size, 2)
+        for one in (np.take(view.box, [[0, 1], [2, 1], [0, 3], [2, 3]]), points)
+    )
+    return View(image, (*corners.min(axis=0).clip(min=0), *corners.max(axis=0).clip(max=image.size))), points
 
 
 def corners_by_strength(image: Image.Image) -> np.ndarray:
