@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from certmatch_models.calibration.errors import Errors
 from certmatch_models.landmarks.frame import Frame
 from certmatch_models.landmarks.left_out import LeftOut
 from certmatch_models.landmarks.shape import Shape
@@ -37,6 +38,16 @@ def test_the_close_frame_holds_any_number_of_points_and_ignores_a_stray(count):
     assert shape.close(moved, BOX).matrix == pytest.approx(expected, abs=1)
 
 
+def test_corrected_errors_have_the_median_and_the_radius_of_the_left_out_ones():
+    errors = 3 * np.exp(0.9 * np.random.default_rng(0).logistic(size=(60, 40)))
+    predicted, model = np.dstack([errors, 0 * errors]), Errors(np.zeros(40), np.full(40, 0.4))
+    claims = np.ones_like(errors), np.ones_like(errors) * model.radius
+    found = LeftOut.of(predicted, 0 * predicted, *claims, [100] * 60, np.ones(60, bool))
+    corrected = found.corrected(model)
+    assert corrected.radius == pytest.approx(model.radius * found.factors)
+    assert corrected.within(3).mean() == pytest.approx(0.5, abs=0.04)
+
+
 def test_the_others_put_an_uncertain_landmark_where_the_shape_has_it():
     labels, offsets = torch.tensor(POINTS / 100)[None], centred_grid(41, torch.device("cpu")).double() / 400
     truth = labels[0] + 0.03
@@ -57,7 +68,7 @@ def test_the_stated_coverage_holds_however_a_pictures_errors_go_together(images,
         errors = own * np.exp(noise + (1 - together) ** 0.5 * rng.normal(size=(images + 50, 12)))
         predicted = np.dstack([errors[:images], np.zeros((images, 12))])
         found = LeftOut.of(
-            predicted, 0 * predicted, np.ones((images, 12)), [100] * images, np.ones(images, bool)
+            predicted, 0 * predicted, *np.ones((2, images, 12)), [100] * images, np.ones(images, bool)
         )
         shares.append((errors[images:] <= found.factors).mean())
     assert found.coverage.at_least <= np.mean(shares) <= 0.95

@@ -6,6 +6,7 @@ The backbone copes with small rotations, and beyond those it takes left for righ
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from certmatch_models.features.similarity_fit import (
 from certmatch_models.features.view import View
 
 ANGLES, THUMBNAILS, THUMBNAIL = 8, 6, 224  # b is encoded again at the likeliest angles, at so many pixels
+SYMMETRIES = (120, 180)  # degrees; any rotational symmetry has an angle near one of these
 SAME_ANGLE = np.radians(60)  # poses that differ by less are one
 UPRIGHT = np.radians(20)  # b stays as it is within this
 # Supports are shares of the matched cells:
@@ -82,6 +84,7 @@ class Reference:
     maps: Tensor  # (images, side, side, channels): the backbone's, or its deepest
     shape: np.ndarray  # (2,): the width and height of their boxes, with a product of 1
     attention: Tensor | None = None  # (images, cells): the log of how much each counts. By default the middle
+    is_symmetric: bool = False  # then b may look upright and not be
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class PoseSearch:
 
     def poses(self, may_mirror: bool) -> list[Pose]:
         """The likeliest first."""
-        found = self._if_plain() or self._searched()
+        found = self._if_plain() or self._searched(self._likeliest_angles())
         plain, mirrored = ([one for one in found if one[1].is_mirrored == side] for side in (False, True))
         # Things that face apart stand alike in the mirrored pose, once that is flipped back.
         apart = [(support - MIRROR_MARGIN, pose.flipped()) for support, pose in mirrored]
@@ -145,17 +148,30 @@ class PoseSearch:
         side = int(supports[0, 1] > supports[0, 0] + MIRROR_MARGIN)
         least = max(PLAIN_SUPPORT, PLAIN_LEAD * supports[2:-1, side].max(), *supports[[1, -1], 0])
         # A fish that seems to face the other way may have been given half a turn.
-        if supports[0, side] < least or (side and self._is_similar(Pose())):
+        if supports[0, side] < least or self.reference.is_symmetric or (side and self._is_similar(Pose())):
             return []
         return [(supports[0, side], Pose(FLIP) if side else Pose())]
 
-    def _searched(self) -> list[Supported]:
-        """The best first. Each thumbnail is fitted as it is, and mirrored."""
-        shape, own, (plain, mirrored) = self.reference.shape, shape_of(self.extent), self._at_a_glance.T
+    def fits_when_turned(self) -> bool:
+        """Of a reference against itself: as a starfish does, or a needle."""
+        found = self._searched(np.radians(SYMMETRIES))
+        turned = (abs(_angle(pose.matrix, shape_of(self.extent))) > SAME_ANGLE for _, pose in found)
+        return any(
+            support >= PLAIN_SUPPORT and not pose.is_mirrored for support, pose in compress(found, turned)
+        )
+
+    def _likeliest_angles(self) -> np.ndarray:
+        """Upright, and those that the glance suggests."""
+        plain, mirrored = self._at_a_glance.T
         # A mirror reverses the angle, and on a symmetric thing it looks like half a turn.
         mirrored = np.roll(mirrored[::-1], 1) - MIRROR_MARGIN
         promise = np.max([plain, mirrored, np.roll(mirrored, ANGLES // 2) - MIRROR_MARGIN], axis=0)[1:]
-        angles = np.r_[0, 1 + np.argsort(-promise)[: THUMBNAILS - 1]] * 2 * np.pi / ANGLES
+        count = ANGLES if self.reference.is_symmetric else THUMBNAILS
+        return np.asarray(np.r_[0, 1 + np.argsort(-promise)[: count - 1]] * 2 * np.pi / ANGLES)
+
+    def _searched(self, angles: np.ndarray) -> list[Supported]:
+        """The best first. A thumbnail at each angle is fitted as it is, and mirrored."""
+        shape, own = self.reference.shape, shape_of(self.extent)
         # Between the size at which a's box just fits into b's, and that at which it fills it.
         scales = own.sum() / shape.sum() / (np.abs(np.cos(angles)) + np.abs(np.sin(angles))) ** 0.75
         tried = np.array([_matrix(one, 0, shape, own) for one in scales * np.exp(1j * angles)])
@@ -163,13 +179,14 @@ class PoseSearch:
         fits = fitted(self._matches(maps, shape), maps.new_ones(1) + 0j)
         factors, shifts, supports = (one.cpu().numpy() for one in fits)  # (mirrored, thumbnails, references)
         found = []
-        for side, thumbnail in np.ndindex(2, THUMBNAILS):
+        for side, thumbnail in np.ndindex(2, len(angles)):
             at = side, thumbnail, supports[side, thumbnail].argmax()
             matrix = tried[thumbnail] @ (FLIP if side else np.eye(3))
             matrix = matrix @ _matrix(factors[at], shifts[at], shape, shape)
             if abs(_angle(matrix, own)) < UPRIGHT:
                 matrix = FLIP if side else np.eye(3)
-            found.append((supports[at] + UPRIGHT_BONUS * (thumbnail == 0), Pose(matrix)))
+            is_likelier = not (angles[thumbnail] or self.reference.is_symmetric)
+            found.append((supports[at] + UPRIGHT_BONUS * is_likelier, Pose(matrix)))
         return sorted(found, key=lambda one: -one[0])
 
     def _matches(self, maps: Tensor, shape: np.ndarray) -> CellMatches:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
-from certmatch_models.calibration.errors import COVERAGE
+from certmatch_models.calibration.errors import COVERAGE, Errors
 
 # So many templates weigh as much as the error model's own word: on one landmark, and on all.
 FEW_OF_ONE, FEW_OF_ALL = 3, 1
-TOGETHER = 0.3  # about this share of a picture's landmarks go wrong as one, for which the quantile allows
+TOGETHER = 0.2  # about this share of a picture's landmarks go wrong as one, for which the quantile allows
 FEWEST_FOR_A_BOUND = 9  # templates
 DISAGREES, LEAST_DISAGREEMENT = 2, 0.02  # error radii, and shares of the frame
 
@@ -29,7 +30,8 @@ class LeftOut:
     predicted: np.ndarray  # (..., 2) in each template's pixels
     errors: np.ndarray  # in its pixels
     disagrees: np.ndarray  # a label is so far from its prediction that it is likely to be a slip
-    factors: np.ndarray  # (k,): by which this kind's errors exceed the error model's
+    factors: np.ndarray  # (k,): by which this kind's radii exceed the error model's
+    typical_factors: np.ndarray  # (k,): the same of the median errors
     coverage: Coverage | None
 
     @classmethod
@@ -37,12 +39,13 @@ class LeftOut:
         cls,
         predicted: np.ndarray,
         labels: np.ndarray,
+        medians: np.ndarray,
         radii: np.ndarray,
         sizes: Sequence[float],
         counts: np.ndarray,
     ) -> "LeftOut":
-        """`radii` are the error model's, and `sizes` those of the frames, in pixels. Only the templates for
-        which `counts` (templates,) holds say anything of a new picture."""
+        """`medians` and `radii` are the error model's, and `sizes` the frames', in pixels. Only the templates
+        for which `counts` (templates,) holds say anything of a new picture."""
         errors, frames = np.linalg.norm(predicted - labels, axis=2), np.array(sizes)[:, None]
         every = np.ma.masked_invalid(np.log(np.maximum(errors, 1e-4 * frames) / radii))
         excess = every.copy()
@@ -52,7 +55,22 @@ class LeftOut:
         overall, coverage = _conformal(excess - rest)
         is_far = (every - rest - min(overall, 0) > np.log(DISAGREES)).filled(False)
         disagrees = is_far & (errors > LEAST_DISAGREEMENT * frames) & (excess.count(axis=0) > 2)
-        return cls(predicted, errors, disagrees, np.exp(_offsets(excess) + overall), coverage)
+        images, offsets = (excess.count(axis=1) > 0).sum(), _offsets(excess)
+        typical = (
+            np.ma.median(excess - rest + np.log(radii / medians)) * images / (images + FEW_OF_ALL)
+            if images
+            else 0
+        )
+        return cls(
+            predicted, errors, disagrees, np.exp(offsets + overall), np.exp(offsets + typical), coverage
+        )
+
+    def corrected(self, errors: Errors) -> Errors:
+        """The error model's (k,), with the median and the radius that the templates bear out."""
+        more = np.log(self.factors / self.typical_factors) / logit(COVERAGE)
+        spread = np.maximum(errors.spread + more, errors.spread / 2)
+        log_median = errors.log_median + np.log(self.factors) - (spread - errors.spread) * logit(COVERAGE)
+        return Errors(log_median, spread, errors.mass)
 
 
 def _conformal(scores: np.ma.MaskedArray) -> tuple[float, Coverage | None]:

@@ -25,7 +25,11 @@ from certmatch_models.yielding import yield_point
 NEAREST = 10  # templates that vote and lend their patches, beside those that a rare landmark needs
 FEWEST_VOTES, REFERENCES = 3, 3  # for a landmark; templates by which the pose is found
 SAME_PICTURE = 0.99  # the cosine of two summaries; two shells of one kind reach 0.96
-AROUND_A_LABEL = 0.1  # of the frame, within which cells count more for the pose
+AROUND_A_LABEL, BACKGROUND = (
+    0.07,
+    0.01,
+)  # of the frame, within which cells count for the pose; how the rest do
+IF_SYMMETRIC = 0.3  # on the log odds between the poses of a symmetric thing, where chance decides much
 SEARCH_WEIGHT, RESPONSE_EVIDENCE = 0.4, 60  # on the log odds of a pose; log odds for a unit of mean response
 EDGE = 0.03  # of the close frame, where it knows too little
 VOTE_WEIGHT = 0.7  # on its log odds, in the refinement
@@ -132,17 +136,9 @@ class Locator:
 
     def _in_each_pose(self, picture: Picture, may_mirror: bool) -> list[tuple[float, Encoded, Vote]]:
         """With its probability, the likeliest first."""
-        backbone = self.encoder.backbone
-        maps = backbone.cached(picture.crop[None])
-        upright = self.encoder.of_maps(maps, picture.frame)
-        nearest = most_similar_first(upright, self.members)[:REFERENCES]
-        reference = Reference(
-            torch.stack([one.whole.deepest for one in nearest]).float(),
-            shape_of(self.shape.box.extent),
-            torch.stack([*map(_attention, nearest)]),
-        )
-        search = PoseSearch(
-            backbone, backbone.cached_in_memory, reference, picture.crop, maps, tuple(picture.frame.extent)
+        upright = self.encoder.of_maps(self.encoder.backbone.cached(picture.crop[None]), picture.frame)
+        search = pose_search(
+            self.encoder, picture, most_similar_first(upright, self.members)[:REFERENCES], self.shape
         )
         found, odds = [], []
         for pose in search.poses(may_mirror):
@@ -153,7 +149,8 @@ class Locator:
                 SEARCH_WEIGHT * np.log(pose.probability)
                 + RESPONSE_EVIDENCE * first.signals["response"][self.has].mean()
             )
-        weighed = ((float(probability), *one) for probability, one in zip(softmax(odds), found, strict=True))
+        probabilities = softmax(np.multiply(odds, IF_SYMMETRIC if self.shape.is_symmetric else 1))
+        weighed = ((float(probability), *one) for probability, one in zip(probabilities, found, strict=True))
         return sorted(weighed, key=lambda one: -one[0])
 
     def _first_vote(self, image: Encoded) -> Vote:
@@ -202,12 +199,21 @@ def _detectors(members: Sequence[Template]) -> tuple[Detector, Detector]:
     return whole, close
 
 
+def pose_search(encoder: Encoder, picture: Picture, like: Sequence[Template], shape: Shape) -> PoseSearch:
+    backbone, maps = encoder.backbone, torch.stack([one.whole.deepest for one in like]).float()
+    reference = Reference(
+        maps, shape_of(shape.box.extent), torch.stack([*map(_attention, like)]), shape.is_symmetric
+    )
+    upright, extent = backbone.cached(picture.crop[None]), tuple(picture.frame.extent)
+    return PoseSearch(backbone, backbone.cached_in_memory, reference, picture.crop, upright, extent)
+
+
 def _attention(template: Template) -> Tensor:
-    """(cells,): half goes to the middle and half to the landmarks, since a background need not turn."""
+    """(cells,): nearly all goes to the landmarks, since a background need not turn with them."""
     cells = template.whole.descriptors
     labels = cells.new_tensor(template.labelled(False).points[template.has]).clamp(0, 1)
     near = gaussian(cell_centres(len(cells), cells.device), labels, AROUND_A_LABEL).amax(dim=1)
-    return (near / near.sum() + attention_to_the_middle(cells.flatten(0, 1)).softmax(dim=0)).log()
+    return (near + BACKGROUND * attention_to_the_middle(cells.flatten(0, 1)).exp()).log()
 
 
 def _log_length(vectors: np.ndarray) -> np.ndarray:

@@ -60,17 +60,18 @@ class PreparedTransfer(Transferring):
         view, is_mirror_image = self.views[1], self.analysis.appearance.is_mirror_image
         found = templates.locate(Picture.of(replace(view, is_mirrored=True) if is_mirror_image else view))
         members, has, b = templates.labelled.members, templates.labelled.has, found.estimate.whole
-        factors = templates.left_out.factors if templates.left_out else 1
-        errors = found.errors(self.model.errors).times(factors).at_least(LEAST_ERROR)
+        errors, radii = found.errors(self.model.errors), found.radii(self.model.errors)
+        if left_out := templates.left_out:
+            errors, radii = left_out.corrected(errors), radii * left_out.factors
         tolerance = tolerance or TOLERANCE * max(view.extent)
         related = self.model.relatedness(most_similar_first(b, members)[0].whole, b)
-        confidence = errors.within(tolerance) * self.model.visible(found.signals)
+        confidence = errors.at_least(LEAST_ERROR).within(tolerance) * self.model.visible(found.signals)
         confidence *= np.any([one.pyramid.frame.holds(one.points) for one in members], 0) & view.holds(
             found.points
         )
         if b.frame.is_mirrored != is_mirror_image:
             confidence = confidence.clip(max=MOST_IF_MIRRORED)
-        radii = (found.radii(self.model.errors) * factors).clip(LEAST_RADIUS, np.hypot(*view.image.size))
+        radii = radii.clip(LEAST_RADIUS, np.hypot(*view.image.size))
         placed = TransferredPoints(
             found.points[has],
             confidence[has],

@@ -22,6 +22,7 @@ class Shape:
 
     mean: np.ndarray  # (k, 2), with NaN for a landmark that none has
     box: Frame
+    is_symmetric: bool = False  # the thing looks much the same at another angle
 
     @classmethod
     def of(cls, labels: Sequence[np.ndarray], boxes: Sequence[Frame]) -> "Shape":

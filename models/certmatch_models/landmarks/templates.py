@@ -8,7 +8,14 @@ import numpy as np
 from certmatch_models.calibration.errors import ErrorModel
 from certmatch_models.landmarks.encoded import Encoded, Encoder, Picture, Template
 from certmatch_models.landmarks.left_out import LeftOut
-from certmatch_models.landmarks.locating import NEAREST, Located, Locator, most_similar_first, repeats_among
+from certmatch_models.landmarks.locating import (
+    NEAREST,
+    Located,
+    Locator,
+    most_similar_first,
+    pose_search,
+    repeats_among,
+)
 from certmatch_models.landmarks.shape import Shape
 
 MOST_ESTIMATES = 12  # of the unlabelled pictures, that serve as templates
@@ -37,13 +44,14 @@ class Templates:
         self_trained = labelled.beside(estimates) if estimates else None
         if len(members) == 1:
             return cls(labelled, self_trained, None, np.zeros(1, bool))
-        predicted, radii, sizes = [], [], []
+        predicted, medians, radii, sizes = [], [], [], []
         for one, picture in zip(members, pictures, strict=True):
             others = labelled.without(one)
             found = others(picture)
             # The estimates are made again, since they would hand the template its own labels.
             again = others.beside([others.within(each)[0] for each in estimates]) if estimates else None
             predicted.append([found.points, _with_estimates(found, again).points])
+            medians.append(np.exp(found.errors(model).log_median))
             radii.append(found.radii(model))
             sizes.append(picture.frame.size)
         is_unrelated = np.array([_is_unrelated(one, members, related) for one in members])
@@ -53,7 +61,8 @@ class Templates:
             np.array([one.points for one in members]),
         )
         plain, trained = (
-            LeftOut.of(one, labels, np.array(radii), sizes, counts) for one in np.swapaxes(predicted, 0, 1)
+            LeftOut.of(one, labels, np.array(medians), np.array(radii), sizes, counts)
+            for one in np.swapaxes(predicted, 0, 1)
         )
         if np.nansum(np.log((trained.errors + 0.1) / (plain.errors + 0.1))[counts]) < 0:
             return cls(labelled, self_trained, trained, is_unrelated)
@@ -93,6 +102,10 @@ def locator_for(
     posed = {
         index: by_labels(index) for index, one in enumerate(labels) if index == fullest or shape.can_fit(one)
     }
+    first = max(posed, key=lambda index: posed[index].whole.frame is pictures[index].frame)  # an upright one
+    shape = replace(
+        shape, is_symmetric=pose_search(encoder, pictures[first], [posed[first]], shape).fits_when_turned()
+    )
     locator = Locator.of(encoder, shape, [*posed.values()])
     if len(posed) == len(labels):
         return locator
