@@ -34,6 +34,7 @@ class Estimator(BaseClient):
         return [
             [at and [*at] for at in one.keypoints]
             for one in (self.requests[-1].a, *self.requests[-1].templates)
+            if one.keypoints is not None
         ]
 
     def run(self, request, timeout=None):

@@ -67,10 +67,10 @@ class Located:
 
     @property
     def _moves(self) -> list[tuple[float, np.ndarray]]:
-        """Of each rival: its probability, and how far (k,) it moves the landmarks, or 0 if hardly."""
+        """Of each rival: its probability, and how far at most (k,) it moves the landmarks, or 0 if hardly."""
         apart = [(probability, np.linalg.norm(one - self.points, axis=1)) for probability, one in self.rivals]
         least = ELSEWHERE * self.estimate.whole.frame.size
-        return [(probability, moved * (moved > least)) for probability, moved in apart]
+        return [(probability, (moved + least) * (moved > least)) for probability, moved in apart]
 
 
 @dataclass(frozen=True)

@@ -43,14 +43,10 @@ class Shape:
         weights = [1 if one is first.mean or np.isfinite(first.angle_of(one)) else 1e-6 for one in labels]
         return cls(np.ma.filled(np.ma.average(aligned, 0, weights), np.nan), first.box)
 
-    def can_fit(self, points: np.ndarray) -> bool:
-        return bool(np.isfinite(points + self.mean).all(axis=1).sum() >= FEWEST_TO_FIT)
-
     def angle_of(self, points: np.ndarray) -> float:
         """NaN where no rotation plainly fits, as for two animals that face each other."""
-        if not self.can_fit(points):
+        if (both := np.isfinite(points + self.mean).all(axis=1)).sum() < FEWEST_TO_FIT:
             return np.nan
-        both = np.isfinite(points + self.mean).all(axis=1)
         ours, theirs = ((one[both] - one[both].mean(axis=0)) @ AS_COMPLEX for one in (self.mean, points))
         rotation, mirror = ours.conj() @ theirs, ours @ theirs
         least = max(abs(mirror) - 1e-6, PLAIN_FIT * float(np.linalg.norm(ours) * np.linalg.norm(theirs)))

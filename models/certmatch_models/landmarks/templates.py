@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from certmatch_models.calibration.errors import ErrorModel
+from certmatch_models.features.pose import SAME_ANGLE
 from certmatch_models.landmarks.encoded import Encoded, Encoder, Picture, Template
 from certmatch_models.landmarks.left_out import LeftOut
 from certmatch_models.landmarks.locating import (
@@ -16,7 +17,7 @@ from certmatch_models.landmarks.locating import (
     pose_search,
     repeats_among,
 )
-from certmatch_models.landmarks.shape import Shape
+from certmatch_models.landmarks.shape import FEWEST_TO_FIT, Shape
 
 MOST_ESTIMATES = 12  # of the unlabelled pictures, that serve as templates
 
@@ -85,7 +86,7 @@ def locator_for(
     encoder: Encoder, pictures: Sequence[Picture], labels: Sequence[np.ndarray], partial: Collection[int] = ()
 ) -> Locator:
     """Each picture's points (k, 2) are in its pixels, NaN where missing. It is posed by them, or like a new
-    picture if they are too few."""
+    picture if they do not tell how it lies."""
     shape = Shape.of(labels, [one.frame for one in pictures])
 
     def by_labels(index: int) -> Template:
@@ -98,10 +99,11 @@ def locator_for(
         found = locator(pictures[index], may_mirror=False).estimate
         return replace(found, points=labels[index], is_partial=index in partial, is_estimate=False)
 
-    fullest = np.isfinite(labels).sum(axis=(1, 2)).argmax()
-    posed = {
-        index: by_labels(index) for index, one in enumerate(labels) if index == fullest or shape.can_fit(one)
-    }
+    counts, angles = np.isfinite(labels).all(axis=2).sum(axis=1), np.array([*map(shape.angle_of, labels)])
+    # Where all else stands upright, so does a template in another posture.
+    is_posed = np.isfinite(angles) | ((counts >= FEWEST_TO_FIT) & ~(np.abs(angles) > SAME_ANGLE).any())
+    is_posed[counts.argmax()] |= not is_posed.any()
+    posed = {index: by_labels(index) for index in np.flatnonzero(is_posed).tolist()}
     first = max(posed, key=lambda index: posed[index].whole.frame is pictures[index].frame)  # an upright one
     shape = replace(
         shape, is_symmetric=pose_search(encoder, pictures[first], [posed[first]], shape).fits_when_turned()
