@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +15,7 @@ from certmatch_models.features.view import View
 from certmatch_models.geometry import inside, warp_points
 from certmatch_models.landmarks.encoded import Encoder, Picture
 from certmatch_models.landmarks.locating import Locator
+from certmatch_models.landmarks.model import TransferModel
 from certmatch_models.landmarks.network import PartDescriptors
 from certmatch_models.landmarks.templates import locator_for
 from certmatch_models.training.datasets.instances import Instance
@@ -22,6 +24,7 @@ from certmatch_models.training.datasets.protocols import by_kind
 from certmatch_models.training.datasets.warps import random_homography, rotated_view, warp_image
 from certmatch_models.training.held_out import CALIBRATED_ON, digests, with_names
 from research.scorer_fit import Case, Recipe, fit_error_model, fit_scorer, weights_of
+from research.synthetic.creatures import creatures
 from research.train_transfer import caching_backbone, kinds_of, train_descriptors
 
 FOLDS, STAND_IN_IMAGES, STAND_IN_STEPS = 2, 300, 700
@@ -29,11 +32,17 @@ OBJECTS, COPIES = 30, 3  # of each kind
 TARGETS, ROTATED = 10, 2  # for each set of templates, and how many of those lie at any angle
 TEMPLATE_COUNTS = (1, 1, 1, 1, 1, 2, 3, 5, 10, 20)
 COPY_WARP, COPY_WEIGHT, SPECIMEN_WEIGHT = 0.3, 2, 3
+CREATURES, CREATURE_COUNTS = 4, (1, 1, 1, 3)  # drawn kinds, and their numbers of templates
 SURE_POSE = 0.9  # a probability; a landmark whose pose is less sure gets its radius from that
 TOLERANCES = np.geomspace(0.002, 0.3, 12)  # of the box's longer side
 
 
-def cases_of(objects: list[Instance], backbone: Backbone, network: PartDescriptors) -> Iterator[Case]:
+def cases_of(
+    objects: list[Instance],
+    backbone: Backbone,
+    network: PartDescriptors,
+    counts: tuple[int, ...] = TEMPLATE_COUNTS,
+) -> Iterator[Case]:
     """An outcome is an error as a share of the frame, or NaN for a landmark that has no label there."""
     rng, encoder = np.random.default_rng(0), Encoder(backbone, network)
 
@@ -49,7 +58,7 @@ def cases_of(objects: list[Instance], backbone: Backbone, network: PartDescripto
         signals = {name: np.broadcast_to(one, asked.shape)[asked] for name, one in found.signals.items()}
         return {**signals}, errors[asked], weight
 
-    for count in TEMPLATE_COUNTS:
+    for count in counts:
         shuffled = [objects[i] for i in rng.permutation(len(objects))]
         locator = fitted(shuffled[: min(count, len(objects) - TARGETS)])
         for index, one in enumerate(shuffled[-TARGETS:]):
@@ -64,6 +73,15 @@ def cases_of(objects: list[Instance], backbone: Backbone, network: PartDescripto
         truth = warp_points((one.keypoints - view.box[:2]) / view.extent * crop.size, homography)
         truth[~inside(truth, crop.size)] = np.nan
         yield case(fitted([one]), View.whole(warp_image(crop, homography)), truth, COPY_WEIGHT)
+
+
+def of_creatures(model: TransferModel) -> Iterator[Case]:
+    """Without them, two similar pictures would promise small errors on limbs too."""
+    with TemporaryDirectory() as folder:
+        for seed in range(CREATURES):
+            objects = creatures(seed, TARGETS + max(CREATURE_COUNTS), Path(folder))
+            for signals, errors, weight in cases_of(objects, model.backbone, model.network, CREATURE_COUNTS):
+                yield signals, errors, weight * SPECIMEN_WEIGHT
 
 
 def fitted_weights(cases: list[Case]) -> dict[str, np.ndarray]:
@@ -110,6 +128,7 @@ def main() -> None:
             cases += cases_of([one for one in chosen if one.labelled.any()], backbone, stand_in)
         rigid = (case for one in specimens for case in cases_of(one, backbone, stand_in))
         cases += [(signals, errors, weight * SPECIMEN_WEIGHT / FOLDS) for signals, errors, weight in rigid]
+    cases += of_creatures(TransferModel.from_checkpoint(arguments.out, backbone))
     described = read_description(arguments.out)
     training = with_names(
         described.training, CALIBRATED_ON, digests([each for one in specimens for each in one])
