@@ -12,7 +12,7 @@ SIZE, MIDDLE = 320, 160 + 160j  # pixels
 
 
 def creatures(seed: int, count: int, folder: Path) -> list[Instance]:
-    """Of one kind, seen from above for an even seed and else from the side. The pictures go into the folder."""
+    """Of one kind, from above for an even seed and else from the side. The pictures go into the folder."""
     rng, from_above = np.random.default_rng(seed), seed % 2 == 0
     pairs, length, width, bone = (
         rng.integers(2, 4),

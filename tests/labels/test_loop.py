@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from certmatch.images import displayed_size
 from certmatch_worker.engine.registry import ModelRegistry
 from tests.labels.helpers import (
     NAMES,
@@ -406,3 +408,13 @@ def test_an_object_whose_points_are_all_deleted_stays_without_any(run, again, ou
     for tolerance in "23":
         again(out, out, "--tolerance", tolerance)
         assert points_in(out)[1] == ("1.png", [None] * 5)
+
+
+def test_a_folders_readable_images_go_along_unlabelled_and_small(again, estimator):
+    write("few.json", [0])
+    Path("photos/broken.png").write_text("?")
+    Image.open("photos/5.png").resize((2000, 1500)).save("photos/5.png")
+    again("few.json", code=1)
+    first, *others = (one.templates for one in estimator.requests)
+    assert [one.keypoints for one in first] == [None] * 5 and all(one == first for one in others)
+    assert max(displayed_size(one.image) for one in first) == (1024, 768)

@@ -135,12 +135,8 @@ class PoseSearch:
         """The support of each angle, without a mirror and with one (ANGLES, 2), by b's upright map."""
         matches = self._matches(self.maps, shape_of(self.extent))
         turns = (torch.arange(ANGLES, device=self.maps.device) * 2j * np.pi / ANGLES).exp()
-        return (
-            fitted(matches, turns.view(-1, 1, 1, 1, 1), may_rotate=False)
-            .support.amax(dim=(2, 3))
-            .cpu()
-            .numpy()
-        )
+        supports = fitted(matches, turns.view(-1, 1, 1, 1, 1), may_rotate=False).support
+        return supports.amax(dim=(2, 3)).cpu().numpy()
 
     def _if_plain(self) -> list[Supported]:
         """b stands upright, whichever way it faces, and no other angle comes near."""

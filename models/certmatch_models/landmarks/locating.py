@@ -17,7 +17,7 @@ from certmatch_models.landmarks.detector import Detector
 from certmatch_models.landmarks.encoded import Encoded, Encoder, Picture, Template
 from certmatch_models.landmarks.frame import Frame
 from certmatch_models.landmarks.plan import gaussian
-from certmatch_models.landmarks.refinement import refined
+from certmatch_models.landmarks.refinement import NEARLY_EXACT, at_exact_peaks, refined
 from certmatch_models.landmarks.shape import Shape
 from certmatch_models.landmarks.voting import Vote, at_pixels, vote
 from certmatch_models.yielding import yield_point
@@ -117,11 +117,17 @@ class Locator:
             whole, close = (at_pixels(one.scores[some], one.frame, places) for one in (first, second))
             return VOTE_WEIGHT * close.where(close.new_tensor(is_close[some, None]).bool(), 2 * whole)
 
+        slices = [slice(start, start + AT_ONCE) for start in range(0, len(coarse), AT_ONCE)]
         parts = [
             refined(coarse[some], target.pyramid, second.frame, voters, some, partial(scores_at, some))
-            for some in (slice(start, start + AT_ONCE) for start in range(0, len(coarse), AT_ONCE))
+            for some in slices
         ]
         points = np.concatenate([one for one, _ in parts])
+        if np.median(np.concatenate([one["best_correlation"] for _, one in parts])) > NEARLY_EXACT:
+            frame = self.shape.close(self._known(points), first.frame)  # a near copy repays a truer frame
+            points = np.concatenate(
+                [at_exact_peaks(points[some], target.pyramid, frame, voters, some)[0] for some in slices]
+            )
         signals: Signals = {
             **{name: np.where(is_close, second.signals[name], one) for name, one in first.signals.items()},
             **{name: np.concatenate([one[name] for _, one in parts]) for name in parts[0][1]},

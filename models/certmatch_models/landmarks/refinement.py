@@ -63,15 +63,23 @@ def refined(
     signals = {f"correlation_{index}": (chances * one).sum(dim=1) for index, one in enumerate(surfaces)}
     signals |= {"scatter": (scatter + 5e-4).log(), "off_shape": (0.1 - (chances * prior).sum(dim=1)).log()}
     points = points + moves.cpu().numpy() @ _steps(frame, 1)
-    copies = [one for one in voters if not one.is_estimate][:COPIES]
+    points, signals["best_correlation"] = at_exact_peaks(points, pyramid, frame, voters, some)
+    return points, {name: one.double().cpu().numpy() for name, one in signals.items()}
+
+
+def at_exact_peaks(
+    points: np.ndarray, pyramid: Pyramid, frame: Frame, voters: Sequence[Template], some: slice
+) -> tuple[np.ndarray, Tensor]:
+    """A mean is drawn towards the shape and along any edge, which a near copy has no need of. Also gives
+    each point's best correlation (k,)."""
+    copies, heights = [one for one in voters if not one.is_estimate][:COPIES], []
     for index in (len(LEVELS) - 1, len(LEVELS))[: 1 + (frame.size > 1.5 * LEVELS[-1])]:
         around = _gradients(pyramid, frame, points, index, HALF_PATCH + EXACT_RADIUS)
         peaks, best = _peaks(_correlations(around, _patches(copies, some, index)))
-        # The mean is drawn towards the shape and along any edge, which a near copy has no need of.
         exactness = ((best - NEARLY_EXACT) / ((1 - NEARLY_EXACT) / 2)).clamp(0, 1)
         points = points + (exactness[:, None] * peaks).cpu().numpy() @ _steps(frame, LEVELS[0] << index)
-        signals.setdefault("best_correlation", best)
-    return points, {name: one.double().cpu().numpy() for name, one in signals.items()}
+        heights.append(best)
+    return points, heights[0]
 
 
 def _in(own: Frame, points: np.ndarray, like: Frame) -> np.ndarray:
