@@ -22,6 +22,7 @@ from certmatch_models.landmarks.locating import most_similar_first
 from certmatch_models.landmarks.network import PartDescriptors
 from certmatch_models.landmarks.plan import CellPlan
 from certmatch_models.landmarks.protocol import DetectedPoints, TransferredPoints, Transferring
+from certmatch_models.landmarks.refinement import NEARLY_EXACT
 from certmatch_models.landmarks.sift_points import detect_points, spaced_out
 from certmatch_models.landmarks.templates import Templates, locator_for
 from certmatch_models.pair.analysis import Analysis, analysis_of
@@ -32,6 +33,7 @@ NETWORK = "network."  # the prefix of its weights in the checkpoint
 TOLERANCE, FOUND_TOLERANCE = 0.03, 0.1  # of the longer side of b's box
 LEAST_ERROR, LEAST_RADIUS = 0.1, 0.3  # pixels, since no label is finer
 MOST_IF_MIRRORED = 0.8  # by a guess, which may take left for right
+MOST_EXACT = 0.25  # of the points of two objects
 CANDIDATES, FOUND_POINTS, FOUND_SPACING = 200, 20, 0.08  # the spacing is a share of the box
 
 
@@ -79,6 +81,7 @@ class PreparedTransfer(Transferring):
             tolerance,
             related,
             transfer_weights_hash=self.model.weights_hash,
+            exact_share=float(np.mean(np.asarray(found.signals["best_correlation"])[has] > NEARLY_EXACT)),
         )
         return placed, members[0].points[has], related
 
@@ -91,6 +94,8 @@ class PreparedTransfer(Transferring):
         if not len(points):
             return DetectedPoints(points, points, np.empty((0, 0)), self.model.weights_hash)
         found = self.transfer(points, FOUND_TOLERANCE * max(b.extent))
+        if found.exact_share > MOST_EXACT:  # the same pixels are one scene, or else a pattern that repeats
+            found = replace(found, confidence=found.confidence.clip(max=self.analysis.same_scene))
         order = np.argsort(-found.confidence.round(3), kind="stable")
         order = order[b.holds(found.points[order].round(2))]
         starts, ends = points[order] / a.extent, found.points[order] / b.extent

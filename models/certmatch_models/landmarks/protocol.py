@@ -21,6 +21,7 @@ class TransferredPoints:
     drift: np.ndarray | None = None
     doubt: Notice | None = None
     transfer_weights_hash: str | None = None  # of any weights beyond the matcher's own
+    exact_share: float = 0  # between objects: of the points whose surroundings are a template's very pixels
 
 
 @dataclass(frozen=True)
