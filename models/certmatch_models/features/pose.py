@@ -193,7 +193,7 @@ class PoseSearch:
             b[:, None], a, attention_to_the_middle(a) if attention is None else attention
         )
         on_b = places(b, shape)
-        both_ways = torch.stack([on_b, -on_b.conj()])[:, None, None]
+        both_ways = torch.stack([on_b, -on_b.conj_physical()])[:, None, None]
         return CellMatches(places(a, self.reference.shape)[partners], both_ways, weights)
 
     def _faces_apart(self, plain: list[Pose], mirrored: Pose) -> bool:

@@ -52,7 +52,9 @@ def fitted(matches: CellMatches, factor: Tensor, may_rotate: bool = True) -> Sim
         from_a, from_b = a - middle_a, b - middle_b
         spread_a, spread_b = ((weights * _squared(one)).sum(dim=-1, keepdim=True) for one in (from_a, from_b))
         if may_rotate:
-            factor = (weights * from_a.conj() * from_b).sum(dim=-1, keepdim=True) + 1e-9 * support * factor
+            factor = (weights * from_a.conj_physical() * from_b).sum(
+                dim=-1, keepdim=True
+            ) + 1e-9 * support * factor
         factor = factor.sgn() * (spread_b / spread_a).nan_to_num(1).sqrt().clamp(LEAST_SCALE, MOST_SCALE)
         shift = middle_b - factor * middle_a
     return Similarity(factor[..., 0], shift[..., 0], support[..., 0])

@@ -126,7 +126,7 @@ def _correlations(around: Tensor, patches: Tensor) -> Tensor:
     size = (next_fast_len(around.shape[-1], real=True),) * 2
 
     def correlated(maps: Tensor, kernels: Tensor) -> Tensor:
-        spectra = torch.fft.rfft2(maps, size) * torch.fft.rfft2(kernels, size).conj()
+        spectra = torch.fft.rfft2(maps, size) * torch.fft.rfft2(kernels, size).conj_physical()
         return torch.fft.irfft2(spectra.sum(dim=-3), size)[..., :moves, :moves]
 
     energy = correlated(around.square().sum(dim=1, keepdim=True), window)
