@@ -116,4 +116,5 @@ def kinds(tuning: bool = False) -> dict[str, Kind]:
         "registration: two views": Kind(planes, registering),
         "registration: across sensors": Kind(partial(scenes, tuning, "multimodal"), registering),
         "registration: 12 MP": Kind(planes, registering, LARGE),
+        "registration: deformable": Kind(planes, registering | {"transform": "deformable"}),
     }

@@ -18,7 +18,7 @@ from certmatch_models.catalogue.entries import SCENE_MODEL, TRANSFER_WEIGHTS
 from certmatch_models.landmarks.model import TransferModel
 from certmatch_models.matchers.loading import Loader
 from certmatch_models.training.datasets.instances import Instance
-from certmatch_models.training.datasets.layouts import read_dataset
+from certmatch_models.training.datasets.layouts import Dataset, read_dataset
 from certmatch_models.training.datasets.protocols import by_kind
 from certmatch_models.training.datasets.scene_pairs import ScenePair, read_scene_pairs
 from certmatch_models.training.held_out import TRAINED_ON, digests
@@ -86,8 +86,12 @@ def fitted_weights(lessons: Lessons, names: Sequence[str] = ()) -> dict[str, np.
     return {key: one for name in names or fits for key, one in weights_of(fits[name](), name).items()}
 
 
-def main() -> None:
-    parser = ArgumentParser(description="Fit the analysis of a pair, on generated pairs and on real ones.")
+def first_specimens(datasets: list[Dataset]) -> list[list[Instance]]:
+    return [sorted(one.instances("trainval"), key=lambda one: one.path.name)[:SPECIMENS] for one in datasets]
+
+
+def parser_for(description: str) -> ArgumentParser:
+    parser = ArgumentParser(description=description)
     parser.add_argument("--data", action="append", required=True, help="objects, as for `certmatch train`")
     parser.add_argument("--specimens", action="append", required=True, help=f"the first {SPECIMENS} are used")
     parser.add_argument(
@@ -97,12 +101,15 @@ def main() -> None:
         "--cases", type=Path, required=True, help="a folder to keep them in, and to go on from"
     )
     parser.add_argument("--out", type=Path, required=True)
+    return parser
+
+
+def main() -> None:
+    parser = parser_for("Fit the analysis of a pair, on generated pairs and on real ones.")
     arguments, backbone = parser.parse_args(), Loader().backbone(DEFAULT_BACKBONE)
     datasets, rigid = ([read_dataset(one) for one in some] for some in (arguments.data, arguments.specimens))
     classes = [members for one in datasets for members in by_kind(one.instances("trainval")).values()]
-    specimens = [
-        sorted(one.instances("trainval"), key=lambda one: one.path.name)[:SPECIMENS] for one in rigid
-    ]
+    specimens = first_specimens(rigid)
     pairs = [pair for path in arguments.pairs for pair in read_scene_pairs(path) if pair.is_for_tuning]
     transfer = TransferModel.from_checkpoint(TRANSFER_WEIGHTS, backbone)
     arguments.cases.mkdir(parents=True, exist_ok=True)

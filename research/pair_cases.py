@@ -41,7 +41,7 @@ class Lesson:
 
     @classmethod
     def of(cls, example: Example, transfer: TransferModel) -> "Lesson":
-        a, b = map(_as_sent, example.images)
+        a, b = map(as_sent, example.images)
         return cls(example, analysis_of(a, b, transfer.backbone), transfer, np.random.default_rng(0))
 
     def cases(self) -> Iterator[tuple[str, Case]]:
@@ -165,7 +165,7 @@ class Lesson:
         yield "place", (appearance.signals_at(starts[sure], found.points[sure]), right[sure], sure.mean())
 
 
-def _as_sent(image: Image.Image) -> View:
+def as_sent(image: Image.Image) -> View:
     image.save(file := io.BytesIO(), "PNG", compress_level=0)
     rgb, mask = decode_with_mask(file.getvalue())
     return View(rgb, (0, 0, *image.size), mask)

@@ -66,7 +66,7 @@ class Sources:
             *((kind, partial(self._decoy, kind), EACH_KIND) for kind in decoys.KINDS),
             ("plain", self._plain, PLAIN),
             ("depth", self._layered, LAYERED),
-            ("real", self._real, (1 + ALTERED) * len(self.pairs)),
+            ("real", self.real, (1 + ALTERED) * len(self.pairs)),
             ("mismatched", self._mismatched, MISMATCHED),
             ("unrelated", self._unrelated, UNRELATED),
             ("objects", self._two_objects, OBJECTS * len(self.objects)),
@@ -81,34 +81,34 @@ class Sources:
             for index in range(count)
         ]
 
-    def _some_photos(self, count: int, rng: Rng) -> list[Image.Image]:
+    def some_photos(self, count: int, rng: Rng) -> list[Image.Image]:
         kinds = (self.photos[i] for i in rng.choice(len(self.photos), count, replace=False))
         return [Image.open(paths[rng.integers(len(paths))]).convert("RGB") for paths in kinds]
 
     def _decoy(self, kind: str, index: int, rng: Rng) -> Example:
-        (a, b), variants = self._some_photos(2, rng), decoys.KINDS[kind]
+        (a, b), variants = self.some_photos(2, rng), decoys.KINDS[kind]
         return Example.of(kind, variants[index % len(variants)]((a, b), rng))
 
     def _plain(self, index: int, rng: Rng) -> Example:
-        (a, b), views = self._some_photos(2, rng), decoys.aligned if index % 2 else decoys.moved
+        (a, b), views = self.some_photos(2, rng), decoys.aligned if index % 2 else decoys.moved
         return Example.of("plain", decoys.degraded(None, views, (a, b), rng))
 
     def _layered(self, index: int, rng: Rng) -> Example:
         side = int(rng.uniform(300, 750))
-        views = layered_views([ImageOps.contain(one, (side, side)) for one in self._some_photos(3, rng)], rng)
+        views = layered_views([ImageOps.contain(one, (side, side)) for one in self.some_photos(3, rng)], rng)
         return Example("depth", views.images, views.truth, has_depth=True)
 
     def _parallax(self, index: int, rng: Rng) -> Example:
-        a, b = self._some_photos(2, rng)
+        a, b = self.some_photos(2, rng)
         return replace(Example.of("depth", decoys.parallax((a, b), rng)), has_depth=True)
 
     def _little_in_common(self, index: int, rng: Rng) -> Example:
         """More of these for the scorers of appearance alone, which need no search."""
-        (a, b), kinds = self._some_photos(2, rng), [*decoys.NOTHING_IN_COMMON.items()]
+        (a, b), kinds = self.some_photos(2, rng), [*decoys.NOTHING_IN_COMMON.items()]
         kind, generate = kinds[index % len(kinds)]
         return replace(Example.of(kind, generate((a, b), rng)), is_one_scene=None)
 
-    def _real(self, index: int, rng: Rng) -> Example:
+    def real(self, index: int, rng: Rng) -> Example:
         """After the first round of the pairs, they are swapped, mirrored and warped."""
         pair, turn = self.pairs[index % len(self.pairs)], index // len(self.pairs)
         (a, b), (starts, ends) = pair.images(), pair.landmarks
@@ -165,7 +165,7 @@ class Sources:
         first, second = (self.objects[i] for i in rng.choice(len(self.objects), 2, replace=False))
         ours, theirs = (first[i] for i in rng.choice(len(first), 2, replace=False))
         theirs = (theirs, ours, theirs, second[rng.integers(len(second))])[index % 4]
-        backdrop, gain = ImageOps.contain(self._some_photos(1, rng)[0], (400, 400)), rng.uniform(0, 1) ** 2
+        backdrop, gain = ImageOps.contain(self.some_photos(1, rng)[0], (400, 400)), rng.uniform(0, 1) ** 2
         mode, stance = rng.choice(["RGB", "L"]), random_homography(backdrop.size, rng, 0.1)
         sides = []
         for one in ours, theirs:

@@ -1,64 +1,15 @@
 """Images of more than 8 bits, signed or in floats, which Pillow refuses, cuts short or shows inverted."""
 
-import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 JPEG_2000_SIZES, JPEG_2000_DEPTH = b"\xff\x4f\xff\x51", 42  # a marker, and the first channel's place after it
-WHITE_IS_ZERO, BLACK_IS_ZERO, RGB = 0, 1, 2
 WHITES = (255, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 STRIP_VALUES, SAMPLED_VALUES = 2**20, 2**16
 FAINTEST = 1 / 8  # of the way from black to white; a picture that spans less is stretched
-
-
-@dataclass(frozen=True)
-class DeepTiff:
-    """A TIFF's first picture, with its header read and its pixels not yet."""
-
-    page: Any
-
-    @classmethod
-    def of(cls, data: bytes) -> "DeepTiff | None":
-        """None for another file, and for a TIFF that Pillow reads well."""
-        if not data.startswith(TIFF_STARTS):
-            return None
-        from tifffile import TiffFile
-
-        try:
-            page = TiffFile(io.BytesIO(data)).pages.first
-            is_deep = page.dtype is not None and (page.dtype.itemsize > 1 or page.dtype.kind == "i")
-        except MemoryError:
-            raise
-        except Exception:  # Pillow names the fault
-            return None
-        return cls(page) if is_deep and page.photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO, RGB) else None
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """As stored."""
-        return int(self.page.imagewidth), int(self.page.imagelength)
-
-    @property
-    def orientation(self) -> int:
-        return int(self.page.tags.valueof(ExifTags.Base.Orientation, 1))
-
-    def values(self) -> np.ndarray:
-        """(height, width, channels), as stored."""
-        values = self.page.asarray(squeeze=False, maxworkers=1)  # (planes, depth, height, width, channels)
-        return np.asarray(np.moveaxis(values[:, 0, ..., 0], 0, -1) if len(values) > 1 else values[0, 0])
-
-    def decoded(self) -> Image.Image:
-        values = self.values()
-        has_alpha = any(self.page.extrasamples[-1:]) and values.shape[2] in (2, 4)
-        colours = 3 if values.shape[2] - has_alpha >= 3 else 1
-        image = in_8_bits(values[..., : colours + has_alpha], self.page.photometric == WHITE_IS_ZERO)
-        image.getexif()[ExifTags.Base.Orientation] = self.orientation
-        return image
 
 
 def deep_values(image: Any, data: bytes) -> np.ndarray | None:

@@ -5,10 +5,9 @@ from math import prod
 
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
-from PIL.TiffImagePlugin import TILELENGTH, TILEWIDTH, TiffImageFile
 
-from certmatch.deep_images import DeepTiff
 from certmatch.errors import InputError
+from certmatch.tiffs import TiffPage
 
 DEEP_BYTES_A_PIXEL = 8  # of the limit on pixels
 LONGEST_SIDE = 200_000  # every row and column costs memory, however thin it is
@@ -21,8 +20,7 @@ START_OF_SCAN, END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 
 def check_cost(image: Image.Image, data: bytes, max_pixels: int, field: str) -> None:
     """Of an image that was opened from `data`, and not yet decoded."""
-    tags = image.tag_v2 if isinstance(image, TiffImageFile) else {}
-    _check_size(image.size, [int(tags.get(tag) or 1) for tag in (TILEWIDTH, TILELENGTH)], max_pixels, field)
+    _check_size(image.size, [1, 1], max_pixels, field)
     is_rle = image.format == "BMP" and image.info.get("compression") in (1, 2)
     if is_rle and prod(image.size) > MOST_RLE_PIXELS:
         cause = f"it is over the limit of {MOST_RLE_PIXELS / 1e6:g} megapixels for an RLE BMP; save it as PNG"
@@ -32,14 +30,14 @@ def check_cost(image: Image.Image, data: bytes, max_pixels: int, field: str) -> 
         raise InputError("costly_image", field, cause=cause)
 
 
-def check_deep_cost(tiff: DeepTiff, max_pixels: int, field: str) -> None:
+def check_tiff_cost(tiff: TiffPage, max_pixels: int, field: str) -> None:
     page = tiff.page
     _check_size(tiff.size, [page.tilewidth or 1, page.tilelength or 1], max_pixels, field)
-    if page.samplesperpixel > 4 or max(page.imagedepth, page.tiledepth) > 1:
+    if max(page.imagedepth, page.tiledepth) > 1:
         raise InputError("too_many_channels", field)
     if page.nbytes > (most := DEEP_BYTES_A_PIXEL * max_pixels):
         cause = (
-            f"its {page.dtype} pixels unpack to over the limit of {most / 1e6:g} MB; save it in 8 or 16 bits"
+            f"its {page.dtype} pixels unpack to over the limit of {most / 1e6:g} MB; save fewer bands or bits"
         )
         raise InputError("costly_image", field, cause=cause)
 

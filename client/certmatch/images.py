@@ -9,9 +9,10 @@ from functools import cache
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from certmatch.deep_images import WHITE_IS_ZERO, DeepTiff, deep_values, in_8_bits
+from certmatch.deep_images import deep_values, in_8_bits
 from certmatch.errors import InputError
-from certmatch.image_costs import check_cost, check_deep_cost
+from certmatch.image_costs import check_cost, check_tiff_cost
+from certmatch.tiffs import WHITE_IS_ZERO, TiffPage
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 PICTURE_NAME = re.compile(
@@ -43,8 +44,14 @@ def decode_image(data: bytes, field: str = "image") -> Image.Image:
 def decode_with_mask(data: bytes, field: str = "image") -> tuple[Image.Image, Image.Image | None]:
     """Also a mask, which is 0 at fully transparent pixels and 255 elsewhere. None if there are none."""
     image = _opened(data, field, None)
-    with _decoding(field):
+    with decoding(field):
         return _to_rgb(_upright(image)), _mask_of(image)
+
+
+def decode_rgba(data: bytes, field: str = "image") -> Image.Image:
+    image = _opened(data, field, None)
+    with decoding(field):
+        return _upright(image).convert("RGBA")
 
 
 def decode_small(
@@ -53,7 +60,7 @@ def decode_small(
     """The picture, shrunk to fit `within`, and its full size as displayed. It refuses what `decode_image`
     does, at less cost. With `max_pixels`, its cost is checked before any pixel is decoded."""
     image = _opened(data, field, max_pixels)
-    with _decoding(field):
+    with decoding(field):
         width, height = image.size
         image.draft(None, (max(within), max(within)))  # a JPEG can be decoded at an eighth of its size
         is_drafted, stored = image.size != (width, height), image.size
@@ -67,15 +74,13 @@ def decode_small(
 
 def displayed_size(data: bytes, field: str = "image") -> tuple[int, int]:
     """(width, height) after the EXIF rotation, from the header alone."""
-    with _decoding(field):
-        if deep := DeepTiff.of(data):
-            return deep.size[::-1] if deep.orientation in QUARTER_TURNS else deep.size
-        image = _header(data, field)
+    with decoding(field):
+        if tiff := TiffPage.of(data):
+            return tiff.size[::-1] if tiff.orientation in QUARTER_TURNS else tiff.size
+        image = header_of(data, field)
         # The base method reads what the header held; PNG's own would decode the pixels.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        # Pillow turns a TIFF's size itself.
-        turned = orientation in QUARTER_TURNS and image.format != "TIFF"
-    return image.size[::-1] if turned else image.size
+    return image.size[::-1] if orientation in QUARTER_TURNS else image.size
 
 
 def as_displayed(image: Image.Image) -> Image.Image:
@@ -88,13 +93,16 @@ def as_displayed(image: Image.Image) -> Image.Image:
 
 
 def _opened(data: bytes, field: str, max_pixels: int | None) -> Image.Image:
-    """In 8 bits. Only a deep image is decoded yet."""
-    with _decoding(field):
-        if deep := DeepTiff.of(data):
+    """In 8 bits. Only a deep image, and most TIFFs, are decoded yet."""
+    with decoding(field):
+        if tiff := TiffPage.of(data):
             if max_pixels:
-                check_deep_cost(deep, max_pixels, field)
-            return deep.decoded()
-        image = _header(data, field)
+                check_tiff_cost(tiff, max_pixels, field)
+            if tiff.holds_levels:
+                return tiff.decoded()
+        image = header_of(data, field)
+        if tiff:
+            image.seek(tiff.page.index)
         if max_pixels:
             check_cost(image, data, max_pixels, field)
         if (values := deep_values(image, data)) is None:
@@ -104,7 +112,7 @@ def _opened(data: bytes, field: str, max_pixels: int | None) -> Image.Image:
         return shallow
 
 
-def _header(data: bytes, field: str) -> Image.Image:
+def header_of(data: bytes, field: str) -> Image.Image:
     formats = FORMATS + (_heic_plug_in() if re.match(HEIC, data, re.DOTALL) else ())
     try:
         return Image.open(io.BytesIO(data), formats=formats)
@@ -168,7 +176,7 @@ def _strips(image: Image.Image, multiple: int) -> Iterator[tuple[int, Image.Imag
 
 
 @contextmanager
-def _decoding(field: str) -> Iterator[None]:
+def decoding(field: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, InputError):

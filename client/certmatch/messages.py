@@ -19,6 +19,8 @@ CAUSES = {
     "surroundings that both images show.",
     "fixed_to_camera": "What agrees lies in the same place on both images, and may be fixed to the camera.| "
     "Make such marks transparent.",
+    "chance_matches": "No more of the given matches follow the scene than would if they were shuffled.| "
+    "Check that each is an index into a's points and then one into b's, from 0.",
     "nothing_distinct": "The images look unrelated: what they have in common is fixed to the camera, or "
     "looks the same all over.",
     "unrelated_images": "The images look unrelated (related is {related:.2f}).| If they do show one kind of "
@@ -121,7 +123,7 @@ BAD_INPUT = {
     "unknown_image_format": "not an image in a known format ({formats})|: it seems to be {hint}",
     "damaged_image": "the image cannot be decoded: {cause}",
     "too_many_pixels": "it has too many pixels|: {size:size} is over the limit of {limit:pixels}",
-    "too_many_channels": "it has over four channels, or is a volume|; save one grey or RGB picture",
+    "too_many_channels": "its first page is a volume|; save each slice as a page",
     "costly_image": "{cause}",
     "costly_files": "reading its files takes over the limit of {limit:g} {unit}",
     "damaged_file": "one of its files is damaged, and crashed the reader",

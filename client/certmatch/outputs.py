@@ -6,10 +6,11 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from io import TextIOWrapper
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from certmatch.keypoints.cells import FORMULA_START
 
@@ -18,10 +19,17 @@ NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 @contextmanager
 def replacing(path: Path, keeps_the_old: bool = False) -> Iterator[TextIO]:
+    with replacing_bytes(path, keeps_the_old) as file:
+        yield (text := TextIOWrapper(file, "utf-8", "backslashreplace", newline=""))
+        text.detach()
+
+
+@contextmanager
+def replacing_bytes(path: Path, keeps_the_old: bool = False) -> Iterator[BinaryIO]:
     """The file is whole or untouched. The old one may be kept as `name.~1~`."""
     partial = path.with_name(path.name + ".partial")
     try:
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    NonNegativeInt,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
@@ -27,7 +28,7 @@ from certmatch.frames import Frame
 from certmatch.result import Reading
 
 MOST_ERROR = 10_000  # pixels
-MOST_TEMPLATES = 64
+MOST_TEMPLATES, MOST_MATCHES = 64, 50_000
 MOST_UNLABELLED, MOST_TO_SELF_TRAIN = 20, 5  # templates that are used, beside up to so many labelled images
 PYDANTIC_CODES = {
     "missing": "missing_field",
@@ -60,6 +61,15 @@ def _as_errors(value: Any) -> Any:
     return value
 
 
+def _as_pairs(value: Any) -> Any:
+    """Also from an array, a tensor, or OpenCV's list of `DMatch`."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, list | tuple):
+        return value
+    pairs = [(one.queryIdx, one.trainIdx) if hasattr(one, "queryIdx") else one for one in value]
+    return [tuple(one) if isinstance(one, list | np.ndarray) else one for one in pairs]
+
+
 ImageBytes = Annotated[
     bytes,
     BeforeValidator(_from_base64),
@@ -73,6 +83,11 @@ Label = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # r
 Points = Annotated[list[Point | None], Field(fail_fast=True)]
 Labels = Annotated[list[Label | None], Field(fail_fast=True)]
 MaxError = Annotated[float | list[float | None], BeforeValidator(_as_errors)]
+Matches = Annotated[
+    list[tuple[NonNegativeInt, NonNegativeInt]],
+    Field(max_length=MOST_MATCHES, fail_fast=True),
+    BeforeValidator(_as_pairs),
+]
 # Far below the floor, floating point would swallow the noise and the certificate with it.
 Sigma = Annotated[float, Field(ge=1e-3, le=1e6, allow_inf_nan=False)]
 ImageId = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
@@ -155,7 +170,7 @@ class Options(Strict):
     tolerance: float | None = Field(None, ge=0.01, le=MOST_ERROR)
     """Within so many pixels of b, a transferred point or a transform counts as right. Default: 3 in a
     scene, and between objects 3 % of the longer side of b's box."""
-    transform: Literal["homography", "affine", "similarity"] | None = None
+    transform: Literal["homography", "affine", "similarity", "deformable"] | None = None
     """Also fit this kind of transform from a to b, and judge it."""
 
     @field_validator("samples")
@@ -182,6 +197,15 @@ class JobOptions(Options):
     """A URL to which the job is posted when it ends. It must lie under one that the operator lists."""
     metadata: Metadata = {}
     """Short strings of the caller's own, echoed on the job and its result."""
+    matches: Matches | None = None
+    """The caller's own pairs, as indices into a's and b's keypoints. They are judged as they are, and nothing
+    is sampled or certified."""
+
+    @model_validator(mode="after")
+    def _given_matches_need_no_samples(self) -> Self:
+        if self.matches is not None:
+            self.samples = 0
+        return self
 
 
 class JobRequest(JobOptions):
@@ -246,11 +270,16 @@ class SideOptions(Strict):
     """What the keypoint file calls this image. Default: the image file's own name, where that is known."""
 
 
+class CallSide(SideOptions):
+    channel: NonNegativeInt | None = None
+    """The one channel or band of the image that is sent."""
+
+
 class CallOptions(JobOptions):
     """The keyword arguments of `certify`."""
 
-    a: SideOptions = SideOptions()
-    b: SideOptions = SideOptions()
+    a: CallSide = CallSide()
+    b: CallSide = CallSide()
 
 
 class UploadSide(SideOptions):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
+from certmatch.grids import GridMap
 from certmatch.notices import Notice, notice, side_of, uncoded
 
 MOST_REMARKS, LONGEST_REMARK, LONGEST_NOTICE = 16, 400, 4000
@@ -126,10 +127,22 @@ class LeaveOneOut(Reply):
     """Null with fewer than nine labelled images."""
 
 
+class Grid(Reply):
+    """A deformable warp, which is bilinear between its nodes and one to one."""
+
+    spacing: int = Field(gt=0)
+    """The node in row i and column j lies at (j, i) times so many of a's pixels. They cover all of a."""
+    points: list[list[tuple[float, float]]]
+    """Where each node lands on b."""
+    error_radius: list[list[float]]
+    """An estimate: the true place of each lies within so many of b's pixels with probability 0.9."""
+
+
 class Transform(Reply):
     kind: str
     matrix: list[list[float]]
-    """(3, 3) from a's pixels to b's, with (0, 0) at the corner of the first pixel."""
+    """(3, 3) from a's pixels to b's, with (0, 0) at the corner of the first pixel. Of a deformable warp, it
+    is the affine part."""
     matrix_opencv: list[list[float]]
     """The same with (0, 0) at that pixel's centre, as `cv2.warpPerspective` takes it."""
     inliers: list[int]
@@ -142,14 +155,31 @@ class Transform(Reply):
     error_radius: float
     """An estimate: that median error is below so many of b's pixels with probability 0.9."""
     bound: float | None = None
-    """Proved, with `max_error`: nowhere in a's box is it further from the true map than so many of b's
-    pixels, if the inliers are right and the true map is of this kind. Null for a homography."""
+    """Of an affine map or a similarity, proved with `max_error`: nowhere in a's box is it further from the
+    true map than so many of b's pixels, if the inliers are right and the true map is of this kind."""
+    grid: Grid | None = None
+    """Null unless it is `deformable`."""
 
     def apply(self, points: ArrayLike) -> np.ndarray:
         """Points (..., 2) of a, on b. One beyond a homography's horizon is NaN."""
-        matrix = np.array(self.matrix)
-        landed = np.asarray(points, dtype=float) @ matrix[:, :2].T + matrix[:, 2]
-        return landed[..., :2] / np.where(landed[..., 2:] > 0, landed[..., 2:], np.nan)
+        points = np.asarray(points, dtype=float)
+        return self._bent(points) if self.grid else _projected(points, np.array(self.matrix))
+
+    def apply_inverse(self, points: ArrayLike) -> np.ndarray:
+        """Points (..., 2) of b, on a."""
+        points = np.asarray(points, dtype=float)
+        return self._bent.inverse(points) if self.grid else _projected(points, np.linalg.inv(self.matrix))
+
+    @property
+    def _bent(self) -> GridMap:
+        assert self.grid
+        return GridMap(self.grid.spacing, np.array(self.grid.points), np.array(self.matrix)[:2, :2])
+
+
+def _projected(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    x, y, depth = (points[..., 0] * row[0] + points[..., 1] * row[1] + row[2] for row in matrix)
+    depth = np.where(depth > 0, depth, np.nan)
+    return np.stack([x / depth, y / depth], axis=-1)
 
 
 class Detected(Reply):
@@ -264,6 +294,8 @@ class Provenance(Reply):
     templates: list[InputRecord] = []
     transform: str | None = None
     """The kind that was asked for."""
+    matches_given: bool = False
+    """The matches are the caller's own, which were only judged. A point may then be in several."""
     transfer_sha256: str | None = Field(
         None, validation_alias=AliasChoices("transfer_sha256", "carrier_sha256")
     )

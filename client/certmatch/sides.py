@@ -11,6 +11,7 @@ from typing import Any
 from PIL import Image
 from pydantic import ValidationError
 
+from certmatch.carrying.raster_files import one_channel
 from certmatch.errors import InputError, invalid
 from certmatch.frames import PIXELS
 from certmatch.images import as_displayed, displayed_size
@@ -24,6 +25,7 @@ from certmatch.keypoints.readers.plain_json import objects_in
 from certmatch.request import (
     MOST_TEMPLATES,
     CallOptions,
+    CallSide,
     JobRequest,
     Side,
     SideOptions,
@@ -123,6 +125,8 @@ class RequestBuilder:
         self, image: ImageSource, points: KeypointSource | None, extra: SideOptions, key: str
     ) -> ReadSide:
         content = image_file(image, key)
+        if isinstance(extra, CallSide) and extra.channel is not None:
+            content = one_channel(content, extra.channel, key)
         found = None if points is None else self.keypoints(points, image, extra, key)
         return side_from_file(content, found, extra, key)
 

@@ -34,6 +34,8 @@ def faults_of(result: Result) -> list[str]:
             one.certified or one.radius or one.p_lower for one in result.matches
         )
         return faults + ["it has bounds or radii, and no certificate"] * bool(has_claims)
+    if result.provenance.matches_given:
+        faults.append("it has a certificate, though its matches were given")
     if not (result.noise and _is_in_range(result.certificate, result.noise)):
         return [*faults, "its noise, alpha, similarity or bound is missing or out of range"]
     return faults + [*_Claims(result, result.certificate, result.noise).faults()]
@@ -76,7 +78,8 @@ def _is_in_range(certificate: Certificate, noise: NoiseUsed) -> bool:
 def _pairs(result: Result) -> Faults:
     """The point counts enter the radii, so they must be those of the lists."""
     for key, unmatched in result.unmatched:
-        listed = [getattr(one, key) for one in result.matches] + unmatched
+        matched = [getattr(one, key) for one in result.matches]
+        listed = [*({*matched} if result.provenance.matches_given else matched), *unmatched]
         listed += [one.a for one in result.transferred if key == "a" and one.point_a]
         if len({*listed}) < len(listed):
             yield f"a point of {key} is listed twice"

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from benchmarks.soak.costly_files import black_png, tiled_tiff
+from benchmarks.soak.costly_files import black_png
 from certmatch import InputError, deep_images, images
 from certmatch.checks import check_side
 from certmatch.images import decode_image, decode_small, displayed_size
@@ -105,7 +105,12 @@ def test_strips_give_the_picture_that_one_piece_gives(mode, monkeypatch):
 def test_what_only_looks_costly_is_decoded():
     photo, scans = encoded(Image.open(LEFT), "JPEG", progressive=True), b"\xff\xda\x00\x02" * 500
     with_a_video, commented = photo + scans, encoded(Image.open(LEFT), "JPEG", comment=scans)
-    for data in (with_a_video, commented, tiled_tiff(tile=1024), black_png(100_000, 20)):
+    for data in (
+        with_a_video,
+        commented,
+        tiff(np.zeros((400, 400), "u1"), tile=(1024, 1024)),
+        black_png(100_000, 20),
+    ):
         assert decode_small(data, (700, 520), max_pixels=10**7)[1][0] >= 370
 
 
@@ -194,10 +199,7 @@ def test_full_16_bit_colour_is_what_pillow_makes_of_it():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (
-            tiff(np.zeros((9, 9, 7), "u2"), photometric="minisblack", planarconfig="contig"),
-            "over four channels",
-        ),
+        (tiff(np.zeros((16, 16, 16), "u2"), volumetric=True, tile=(16, 16, 16)), "is a volume"),
         (tiff(np.zeros((90, 90, 3)), photometric="rgb"), "float64 pixels unpack to over"),
         (tiff(np.zeros((200, 200), "f4")), "200 x 200 is over"),
         (tiff(np.zeros((9, 9), "c8")), "complex64"),

@@ -41,6 +41,7 @@ KINDS = {
         "transform": "affine",
         "samples": 0,
     },
+    "given matches, deformable": {"model": "auto", "matches": [(0, 0), (1, 1)], "transform": "deformable"},
     "under a banner": {"image_a": BANNER[0], "image_b": BANNER[1], "samples": 0},
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.cluster import EXAMPLE, wait_until
+from tests.helpers import encoded
 
 
 def test_a_proof_shows_its_radii_and_says_why_confident_pairs_are_not_trusted(user):
@@ -68,3 +69,26 @@ def test_a_result_that_the_browser_kept_without_codes_is_shown(user, embedded):
     user.sees("#matches", "trusted")
     assert user.column("trusted") == ["no"] * 10
     assert embedded.http.get("/web/table.js").headers["Cache-Control"] == "no-cache"
+
+
+def test_a_deformable_warp_shows_where_it_is_in_doubt(visit):
+    user, photo = visit(), Image.open(EXAMPLE / "left.jpg")
+    page, covered = user.page, photo.copy()
+    covered.paste((90, 90, 90), (60, 60, 160, 160))
+    user.drops("a", {"a.png": encoded(covered), "b.png": encoded(photo.crop((7, 5, *photo.size)))})
+    user.sees("#side-b [name=about]", "b.png")
+    user.sets(transform="deformable")
+    user.starts()
+    user.sees("#summary", "The deformable warp is trusted")
+    page.wait_for_selector("#registration canvas")
+
+    def colours():
+        script = (
+            "(canvas, at) => at.map((one) => [...canvas.getContext('2d').getImageData(...one, 1, 1).data])"
+        )
+        return page.locator("#registration canvas").evaluate(script, [(103, 105), (260, 150)])
+
+    with_the_map = colours()
+    page.uncheck("#error-layer input")
+    assert with_the_map[0] != colours()[0] and with_the_map[1] == colours()[1]
+    assert not page.is_visible("#error-key")

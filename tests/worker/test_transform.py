@@ -13,10 +13,10 @@ from skimage import data
 from certmatch import Client, InputError, Result, ServiceError, warped
 from certmatch.cli import main
 from certmatch.verification import faults_of
-from certmatch.warping import warped_deep
 from certmatch_models.geometry import inside, warp_points
 from certmatch_models.training.datasets.warps import corners_by_strength, warp_image
 from certmatch_worker.engine.registry import ModelRegistry
+from tests.client.carrying import ROTATED, result_with, saved
 from tests.helpers import LEFT, RIGHT, encoded, request_for
 from tests.specimens import CAT
 from tests.worker.test_scenes import COFFEE, PHOTO
@@ -277,8 +277,9 @@ def test_no_data_stays_apart_from_the_values_and_those_keep_their_digits(
     assert np.abs(laid[150:-2, 32:] - values[170:-2, 2:330].astype(float)).mean() < step
 
 
-def test_faint_values_keep_their_digits_beside_bright_ones(engine):
-    values, result = np.full((400, 400), 1e4, "float32"), run(engine, PHOTO, "similarity")
+def test_faint_values_keep_their_digits_beside_bright_ones(command):
+    values = np.full((400, 400), 1e4, "float32")
     values[:100] = 1e-6
-    tifffile.imwrite(file := io.BytesIO(), values)
-    assert warped_deep(file.getvalue(), result)[10:90, 10:390] == pytest.approx(1e-6, rel=1e-5)
+    tifffile.imwrite("deep.tif", values)
+    assert main(["apply", saved(result_with(ROTATED, (400, 400))), "deep.tif", "--out", "o.tif"]) == 0
+    assert tifffile.imread("o.tif")[30:60, 30:90] == pytest.approx(1e-6, rel=1e-5)

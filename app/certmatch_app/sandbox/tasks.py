@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
+from certmatch.carrying.views import warped
 from certmatch.errors import InputError, invalid
 from certmatch.images import PICTURE_NAME, PREVIEW_SIZE, decode_small
 from certmatch.keypoints import read_objects
@@ -15,7 +16,6 @@ from certmatch.keypoints.objects import Keypoints
 from certmatch.request import MOST_TEMPLATES, JobRequest, Side, UploadOptions, UploadSide, template_field
 from certmatch.result import ModelList, Result
 from certmatch.sides import ReadSide, side_from_file
-from certmatch.warping import warped
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
 from certmatch_worker.engine.admission import Pictures, Preview, check_image_bytes, check_request

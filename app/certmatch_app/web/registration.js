@@ -15,20 +15,45 @@ let shown = null,
   pictures = null;
 
 function judgement({ transform, tolerance }) {
-  const { confidence, error_radius, inliers, bound } = transform;
+  const { confidence, error_radius, inliers, bound, grid } = transform;
   return [
     `Confidence ${floored(confidence)} that its median error over the overlap is within the tolerance of ${+tolerance.toFixed(2)} px.`,
     `Error radius ${ceiled(error_radius)} px, under which that error lies nine times in ten.`,
     `${counted(inliers.length, "inlier")}: the pairs that agree with it.`,
     bound != null && `Bound ${ceiled(bound)} px: its greatest possible error, if the inliers are right.`,
+    grid && "The matrix is its affine part.",
   ]
     .filter(Boolean)
     .join(" ");
 }
 
+// Each cell of the grid, where it lands on b, by the mean of its corners' radii.
+function drawErrorMap({ transform: { grid }, tolerance }) {
+  const paths = [new Path2D(), new Path2D()];
+  for (let row = 1; row < grid.points.length; row++)
+    for (let column = 1; column < grid.points[0].length; column++) {
+      const around = (values) => [
+        values[row - 1][column - 1],
+        values[row - 1][column],
+        values[row][column],
+        values[row][column - 1],
+      ];
+      const radius = around(grid.error_radius).reduce((sum, one) => sum + one) / 4;
+      if (radius <= tolerance) continue;
+      const path = paths[+(radius > 3 * tolerance)];
+      around(grid.points).forEach((point, index) => path[index ? "lineTo" : "moveTo"](...point));
+    }
+  ["#ffd60070", "#e0002a80"].forEach((colour, index) => {
+    pen.fillStyle = colour;
+    pen.fill(paths[index]);
+  });
+}
+
 function draw() {
   const isBlend = $("[name=view]:checked").value === "blend";
   $("#share").hidden = !isBlend;
+  $("#error-layer").hidden = !shown.transform.grid;
+  $("#error-key").hidden = !shown.transform.grid || !$("#error-layer input").checked;
   canvas.hidden = !pictures;
   if (!pictures) return;
   const { a, b } = pictures,
@@ -37,6 +62,7 @@ function draw() {
     side = Math.max(width, height) / SQUARES;
   Object.assign(canvas, { width, height });
   pen.drawImage(b, 0, 0, width, height);
+  pen.save();
   if (isBlend) pen.globalAlpha = $("#share input").valueAsNumber;
   else {
     for (let row = 0; row < SQUARES; row++)
@@ -44,6 +70,9 @@ function draw() {
     pen.clip();
   }
   pen.drawImage(a, 0, 0, width, height);
+  pen.restore();
+  pen.scale(scale, scale);
+  if (!$("#error-key").hidden) drawErrorMap(shown);
 }
 
 const warped = () => call(`v1/jobs/${work().jobId}/warped.png`, { as: "blob" });
@@ -52,7 +81,8 @@ const load = reported("warped", async ({ result, input }) => {
   const b = Object.assign(new Image(), { src: (await recall("files", input.b.image.id)).url }),
     a = await createImageBitmap(await warped());
   await b.decode();
-  if (shown === result) pictures = { a, b };
+  if (shown !== result) return;
+  pictures = { a, b };
   draw();
 });
 

@@ -6,6 +6,7 @@ from certmatch.cli.jobs import open_client, options_from, printable
 from certmatch.cli.verdicts import exit_code, was_transferred
 from certmatch.client import Client
 from certmatch.notices import listing
+from certmatch.outputs import replacing_bytes
 from certmatch.result import Result
 from certmatch.sides import build_request
 
@@ -19,10 +20,12 @@ def run(arguments: Namespace) -> int:
     with open_client(arguments.url) as client:
         result = client.run(request)
         print(result.model_dump_json(indent=2) if arguments.json else as_table(result))
-        if arguments.plot and isinstance(client, Client) and result.job_id:
-            arguments.plot.write_bytes(client.overlay(result.job_id))
-        elif arguments.plot:
-            arguments.plot.write_bytes(import_module("certmatch_app.overlay").draw_overlay(request, result))
+        if arguments.plot:
+            with replacing_bytes(arguments.plot) as file:
+                if isinstance(client, Client) and result.job_id:
+                    file.write(client.overlay(result.job_id))
+                else:
+                    file.write(import_module("certmatch_app.overlay").draw_overlay(request, result))
     return exit_code(result)
 
 
@@ -61,7 +64,8 @@ def about_the_transform(result: Result) -> list[str]:
         f"{len(found.inliers)} inliers"
         + ("" if found.bound is None else f", bound {_ceiled(found.bound)} px")
     )
-    return [f"{found.kind.capitalize()} from a's pixels to b's:", *rows, f"{figures}."]
+    name = "The deformable warp's affine part," if found.grid else found.kind.capitalize()
+    return [f"{name} from a's pixels to b's:", *rows, f"{figures}."]
 
 
 def _stability(result: Result) -> list[str]:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from certmatch.base_client import BaseClient, Outcomes
 from certmatch.client import Client
 from certmatch.errors import InputError
+from certmatch.keypoints.matches import read_matches
 from certmatch.local import Local
 from certmatch.result import ModelInfo
 
@@ -31,14 +32,15 @@ FLAGS = (
     "transform",
 )
 NOISE_FLAGS = {"noise": "on", "sigma": "sigma", "correlation": "correlation"}
-SIDE_FLAGS = ("box", "object", "image_name", "format", "frame")
+SIDE_FLAGS = ("box", "object", "image_name", "format", "frame", "channel")
 ERROR_FLAGS = ("max_error", "max_error_a", "max_error_b")
 SHOWN_ERRORS = 5
 
 
 def options_from(arguments: Namespace) -> dict[str, Any]:
     """The flags that the command has, as `certify`'s keyword arguments."""
-    return as_options(vars(arguments))
+    path = getattr(arguments, "own_matches", None)
+    return as_options(vars(arguments)) | ({"matches": read_matches(path.read_bytes())} if path else {})
 
 
 def as_options(settings: Mapping[str, Any]) -> dict[str, Any]:

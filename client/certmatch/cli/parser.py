@@ -1,6 +1,6 @@
 """The commands and flags that come with the client alone."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 from certmatch.cli.flags import AddCommand, positive
 from certmatch.frames import WORDS
 
-TRANSFORMS = ["homography", "affine", "similarity"]
+TRANSFORMS = ["homography", "affine", "similarity", "deformable"]
 EXIT_CODES = (
     "Exit codes: 0 certified (or matched, with --samples 0), 3 nothing trusted, abstained or short of "
     "--target-radius, 1 error, 2 bad usage. With --max-error: 3 also unless every match is proved. "
@@ -43,7 +43,7 @@ def build_parser() -> ArgumentParser:
         added.set_defaults(package=package)
         return added
 
-    for add in (_certify, _batch, _transfer, _register, _verify):
+    for add in (_certify, _batch, _transfer, _register, _apply, _verify):
         add(partial(command, package="certmatch.cli"))
     for installed in entry_points(group="certmatch.commands"):  # the service's package adds its own
         installed.load()(partial(command, package=installed.module.rpartition(".")[0]))
@@ -61,6 +61,8 @@ def _certify(command: AddCommand) -> None:
     for side in "ab":
         _box_flag(certify, f"-{side}")
         _object_flags(certify, f"-{side}")
+        _channel_flag(certify, side)
+    _matches_flag(certify)
     certify.add_argument("--json", action="store_true", help="print the whole result as JSON")
     certify.add_argument("--plot", type=Path, metavar="PNG", help="write the overlay")
     _job_flags(certify)
@@ -134,7 +136,11 @@ def _register(command: AddCommand) -> None:
     register.add_argument("image_a", type=Path, help="the image to move")
     register.add_argument("image_b", type=Path, help="the one that stays")
     register.add_argument("--transform", choices=TRANSFORMS, default="homography")
-    register.add_argument("--out", type=Path, metavar="IMAGE", help="write a in b's frame, at a's depth")
+    register.add_argument("--out", type=Path, metavar="IMAGE", help="write all of a in b's frame")
+    _labels_flag(register)
+    register.add_argument(
+        "--field", type=Path, metavar="FILE", help="write the displacement: .npy, .mha or .tif"
+    )
     for name in ("blend", "checkerboard"):
         register.add_argument(
             f"--{name}", type=Path, metavar="IMAGE", help=f"write a {name} of the two, to look at"
@@ -143,9 +149,37 @@ def _register(command: AddCommand) -> None:
         register.add_argument(f"--points-{side}", type=Path, metavar="FILE", help="fit to your own keypoints")
         _box_flag(register, f"-{side}")
         _object_flags(register, f"-{side}")
+        _channel_flag(register, side)
+    _matches_flag(register)
     register.add_argument("--json", action="store_true", help="print the whole result as JSON")
     _model_flags(register)
     _error_flags(register)
+
+
+def _apply(command: AddCommand) -> None:
+    apply = command(
+        "apply",
+        "Carry an image, a label image, points or polygons from a to b, by a saved result's transform.",
+        "Exit codes: 0 done, 3 done by a transform that is not trusted, 1 error, 2 bad usage.",
+    )
+    apply.add_argument("result", type=Path, help="as `register --json` prints it, or a job")
+    apply.add_argument("file", type=Path, help="an image, a keypoint file, GeoJSON or LabelMe")
+    apply.add_argument("--out", type=Path, required=True)
+    apply.add_argument("--inverse", action="store_true", help="from b to a")
+    apply.add_argument(
+        "--like", type=Path, metavar="IMAGE", help="the target, whose size and georeference the output takes"
+    )
+    apply.add_argument(
+        "--scale", type=_factor, default=1, help="points and polygons are on a copy so many times as large"
+    )
+    _labels_flag(apply)
+    _object_flags(apply)
+
+
+def _factor(text: str) -> float:
+    if not 0 < (factor := float(text)) < 1e6:
+        raise ValueError
+    return factor
 
 
 def _verify(command: AddCommand) -> None:
@@ -160,6 +194,27 @@ def _verify(command: AddCommand) -> None:
     )
     for side in "ab":
         _object_flags(verify, f"-{side}")
+        _channel_flag(verify, side)
+
+
+def _channel_flag(parser: ArgumentParser, side: str) -> None:
+    parser.add_argument(
+        f"--channel-{side}", type=int, metavar="N", help="look at this channel or band, from 0"
+    )
+
+
+def _matches_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--matches", dest="own_matches", type=Path, metavar="FILE", help="judge your own pairs of indices"
+    )
+
+
+def _labels_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels",
+        action=BooleanOptionalAction,
+        help="a label image is never blended (default: by its content)",
+    )
 
 
 def _box_flag(parser: ArgumentParser, side: str = "") -> None:

@@ -20,7 +20,7 @@ class Errors:
     spread: np.ndarray
     mass: np.ndarray | float = 1.0
 
-    def within(self, tolerance: float) -> np.ndarray:
+    def within(self, tolerance: np.ndarray | float) -> np.ndarray:
         """The probability of an error no greater."""
         return np.nan_to_num(self.mass * expit((np.log(tolerance) - self.log_median) / self.spread))
 

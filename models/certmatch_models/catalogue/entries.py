@@ -15,6 +15,7 @@ from certmatch_models.catalogue.default_noise import DefaultNoise
 SHIPPED = Path(__file__).parents[1] / "weights"
 OBJECT_MODEL, DENSE_MODEL, SCENE_MODEL, AUTO = "otgm", "dense", "scene", "auto"
 TRANSFER_WEIGHTS = SHIPPED / "transfer.safetensors"  # no model itself: otgm transfers points with it
+DEFORMABLE_WEIGHTS = SHIPPED / "deformable.safetensors"  # likewise: they judge a deformable warp
 MAX_POINTS, MAX_SCENE_POINTS = 512, 10_000
 DETECTED_POINTS = 2000  # at most, on each image that comes without any
 ENTRY_POINT_GROUP = "certmatch.matchers"

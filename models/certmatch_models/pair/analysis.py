@@ -17,6 +17,7 @@ from certmatch_models.pair.competition import Candidate, Competition
 from certmatch_models.pair.fit import Fit, fit_warp
 from certmatch_models.pair.mosaic import narrowed
 from certmatch_models.pair.scorers import Scorers, shipped_scorers
+from certmatch_models.pair.warp import Warp
 from certmatch_models.yielding import ON_YIELD
 
 CROP_SIZE = 336  # as otgm's, so that `auto` encodes each image once
@@ -119,11 +120,19 @@ class Analysis:
         a, b = self.competition.canvases
         return np.asarray(a.shows(starts) & b.shows(ends))
 
+    @property
+    def warp(self) -> Warp:
+        """By which points are transferred."""
+        assert self.fit
+        return self.fit.warp
+
+    def errors_if_shown(self, points: np.ndarray) -> Errors:
+        assert self.fit
+        return self.scorers.point(self.fit.signals(points)).times(self.unit)
+
     def errors_at(self, points: np.ndarray) -> Errors:
         """Of the warp at points (k, 2) of a, in b's pixels."""
-        assert self.fit
-        errors = self.scorers.point(self.fit.signals(points)).times(self.unit)
-        return errors.provided(self.same_scene * self.shows(points, self.fit.warp(points)))
+        return self.errors_if_shown(points).provided(self.same_scene * self.shows(points, self.warp(points)))
 
     @property
     def follows_the_middle(self) -> bool:

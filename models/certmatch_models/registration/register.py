@@ -8,6 +8,7 @@ from certmatch.notices import Notice, notice
 from certmatch_models.geometry import MaxErrors
 from certmatch_models.pair.analysis import SURE, Analysis
 from certmatch_models.pair.fit import Fit
+from certmatch_models.pair.warp import Warp
 from certmatch_models.registration.bound import bounded_fit
 from certmatch_models.registration.estimators import FEWEST, Estimator, misses
 from certmatch_models.registration.evidence import Evidence, overlap_of, sureness
@@ -27,6 +28,7 @@ class Pairs:
     is_proved: np.ndarray  # (k,)
     errors: MaxErrors | None = None  # each (k,), if the caller has stated them
     were_found: bool = False  # by the service, so that the caller has no stake in them
+    were_given: bool = False  # the caller paired them too
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,17 @@ class Registration:
     confidence: float  # that its median error over the overlap is within the tolerance
     error_radius: float
     doubt: Notice | None = None  # the likeliest reason, should the confidence be too low
+    grid: tuple[Warp, np.ndarray] | None = None  # a deformable warp, and the error radius at its nodes
 
 
 def register(kind: str, pairs: Pairs, analysis: Analysis, tolerance: float) -> Registration | Notice:
     """Or the reason why no transform of that kind can be fitted."""
     candidate = analysis.verdict.candidate
-    estimator = Estimator(kind, candidate.is_mirrored if candidate else _is_mirrored(pairs))
+    estimator = Estimator(kind, candidate.is_mirrored if candidate else is_mirrored(pairs))
     evidence = fit_to_the_images(estimator, analysis, analysis.fit) if analysis.fit else None
     doubt = analysis.scene_doubt if analysis.same_scene < SURE else None
     if (fitted := _fitted(estimator, pairs, evidence, analysis)) is None:
-        return doubt or _left_open(kind, pairs, analysis) or notice("no_consensus", "transform")
+        return doubt or left_open(kind, pairs, analysis) or notice("no_consensus", "transform")
     (matrix, inliers, bound), worst = fitted, float(np.hypot(*analysis.views[1].image.size))
     if evidence is None:
         return Registration(matrix, inliers, bound, 0, worst, doubt or notice("scene_unconfirmed"))
@@ -95,8 +98,11 @@ def _fitted(
 
 
 def _on_the_pairs(estimator: Estimator, pairs: Pairs, threshold: float) -> np.ndarray | None:
-    """The likely ones, unless they are few."""
-    chosen = np.argsort(-pairs.confidence, kind="stable")[: max(int((pairs.confidence >= LIKELY).sum()), 20)]
+    """The likely ones, unless they are few. Of given pairs that the images do not bear out, all."""
+    likely = int((pairs.confidence >= LIKELY).sum())
+    chosen = np.argsort(-pairs.confidence, kind="stable")[
+        : None if pairs.were_given and not likely else max(likely, 20)
+    ]
     if (matrix := estimator.robust(pairs.starts[chosen], pairs.ends[chosen], threshold)) is None:
         return None
     near = misses(matrix, pairs.starts, pairs.ends) < threshold
@@ -116,14 +122,14 @@ def _on_the_warp(estimator: Estimator, analysis: Analysis, fit: Fit) -> np.ndarr
     return estimator.robust(nodes, fit.warp(nodes), analysis.tolerance)
 
 
-def _is_mirrored(pairs: Pairs) -> bool:
+def is_mirrored(pairs: Pairs) -> bool:
     if len(pairs.starts) < 3:
         return False
     ours, theirs = ((one - one.mean(axis=0)) @ [1, 1j] for one in (pairs.starts, pairs.ends))
     return bool(abs(ours @ theirs) > 1.01 * abs(ours.conj() @ theirs))
 
 
-def _left_open(kind: str, pairs: Pairs, analysis: Analysis) -> Notice | None:
+def left_open(kind: str, pairs: Pairs, analysis: Analysis) -> Notice | None:
     """Why the caller's pairs cannot fix a transform of that kind, if so."""
     if pairs.were_found:
         return None
@@ -140,9 +146,10 @@ def _misfit(kind: str, pairs: Pairs, evidence: Evidence, tolerance: float, gap: 
     analysis = evidence.analysis
     coarse = max(tolerance, analysis.tolerance)
     if (missed := float(np.mean(evidence.off_the_warp > coarse))) > 1 / 4:
-        may_help = kind != "homography" and not _left_open("homography", pairs, analysis)
+        may_help = kind != "homography" and not left_open("homography", pairs, analysis)
         retry_with = {"transform": "homography"} if may_help else None
+        retry_with = {"transform": "deformable"} if kind == "homography" else retry_with
         return notice("transform_misfit", "transform", missed=round(missed, 2), retry_with=retry_with)
-    if gap > coarse / 2 and (cause := _left_open(kind, pairs, analysis)):
+    if gap > coarse / 2 and (cause := left_open(kind, pairs, analysis)):
         return cause
     return notice("points_disagree", "transform", gap=round(gap, 2)) if gap > tolerance / 2 else None

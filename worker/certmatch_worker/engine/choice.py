@@ -14,8 +14,9 @@ from certmatch.request import JobRequest
 from certmatch_models.catalogue.entries import AUTO, DENSE_MODEL, SCENE_MODEL, Model, shipped
 from certmatch_models.features.view import View
 from certmatch_models.matchers.loading import LoadedModel
-from certmatch_models.matchers.scene.matcher import SceneMatcher, SceneViews
+from certmatch_models.matchers.scene.matcher import SceneMatcher, SceneViews, scene_of
 from certmatch_models.pair.analysis import Analysis
+from certmatch_models.pair.deformable.analysis import BentAnalysis
 from certmatch_models.pair.screening import shows_two_objects
 from certmatch_worker.engine.options import may_be_a_scene
 from certmatch_worker.engine.registry import ModelRegistry
@@ -48,8 +49,10 @@ def choose(
     if not (is_scene or is_open or request.transform):
         return Choice(named)
     scenes = named if is_scene else registry.loader.load(shipped(SCENE_MODEL))
-    matcher = cast(SceneMatcher, scenes.matcher)
-    analysis = matcher.analyse(*views)
+    analysis = cast(SceneMatcher, scenes.matcher).analyse(*views)
+    is_deformable, is_transfer = request.transform == "deformable", counts[0] and not counts[1]
+    if is_deformable or (not request.transform and (is_transfer or request.matches is not None)):
+        analysis = BentAnalysis(analysis.cells, analysis, may_tear=not is_deformable)
     proves = bool(request.max_error_field)
     is_settled = is_scene or (is_open and _needs_scene(request, counts, named.model))
     if not is_settled and is_open and proves:
@@ -59,7 +62,7 @@ def choose(
     if may_skip and shows_two_objects(analysis.appearance, only_specimens=not proves):
         return Choice(named, None, analysis, 0)
     if is_settled or (is_open and _suits_scene(analysis, request, counts)):
-        return Choice(scenes, matcher.prepare(*views), analysis, analysis.same_scene, is_open and not proves)
+        return Choice(scenes, scene_of(analysis), analysis, analysis.same_scene, is_open and not proves)
     return Choice(named, None, analysis, analysis.same_scene)
 
 
@@ -67,7 +70,7 @@ def _needs_scene(request: JobRequest, counts: tuple[int, int], otherwise: Model)
     """Whatever the images show."""
     if request.allow_unmatched if request.max_error_field else not _could_take(otherwise, counts):
         return True
-    return bool(request.transform and not any(counts))
+    return bool(request.transform and not all(counts))
 
 
 def _suits_scene(analysis: Analysis, request: JobRequest, counts: tuple[int, int]) -> bool:

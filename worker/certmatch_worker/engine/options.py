@@ -1,7 +1,7 @@
 """Which model a request is for, and whether its options go together. It needs no image, and no torch."""
 
 from certmatch.checks import check_lists
-from certmatch.errors import InputError
+from certmatch.errors import InputError, invalid
 from certmatch.request import JobRequest
 from certmatch.result import ModelInfo, ModelList
 from certmatch_models.catalogue.entries import AUTO, MAX_POINTS, OBJECT_MODEL, SCENE_MODEL
@@ -17,7 +17,8 @@ def model_name(request: JobRequest, settings: Settings) -> str:
 def may_be_a_scene(request: JobRequest) -> bool:
     if request.lacks_keypoints or request.max_error_field:
         return not request.labelled_templates
-    return bool(request.allow_unmatched or request.transform) and request.noise.on == "keypoints"
+    is_open = request.allow_unmatched or request.transform or request.matches is not None
+    return bool(is_open) and request.noise.on == "keypoints"
 
 
 def check_options(request: JobRequest, offered: ModelList, settings: Settings) -> str:
@@ -35,7 +36,8 @@ def check_options(request: JobRequest, offered: ModelList, settings: Settings) -
             raise InputError(
                 "too_many_points", f"{key}.keypoints", points=points, limit=limit, model=model.name
             )
-    fewest = 1 if request.lacks_keypoints else 2
+    _check_given_matches(request)
+    fewest = 1 if request.lacks_keypoints or request.matches is not None else 2
     present = max(len(check_lists(side, key, fewest)) for key, side in request.sides.items())
     if (proving := request.max_error_field) and not request.allow_unmatched and present > MAX_POINTS:
         raise InputError("too_many_points", proving, points=present, limit=MAX_POINTS)
@@ -60,12 +62,33 @@ def _check_keypoints_suffice(request: JobRequest) -> None:
         (request.max_error_field, not on_b, "both images"),
         ("noise.on", request.noise.on == "pixels" and not on_b, "both images"),
         ("target_radius", request.target_radius and on_a != on_b, "both images or on neither"),
-        ("transform", request.transform and on_a != on_b, "both images or on neither"),
+        (
+            "transform",
+            request.transform not in (None, "deformable") and on_a != on_b,
+            "both images or on neither",
+        ),
+        ("matches", request.matches is not None and not on_b, "both images"),
         ("templates", request.templates and on_a == on_b, "a and none on b"),
     ]
     for field, is_unmet, where in unmet:
         if field and is_unmet:
             raise InputError("needs_keypoints", field, where=where)
+
+
+def _check_given_matches(request: JobRequest) -> None:
+    if request.matches is None:
+        return
+    claims = request.max_error_field, request.target_radius and "target_radius"
+    if field := next(filter(None, claims), None):  # which need a matcher that runs here
+        raise InputError("conflicting_fields", str(field), other="matches")
+    for place, pair in enumerate(request.matches):
+        for index, (key, side) in zip(pair, request.sides.items(), strict=True):
+            if index >= len(points := side.keypoints or []):
+                raise invalid(
+                    f"matches.{place}", f"{key} has no point {index}: its {len(points)} are numbered from 0"
+                )
+            if points[index] is None:
+                raise invalid(f"matches.{place}", f"point {index} of {key} is missing")
 
 
 def _check_abilities(request: JobRequest, model: ModelInfo, offered: ModelList) -> None:
@@ -80,6 +103,8 @@ def _check_abilities(request: JobRequest, model: ModelInfo, offered: ModelList) 
             raise InputError("conflicting_fields", field, other="noise.on")
     if request.transform and request.lacks_keypoints and model.name not in (AUTO, SCENE_MODEL):
         raise cannot("transform", "fit a transform without keypoints")
+    if request.labelled_templates and request.transform:
+        raise InputError("conflicting_fields", "transform", other="templates")
     if request.labelled_templates and model.name == SCENE_MODEL:
         raise cannot("templates", "transfer from several templates")
     if request.lacks_keypoints and not model.limits.keypoints_optional:

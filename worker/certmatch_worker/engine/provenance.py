@@ -49,6 +49,7 @@ def provenance_of(
         b=b,
         templates=list(templates),
         transform=request.transform,
+        matches_given=request.matches is not None,
         transfer_sha256=transfer_hash,
         precision=loaded.backbone.precision if loaded.backbone else None,
         generator=philox.NAME if request.samples and request.b.keypoints is not None else None,

@@ -6,12 +6,13 @@ from certmatch_worker.engine.advice import Adviser
 from certmatch_worker.engine.choice import choose
 from certmatch_worker.engine.decoding import Decoded, decode
 from certmatch_worker.engine.detect import detect_job
+from certmatch_worker.engine.given import GivenMatchesJob
 from certmatch_worker.engine.match import MatchJob
 from certmatch_worker.engine.registry import ModelRegistry
 from certmatch_worker.engine.tally import OnBatch, unwatched
 from certmatch_worker.engine.transfer import TransferJob
 
-Job = MatchJob | TransferJob
+Job = MatchJob | TransferJob | GivenMatchesJob
 
 
 def run_job(
@@ -30,4 +31,4 @@ def start_job(decoded: Decoded, model: str, registry: ModelRegistry) -> Job:
         return detect_job(decoded, choice, adviser)
     if request.b.keypoints is None:
         return TransferJob(decoded, choice, adviser, registry.fits)
-    return MatchJob(decoded, choice, adviser)
+    return (MatchJob if request.matches is None else GivenMatchesJob)(decoded, choice, adviser)

@@ -6,6 +6,8 @@ from certmatch.notices import Notice, listing
 from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.transform import Registered
 
+NAMES = {"affine": "affine map", "deformable": "deformable warp"}
+
 
 def summary_of(
     found: Findings, cause: Notice | None, threshold: float, same_scene: float | None, is_scene: bool
@@ -28,7 +30,7 @@ def summary_of(
 
 
 def _transform(found: Findings, registered: Registered, cause: Notice | None) -> str:
-    name = "affine map" if found.provenance.transform == "affine" else found.provenance.transform
+    name = NAMES.get(kind := str(found.provenance.transform), kind)
     if (transform := registered.transform) is None:
         return f"No {name} could be fitted. {cause.without_advice() if cause else ''}"
     error = f"its median error is probably under {ceil(transform.error_radius * 100) / 100:g} px"

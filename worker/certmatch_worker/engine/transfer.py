@@ -13,6 +13,7 @@ from certmatch_worker.engine.provenance import provenance_of
 from certmatch_worker.engine.report import MoreNotices, no_notices, report
 from certmatch_worker.engine.rounding import rounded_down, rounded_up
 from certmatch_worker.engine.templates import Fitted, LatestFits
+from certmatch_worker.engine.transform import Registered
 from certmatch_worker.engine.trust import Trust
 from certmatch_worker.seeds import seed_for
 
@@ -41,6 +42,7 @@ class TransferJob:
         trust, records = Trust(request), fitted.records if fitted else []
         transferred, (related,) = self._transferred(trust), rounded_down(np.array([found.related]))
         noticed = [*self.decoded.notices, *(fitted.notices if fitted else []), found.doubt]
+        analysis = self.choice.analysis if request.transform else None
         findings = Findings(
             provenance_of(
                 self.decoded, self.choice.loaded, seed_for(request), found.transfer_weights_hash, records
@@ -49,6 +51,7 @@ class TransferJob:
             transferred=transferred,
             leave_one_out=fitted.leave_one_out() if fitted else None,
             self_trained_on=fitted.templates.estimates if fitted else 0,
+            registered=Registered.of(self.decoded, analysis, [], True) if analysis else None,
             related=related,
             tolerance=found.tolerance,
             notices=cause_first(noticed, request, related, trust.threshold, bool(self.choice.scene)),

@@ -126,12 +126,12 @@ class PreparedScene(SceneViews):
     def transfer(self, starts: np.ndarray, tolerance: float | None = None) -> TransferredPoints:
         errors, tolerance = self.analysis.errors_at(starts), tolerance or self.analysis.tolerance
         return TransferredPoints(
-            self.fit.warp(starts),
+            self.analysis.warp(starts),
             errors.within(tolerance),
             errors.radius.clip(max=np.hypot(*self.analysis.views[1].image.size)),
             tolerance,
             self.analysis.same_scene,
-            self.fit.warp.lipschitz(starts, 1),
+            self.analysis.warp.lipschitz(starts, 1),
             self.analysis.scene_doubt,
         )
 
@@ -148,10 +148,13 @@ class SceneMatcher(PreparingMatcher):
 
     def prepare(self, a: View, b: View, allow_unmatched: bool = True) -> SceneViews:
         """Points may always go unmatched."""
-        analysis = self.analyse(a, b)
-        if analysis.fit is None:
-            return NoWarp(analysis)
-        return PreparedScene(analysis, analysis.fit, usual_rule(analysis.fit.warp, analysis.unit))
+        return scene_of(self.analyse(a, b))
+
+
+def scene_of(analysis: Analysis) -> SceneViews:
+    if analysis.fit is None:
+        return NoWarp(analysis)
+    return PreparedScene(analysis, analysis.fit, usual_rule(analysis.fit.warp, analysis.unit))
 
 
 def _array(points: Tensor) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Carrying images, points and polygons across by a result's transform."""

@@ -1,0 +1,1 @@
+"""A smooth, invertible warp between two views, with an error radius at every place."""
