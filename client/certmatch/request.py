@@ -203,6 +203,8 @@ class JobOptions(Options):
 
     @model_validator(mode="after")
     def _given_matches_need_no_samples(self) -> Self:
+        if self.matches is not None and self.target_radius is not None:
+            raise InputError("conflicting_fields", "target_radius", other="matches")
         if self.matches is not None:
             self.samples = 0
         return self
@@ -316,5 +318,5 @@ def first_input_error(error: ValidationError, within: str = "") -> InputError:
     )
     cause = complaint.get("ctx", {}).get("error") if complaint["type"] == "value_error" else complaint["msg"]
     if isinstance(cause, InputError):
-        return cause.at(field)
+        return cause.at(cause.field or field)
     return InputError(PYDANTIC_CODES.get(complaint["type"], "invalid_value"), field, cause=cause)

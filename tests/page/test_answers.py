@@ -75,7 +75,7 @@ def test_a_deformable_warp_shows_where_it_is_in_doubt(visit):
     user, photo = visit(), Image.open(EXAMPLE / "left.jpg")
     page, covered = user.page, photo.copy()
     covered.paste((90, 90, 90), (60, 60, 160, 160))
-    user.drops("a", {"a.png": encoded(covered), "b.png": encoded(photo.crop((7, 5, *photo.size)))})
+    user.drops("a", {"a.png": encoded(covered), "b.png": encoded(photo.rotate(10))})
     user.sees("#side-b [name=about]", "b.png")
     user.sets(transform="deformable")
     user.starts()
@@ -86,7 +86,7 @@ def test_a_deformable_warp_shows_where_it_is_in_doubt(visit):
         script = (
             "(canvas, at) => at.map((one) => [...canvas.getContext('2d').getImageData(...one, 1, 1).data])"
         )
-        return page.locator("#registration canvas").evaluate(script, [(103, 105), (260, 150)])
+        return page.locator("#registration canvas").evaluate(script, [(108, 125), (260, 130)])
 
     with_the_map = colours()
     page.uncheck("#error-layer input")

@@ -68,7 +68,7 @@ def test_they_are_judged_along_a_bend(engine):
 
 
 def test_on_unrelated_images_a_transform_follows_them_untrusted(engine):
-    starts = np.mgrid[20:260:30, 20:260:30].reshape(2, -1).T.astype(float)
+    starts = np.mgrid[20:180:20, 20:180:20].reshape(2, -1).T.astype(float)
     ends, pairs = starts + 6 * np.sin(starts[:, ::-1] / 50), np.c_[:64, :64]
     result = judged(engine, pairs, PHOTO, starts, COFFEE, ends, transform="deformable")
     assert not trusted_in(result).any() and not result.transform.trusted and result.transform.distrust

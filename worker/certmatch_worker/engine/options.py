@@ -25,6 +25,7 @@ def check_options(request: JobRequest, offered: ModelList, settings: Settings) -
     """Gives the name of the model that takes the job."""
     model = _named(model_name(request, settings), offered)
     _check_keypoints_suffice(request)
+    _check_given_matches(request)
     _check_abilities(request, model, offered)
     noise = request.noise.on
     most = settings.max_pixel_samples if noise == "pixels" else settings.max_keypoint_samples
@@ -36,7 +37,6 @@ def check_options(request: JobRequest, offered: ModelList, settings: Settings) -
             raise InputError(
                 "too_many_points", f"{key}.keypoints", points=points, limit=limit, model=model.name
             )
-    _check_given_matches(request)
     fewest = 1 if request.lacks_keypoints or request.matches is not None else 2
     present = max(len(check_lists(side, key, fewest)) for key, side in request.sides.items())
     if (proving := request.max_error_field) and not request.allow_unmatched and present > MAX_POINTS:
@@ -73,14 +73,15 @@ def _check_keypoints_suffice(request: JobRequest) -> None:
     for field, is_unmet, where in unmet:
         if field and is_unmet:
             raise InputError("needs_keypoints", field, where=where)
+    if request.labelled_templates and request.transform:
+        raise InputError("conflicting_fields", "transform", other="templates")
 
 
 def _check_given_matches(request: JobRequest) -> None:
     if request.matches is None:
         return
-    claims = request.max_error_field, request.target_radius and "target_radius"
-    if field := next(filter(None, claims), None):  # which need a matcher that runs here
-        raise InputError("conflicting_fields", str(field), other="matches")
+    if field := request.max_error_field:  # a proof needs a matcher that runs here
+        raise InputError("conflicting_fields", field, other="matches")
     for place, pair in enumerate(request.matches):
         for index, (key, side) in zip(pair, request.sides.items(), strict=True):
             if index >= len(points := side.keypoints or []):
@@ -103,8 +104,6 @@ def _check_abilities(request: JobRequest, model: ModelInfo, offered: ModelList) 
             raise InputError("conflicting_fields", field, other="noise.on")
     if request.transform and request.lacks_keypoints and model.name not in (AUTO, SCENE_MODEL):
         raise cannot("transform", "fit a transform without keypoints")
-    if request.labelled_templates and request.transform:
-        raise InputError("conflicting_fields", "transform", other="templates")
     if request.labelled_templates and model.name == SCENE_MODEL:
         raise cannot("templates", "transfer from several templates")
     if request.lacks_keypoints and not model.limits.keypoints_optional:

@@ -15,7 +15,7 @@ from certmatch_models.pair.fit import Fit
 from certmatch_models.pair.warp import Warp
 
 TORN = 0.02  # of the overlap, which the fitted warp must place better if it is to serve instead
-MOST_ADDED = 2  # to the log odds of one scene: a warp bends to fit, and knows less of what may mislead
+MOST_ADDED = 2  # to the log odds of one scene, for each pixel by which it typically bends
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,17 @@ class BentAnalysis(Analysis):
 
     @cached_property
     def verdict(self) -> Verdict:
-        """No plane fits a bent scene well, so what agrees along the deformable warp counts too."""
+        """No plane fits a bent scene well, so what agrees along the deformable warp counts too. That
+        excuses a plane only as far as the scene does bend."""
         verdict = self.plain.verdict
         if verdict.probability >= SETTLED or self.deformation is None:
             return verdict
         signals = self.deformation.signals_of_the_scene(verdict.probability, verdict.signals)
         odds = logit(verdict.probability)
+        most = odds + MOST_ADDED * self.deformation.usual_bend
         return replace(
             verdict,
-            probability=expit(
-                deformable_scorers().scene.log_odds(signals).clip(odds, odds + MOST_ADDED)
-            ).item(),
+            probability=expit(deformable_scorers().scene.log_odds(signals).clip(odds, most)).item(),
         )
 
     @property

@@ -20,6 +20,7 @@ from certmatch_models.pair.scorers import shipped_scorers
 from certmatch_models.pair.warp import Warp
 
 FIT_IS_RIGHT = 3  # pixels of b's canvas
+LEAST_LENGTH = 0.1  # pixels, which is added to any whose logarithm is taken
 OF_THE_HYPOTHESIS = (
     "rival_1",
     "rival_2",
@@ -119,6 +120,11 @@ class Deformation:
         return self.nodes[self.is_shown if self.is_shown.any() else ~self.is_shown]
 
     @property
+    def usual_bend(self) -> float:
+        """In pixels of the finest level."""
+        return max(float(np.exp(self.overall["mean_bend"])) - LEAST_LENGTH, 0)
+
+    @property
     def usual_pixel(self) -> float:
         return float(np.median(self.pixel_at(self.overlap)))
 
@@ -174,4 +180,4 @@ def _blurred(values: np.ndarray, nodes: float) -> np.ndarray:
 
 
 def _log_length(vectors: np.ndarray) -> np.ndarray:
-    return np.log(_blurred(np.linalg.norm(vectors, axis=2).clip(max=50), 0.7) + 0.1)
+    return np.log(_blurred(np.linalg.norm(vectors, axis=2).clip(max=50), 0.7) + LEAST_LENGTH)
