@@ -76,7 +76,7 @@ def after(flow: Flow, affine: Transform, a: Image.Image, b: Image.Image, starts:
 def sections(local: Local) -> None:
     """The peers start from our affine map, whose time is not counted to them."""
     peers: dict[str, Flow] = {"DIS flow": by_dis} | ({"elastix": by_elastix} if find_spec("itk") else {})
-    found, covered, trusted = defaultdict(list), [], 0
+    found, covered, trusted = defaultdict(list), list[bool](), 0
     for pair in read_scene_pairs(DATA / "pairs_sections" / "pairs.json"):
         (a, b), (starts, ends) = (
             pair.images(),
@@ -164,7 +164,7 @@ def flat(local: Local) -> None:
 def misleading(local: Local) -> None:
     """Two decoys of every kind."""
     made = [(kind, one) for kind, variants in KINDS.items() for one in decoys(kind, variants[0], 2, False)]
-    trusted, wrong = 0, []
+    trusted, wrong = 0, list[str]()
     for kind, decoy in made:
         if (found := registered(local, *decoy.images)) and found.trusted:
             starts = np.random.default_rng(0).uniform(0, decoy.images[0].size, (1000, 2))

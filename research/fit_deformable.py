@@ -35,6 +35,7 @@ from research.synthetic.textures import Rng
 COUNTS = {"flat": 30, "bent": 110, "degraded": 70, "sections": 70, "damaged": 110}
 EVERY_OTHER = 7  # of the examples on which the analysis was fitted
 POINTS, ROUGHLY_RIGHT, WRONG_WEIGHT = 400, 0.012, 5  # the second is of b's diagonal
+SPECIMENS = "real specimens"
 REAL_WEIGHT = 3  # in the verdict, which generated pairs alone make too bold across sensors
 
 
@@ -45,7 +46,7 @@ class Lesson:
     starts: np.ndarray  # (k, 2) on a, which the warp puts on b
     errors: np.ndarray  # (k,) in b's pixels; infinite where b does not show the point
     median_error: float
-    is_right: bool  # roughly
+    is_near: bool  # to the truth, or to the landmarks of two specimens
     probability: float  # of the plane, by the analysis
     signals: dict[str, float]  # of that hypothesis
 
@@ -63,12 +64,18 @@ class Lesson:
         )
         errors = np.nan_to_num(np.linalg.norm(deformation.warp(starts) - ends, axis=1), nan=np.inf)
         asked = analysis.shows(starts, deformation.warp(starts)) & example.is_known(starts)
-        known = errors[np.isfinite(errors)] if example.is_one_scene else errors[:0]
+        known = (
+            errors[np.isfinite(errors)] if example.is_one_scene or example.kind == SPECIMENS else errors[:0]
+        )
         near, median = np.quantile(known, [0.3, 0.5]) if len(known) else (np.inf, np.inf)
         median = np.sqrt(max(median**2 - example.click_error**2, median**2 / 4))
-        is_right = bool(near < ROUGHLY_RIGHT * np.hypot(*example.images[1].size))
+        is_near = bool(near < ROUGHLY_RIGHT * np.hypot(*example.images[1].size))
         judged = verdict.probability, competition.signals(candidate)
-        return cls(example.kind, deformation, starts[asked], errors[asked], median, is_right, *judged)
+        return cls(example.kind, deformation, starts[asked], errors[asked], median, is_near, *judged)
+
+    @property
+    def is_right(self) -> bool:
+        return self.is_near and self.kind != SPECIMENS
 
     @property
     def of_points(self) -> Case:
@@ -104,7 +111,8 @@ def draws_from(sources: Sources, specimens: list[list[Instance]]) -> list[Callab
         return replace(example, images=(a, b), truth=None, landmarks=(starts, ends))
 
     def alike(a: Instance, b: Instance) -> Example:
-        return Example("specimens", (a.photo(), b.photo()), is_one_scene=False)
+        """They agree along a warp as well as sections do, though their landmarks lie far from it."""
+        return Example(SPECIMENS, (a.photo(), b.photo()), None, (a.keypoints, b.keypoints), False)
 
     def rng(*seed: object) -> Rng:
         return np.random.default_rng(zlib.crc32(repr(seed).encode()))
@@ -125,7 +133,7 @@ def lesson_of(draw: Callable[[], Example], backbone: Backbone, kept: Path) -> Le
 
 
 def fitted(lessons: list[Lesson]) -> dict[str, Scorer | ErrorModel]:
-    right = [one for one in lessons if one.is_right and one.probability >= HOPELESS]
+    right = [one for one in lessons if one.is_near and (one.probability >= HOPELESS or one.kind == SPECIMENS)]
     point = fit_error_model(
         [one.of_points for one in right], TOLERANCES, Recipe(24, 3e-5, 0.1, 2, 6000), True
     )

@@ -85,13 +85,15 @@ def degraded(photo: Image.Image, rng: Rng) -> BentViews:
     pixels, degrade = _pixels(photo, rng), [*DEGRADATIONS.values()][rng.integers(len(DEGRADATIONS))]
     first, second = degrade((pixels.astype(float), pixels.astype(float)), rng)[:: rng.choice([-1, 1])]
     amplitude = rng.choice([0, 0.01, 0.03, 0.06])
-    return _views(first, second, random_bend(pixels.shape[1::-1], amplitude, rng, rng.integers(1, 3)), rng)
+    return _views(
+        first, second, random_bend(pixels.shape[1::-1], amplitude, rng, int(rng.integers(1, 3))), rng
+    )
 
 
 def _slices(size: Size, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Through one block of tissue, in two stains. The finer a structure is, the less they share of it.
     Also the outlines (height, width) of the first one's hollows."""
-    apart, scale = rng.uniform(1.5, 9), rng.uniform(0.7, 1.4)
+    apart, scale = rng.uniform(2, 15), rng.uniform(0.7, 1.4)
 
     def field(width: float, persistence: float = 1) -> np.ndarray:
         shared = np.exp(-((apart / width / persistence) ** 2) / 4)
@@ -121,7 +123,7 @@ def sections(photo: Image.Image, rng: Rng) -> BentViews:
     size = int(rng.uniform(500, 1000)), int(rng.uniform(450, 750))
     first, second, outlines = _slices(size, rng)
     drift = np.dstack([sum(smooth_noise(size, one, rng) * one**0.7 for one in (10, 20, 40)) for _ in "xy"])
-    bend = random_bend(size, rng.uniform(0.005, AMPLITUDE), rng) + drift * rng.uniform(0.15, 0.55)
+    bend = random_bend(size, rng.uniform(0.005, AMPLITUDE), rng) + drift * rng.uniform(0.15, 0.7)
     distinct = bent_by(outlines.astype(np.float32), bend) > 0.5
     return replace(_views(first, second, bend, rng), distinct=distinct)
 

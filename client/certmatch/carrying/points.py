@@ -46,8 +46,8 @@ def _write_csv(path: Path, objects: dict[int, CarriedPoints]) -> None:
     for number, one in objects.items():
         fields = one.as_json()
         for index, point in enumerate(fields["keypoints"]):
-            row = {"object": number} if len(objects) > 1 else {}
-            row |= {"label": one.labels[index]} if one.labels else {"point": index}  # type: ignore[dict-item]
+            row: dict[str, Any] = {"object": number} if len(objects) > 1 else {}
+            row |= {"label": one.labels[index]} if one.labels else {"point": index}
             row |= dict(zip("xy", point or (None, None), strict=True))
             rows.append(row | {name: fields[name][index] for name in ["error_radius"] if name in fields})
     with replacing(path) as file:

@@ -140,4 +140,4 @@ def _from_pillow(image: Image.Image, data: bytes) -> Raster:
 
 def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
     values = values.swapaxes(-3, -2) if orientation in QUARTER_TURNS else values
-    return np.flip(values, [axis - 3 for axis in FLIPPED.get(orientation, [])])
+    return np.flip(values, tuple(axis - 3 for axis in FLIPPED.get(orientation, [])))

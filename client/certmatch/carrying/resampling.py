@@ -50,7 +50,11 @@ def resampled(planes: list[Plane], mapping: Mapping) -> tuple[list[np.ndarray], 
             taps = _taps(x, y, mapping)
         else:
             around = (np.nan_to_num(back(centres[is_in] + one)) for one in offsets)
-            taps = [(at, weight / count**2) for one in around for at, weight in _taps(*one.T, mapping)]
+            taps = [
+                (at, weight / count**2)
+                for one in around
+                for at, weight in _taps(one[:, 0], one[:, 1], mapping)
+            ]
         for plane, out in zip(planes, laid, strict=True):
             out[rows].reshape(-1, out.shape[2])[chosen] = _values_of(plane, nearest, taps)
 

@@ -3,6 +3,7 @@ import os
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -21,6 +22,10 @@ from certmatch.keypoints.source import Source
 from certmatch.outputs import check_writable, replacing
 from certmatch.request import first_input_error
 from certmatch.result import Result
+from certmatch.tiffs import TIFF_STARTS
+
+MappingFor = Callable[[Size | None], Mapping]
+"""From the size of the source, where its file states one."""
 
 
 @without_limits()
@@ -34,34 +39,19 @@ def run(arguments: Namespace) -> int:
         mapping = whole.from_size(size) if size else whole
         return mapping.to_size(displayed_size(target, "--like")) if target else mapping
 
-    is_text = not PICTURE_NAME.search(arguments.file.name) and b"\0" not in content[:1000]
-    with as_input_errors(str(arguments.file)):
-        document = (
-            Source(content).document
-            if is_text and content.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in b"[{"
-            else None
-        )
-        if is_geojson(document):
-            carried = carried_geojson(document, mapping_for(None))
-        elif is_labelme(document) and arguments.out.suffix.lower() == ".json":
-            size = document.get("imageWidth"), document.get("imageHeight")
-            carried = carried_labelme(
-                document, mapping_for(size if all(size) else None), _image_path(arguments)
-            )
-        else:
-            carried = None
-    if carried is not None:
-        if arguments.out.suffix.lower() not in (".json", ".geojson"):
-            raise ValueError(f"{arguments.out} must end in .geojson or .json, to hold shapes")
-        with replacing(arguments.out) as file:
-            json.dump(carried, file)
-    elif PICTURE_NAME.search(arguments.file.name) or (
-        PICTURE_NAME.search(arguments.out.name) and not is_text
-    ):
+    ending = arguments.out.suffix.lower()
+    if content.startswith(TIFF_STARTS) or PICTURE_NAME.search(arguments.file.name):
         image = CarriedImage.read(content, arguments.out, arguments.labels, str(arguments.file))
         say(*image.write(mapping_for(image.size), target))
+    elif ending in (".json", ".geojson") and (shapes := _carried_shapes(arguments, content, mapping_for)):
+        with replacing(arguments.out) as file:
+            json.dump(shapes, file)
+    elif ending in WRITERS:
+        WRITERS[ending](arguments.out, _carried_points(arguments, content, mapping_for))
     else:
-        _carry_points(arguments, content, mapping_for)
+        raise ValueError(
+            f"{arguments.out} must end in {', '.join(WRITERS)} for points, or .geojson for GeoJSON"
+        )
     if code := exit_code(result):
         say(f"{arguments.out} was written, but its transform is not trusted.")
     return code
@@ -78,20 +68,22 @@ def _read_result(path: Path) -> Result:
         raise ValueError(f"{path} is not a result; save one with `certmatch register --json`") from None
 
 
-def _image_path(arguments: Namespace) -> str:
-    """LabelMe opens the image that its file names."""
-    return (
-        os.path.relpath(arguments.like, arguments.out.parent)
-        if arguments.like
-        else f"{arguments.out.stem}.png"
-    )
+def _carried_shapes(arguments: Namespace, content: bytes, mapping_for: MappingFor) -> Any:
+    """None for any other file than GeoJSON or LabelMe's."""
+    with as_input_errors(str(arguments.file)):
+        document: Any = None if b"\0" in content[:100] else Source(content).document
+        if is_geojson(document):
+            return carried_geojson(document, mapping_for(None))
+        if not is_labelme(document):
+            return None
+        out, size = arguments.out, (document.get("imageWidth"), document.get("imageHeight"))
+        image_path = os.path.relpath(arguments.like, out.parent) if arguments.like else f"{out.stem}.png"
+        return carried_labelme(document, mapping_for(size if all(size) else None), image_path)
 
 
-def _carry_points(
-    arguments: Namespace, content: bytes, mapping_for: Callable[[Size | None], Mapping]
-) -> None:
-    if (write := WRITERS.get(arguments.out.suffix.lower())) is None:
-        raise ValueError(f"{arguments.out} must end in {', '.join(WRITERS)}, to hold points")
+def _carried_points(
+    arguments: Namespace, content: bytes, mapping_for: MappingFor
+) -> dict[int, CarriedPoints]:
     field, name = str(arguments.file), arguments.image_name
     objects = read_objects(content, field, arguments.format)
     chosen = dict(on_offer(objects, name, None))
@@ -103,4 +95,4 @@ def _carry_points(
         found = placed(one, mapping.source, arguments.frame, field)
         say(*found.notes, *(notice.message for notice in found.warnings))
         carried[number] = CarriedPoints.of(found, mapping)
-    write(arguments.out, carried)
+    return carried

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from scipy.special import expit
 
 from certmatch_models.geometry import warp_points
 from certmatch_models.pair.canvas import Canvases, zoom_at
@@ -12,14 +13,16 @@ from certmatch_models.pair.deformable.lattice import Evidence, Lattice
 from certmatch_models.pair.deformable.level import RADIUS, Level, Measurement
 from certmatch_models.pair.filters import centred_grid
 from certmatch_models.pair.fit import Fit
+from certmatch_models.pair.warp import Warp
 
 CELLS, MOST_CELLS, SMALLEST_CELL = 64, 128, 6  # along the overlap, and along a; and in pixels
 LONGEST = 1280  # pixels, at the finest level
-FAR, NEAR = (128, 2.2), (256, 1.5)  # cost volumes: their longer side in pixels, and their window in nodes
+SIDE, WINDOW = 256, 1.5  # of a cost volume: its longer side in pixels, and its window in nodes
+SMALLEST_FOR_FLOW = 48  # pixels
 COUPLINGS = 0.001, 0.003, 0.01, 0.03, 0.1  # in turn: what a squared pixel from the plate costs a shift
 FIRM, STEPS = 3, 3  # the plate's stiffness against moves of weight 1; and of Gauss and Newton
-# Under this stiffness the parts of a scene move on their own, as in sections, and the plate is slackened.
-ROUGH, LEAST_SLACK = 250, 0.06
+ROUGH, FAR = 300, 3  # a stiffness, and a usual bend in pixels
+SLACK = 0.25  # of the plate's stiffness, in a rough scene
 LEAST_DEPTH, LONGEST_BEND = 0.15, 30  # of any corner of a, beside the overlap's middle; and in cells
 
 
@@ -68,6 +71,11 @@ class Bending:
         return max(round(min(pixels, LONGEST / max(self.lattice.shape))), 4)
 
     @property
+    def is_rough(self) -> bool:
+        """The scene's parts move on their own, as in sections, and by more than two sensors disagree."""
+        return bool(self.stiffness < ROUGH and np.median(np.hypot(*self.bend.T)) * self.finest_cell > FAR)
+
+    @property
     def whole(self) -> Lattice:
         """With the same nodes, and more to cover all of a."""
         lattice = self.lattice
@@ -85,10 +93,10 @@ class Bending:
             bend = self.lattice.settled(bend, Evidence.of_moves(wanted - bend, sureness**2, leeway), FIRM)[0]
         return replace(self, bend=bend)
 
-    def searched(self, side: int, window: float) -> "Bending":
+    def searched(self) -> "Bending":
         """Each node's best shift and the plate pull ever harder at each other (Heinrich et al., 2014)."""
-        level, bend = self._level(max(round(side / max(self.lattice.shape)), 2)), self.bend
-        volume = level.cost_volume(self.landed, window)
+        level, bend = self._level(max(round(SIDE / max(self.lattice.shape)), 2)), self.bend
+        volume = level.cost_volume(self.landed, WINDOW)
         shifts = centred_grid(2 * RADIUS + 1, volume.device)
         for turn, coupling in enumerate(COUPLINGS):
             moved = volume.new_tensor((bend - self.bend) * level.cell)
@@ -96,21 +104,33 @@ class Bending:
             weights = volume.gather(2, best[..., None])[..., 0].clamp(min=0).square().cpu().numpy()
             moves = (shifts[best] - moved).cpu().numpy() / level.cell
             evidence = Evidence.of_moves(moves, weights, 0.7 if turn else np.inf)
-            bend = self.lattice.settled(bend, evidence, FIRM * self.slack**1.5)[0]
+            bend = self.lattice.settled(bend, evidence, FIRM * self.slack**2)[0]
         return replace(self, bend=bend)
 
     def refined(self, cell: int) -> "Bending":
         level, found = self._level(cell), self
         for _ in range(STEPS):
             measurement = level.measured(found.landed)
-            evidence = measurement.evidence.times(self.slack**-0.6)
+            evidence = measurement.evidence.times(1 / self.slack)
             bend, stiffness = self.lattice.settled(found.bend, evidence, found.stiffness)
             found = replace(found, bend=bend, stiffness=stiffness, measurement=measurement)
         return found
 
+    def with_flow_from(self, start: "Bending", cell: int) -> "Bending":
+        """Between its own bend and that of optical flow from the start, by which agrees better nearby."""
+        level, lattice = self._level(cell), self.lattice
+        if (min(lattice.shape) - 1) * cell < SMALLEST_FOR_FLOW:
+            return self
+        bent = Warp(lattice.nodes[0, 0], np.full(2, lattice.spacing), start.bend)
+        moves = level.flow(start.landed)
+        flowed = replace(self, bend=moves + bent(lattice.nodes + moves * lattice.spacing))
+        ours, theirs = (level.measured(one.landed).agreement(2).clip(min=0) for one in (self, flowed))
+        return replace(
+            self, bend=self.bend + expit((theirs - ours) * 20 + 1)[..., None] * (flowed.bend - self.bend)
+        )
+
     def slackened(self) -> "Bending":
-        slack = float(np.clip((self.stiffness / ROUGH) ** 2, LEAST_SLACK, 1))
-        return replace(self, slack=slack, stiffness=self.stiffness * slack)
+        return replace(self, slack=SLACK, stiffness=self.stiffness * SLACK)
 
     def on_its_own_plane(self) -> "Bending":
         """The same warp with the least bend, which for a flat scene is none."""
@@ -137,8 +157,9 @@ class Bending:
 
 
 def stages_from(start: Bending) -> tuple[Bending, Bending, Bending]:
-    """With a firm plate, with one as slack as the scene asks for, and that at the finest level."""
+    """With a firm plate, with a slack one if the scene is rough, and that at the finest level."""
     half = max(round(start.finest_cell / 2), 4)
-    firm = start.searched(*NEAR).refined(half).on_its_own_plane()
-    slack = firm.searched(*FAR).slackened().searched(*NEAR).refined(half) if firm.stiffness < ROUGH else firm
+    firm = slack = start.searched().refined(half).on_its_own_plane()
+    if firm.is_rough:
+        slack = firm.slackened().searched().refined(half).with_flow_from(firm, half)
     return firm, slack, slack.refined(start.finest_cell)

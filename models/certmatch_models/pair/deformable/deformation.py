@@ -163,11 +163,12 @@ def _maps(last: Bending, coarse: Bending, others: dict[str, np.ndarray]) -> dict
     for name, landed in others.items():
         maps[f"off_{name}"] = _log_length((lattice.bend_to(landed, last.plane) - last.bend) * cell)
     for nodes in (0.6, 1.5, 5):
-        colours, _, edges = fine.correlations(nodes)
+        colours, _, edges, amounts = fine.correlations(nodes)
         maps |= {
             f"colours_{nodes}": colours,
             f"edges_{nodes}": edges,
-            f"coarse_{nodes}": coarse.measurement.correlations(nodes).max(axis=0),
+            f"amounts_{nodes}": amounts,
+            f"coarse_{nodes}": coarse.measurement.agreement(nodes),
             f"known_{nodes}": np.log(_blurred(known, nodes) + 1e-3),
             f"shown_{nodes}": _blurred(fine.shown, nodes),
             f"energy_{nodes}": np.log(_blurred(lattice.energy(last.bend), nodes) * cell**2 + 1e-3),

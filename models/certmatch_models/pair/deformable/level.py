@@ -1,7 +1,8 @@
 """Two canvases at one resolution, and what they say of where each node of a lattice belongs.
 
-They are compared by the two mixtures of colours that correlate best, which survive another stain, and by the
-directions of their edges, which survive another sensor. Each counts by how well it agrees nearby.
+They are compared by the two mixtures of colours that correlate best, which survive another stain; by the
+directions of their edges, which survive another sensor; and by how much detail there is, which tells tissue
+from a hollow even in another slice. Each counts by how well it agrees nearby.
 """
 
 from dataclasses import dataclass
@@ -13,14 +14,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from certmatch_models.pair.canvas import Canvas, Canvases
+from certmatch_models.pair.canvas import Canvas, Canvases, on_device
 from certmatch_models.pair.deformable.lattice import Evidence, Lattice
 from certmatch_models.pair.edges import edge_directions
-from certmatch_models.pair.filters import blurred, box_mean, sampled
+from certmatch_models.pair.filters import blurred, box_mean, sampled, slopes
 from certmatch_models.yielding import yield_point
 
-WINDOW, MIXTURES = 15, 2  # pixels, over which contrast is evened; and of the colours
-WEIGHTS = np.array([1, 1, 1.5])  # of each mixture, and of the edges
+WINDOW, WIDE, MIXTURES = 15, 21, 2  # pixels, over which contrast is evened; and of the colours
+WEIGHTS = np.array([1, 1, 1.5, 0.7])  # of each mixture, the edges, and the amount of detail
 A_PIXEL = 0.1  # of an independent measurement
 BY_CHANCE, UNEXPLAINED = 0.1, 0.15  # a correlation that counts for nothing; and variance that always remains
 LONGEST_MOVE = 5  # pixels, beyond which a slope says nothing
@@ -30,12 +31,16 @@ RADIUS = 8  # pixels, within which every shift is tried
 @dataclass(frozen=True)
 class Measurement:
     evidence: Evidence
-    moments: np.ndarray  # (3, rows, columns, 3): for the mixtures and the edges, the means of aa, bb and ab
+    moments: np.ndarray  # (4, rows, columns, 3): for each feature, the means of aa, bb and ab
     shown: np.ndarray  # (rows, columns): the share around each node that both images show
 
     def correlations(self, nodes: float) -> np.ndarray:
-        """(3, rows, columns), under a Gaussian of so many nodes."""
+        """(4, rows, columns), under a Gaussian of so many nodes."""
         return _correlations(self.moments, nodes)[0]
+
+    def agreement(self, nodes: float) -> np.ndarray:
+        """(rows, columns): likewise, of all the features together."""
+        return np.asarray(_correlations(self.moments.sum(axis=0, keepdims=True), nodes)[0][0])
 
 
 class Level:
@@ -50,7 +55,7 @@ class Level:
         rgb, self._seen = self._picture(a, lattice.nodes, lattice.spacing / cell)
         other, seen = self._picture(self._b, landed, self._pixel_of_b)
         ours, self._mixing = _canonical(_detail(rgb), _detail(other), self._seen & seen)
-        self._features = _features(rgb, self._seen, ours)
+        self._features, self._grey = _features(rgb, self._seen, ours), torch.tensordot(ours[0], rgb, 1)
 
     def measured(self, landed: np.ndarray) -> Measurement:
         """A step of Gauss and Newton at each node, with the mean of both images' slopes."""
@@ -100,6 +105,19 @@ class Level:
             rows.append(shared / (own + 0.1).sqrt())
         return (torch.cat(rows) / (down.T @ _dot(a, a) @ across + 0.1).sqrt()).permute(1, 2, 0)
 
+    def flow(self, landed: np.ndarray) -> np.ndarray:
+        """A second opinion (rows, columns, 2), in cells: by optical flow, which follows outlines freely."""
+        rgb, seen = self._picture(self._b, landed, self._pixel_of_b)
+        a, b = (
+            _equalised(one, seen & self._seen)
+            for one in (self._grey, torch.tensordot(self._mixing[0], rgb, 1))
+        )
+        search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        search.setFinestScale(0)
+        flow = search.calc(a, np.where((seen & self._seen).cpu().numpy(), b, a), None)  # type: ignore[call-overload]
+        sums = self._at_nodes(functional.pad(on_device(flow, rgb.device), (0, 1), value=1).permute(2, 0, 1))
+        return sums[..., :2] / sums[..., 2:] / self.cell
+
     def _compared(self, landed: np.ndarray) -> tuple[list[Tensor], list[Tensor], Tensor]:
         """The features of a and of b, and where both are known (height, width)."""
         yield_point()
@@ -127,9 +145,22 @@ def _detail(maps: Tensor) -> Tensor:
 
 
 def _features(rgb: Tensor, seen: Tensor, mixing: Tensor) -> list[Tensor]:
-    mixed = _detail(torch.tensordot(mixing, rgb, 1))
-    evened = mixed * (box_mean(mixed * mixed, WINDOW) + 0.09).rsqrt_()
-    return [*evened.split(1), 2 * edge_directions(rgb, seen)]
+    x, y = slopes(rgb, 0)
+    energy = blurred((_dot(x, x) + _dot(y, y))[None], 1.5)
+    amount = (energy + 0.05 * energy.mean() + 1).log_()
+    mixed = _evened(_detail(torch.tensordot(mixing, rgb, 1)), WINDOW)
+    return [*mixed.split(1), 2 * edge_directions(rgb, seen), _evened(amount - box_mean(amount, WIDE), WIDE)]
+
+
+def _evened(detail: Tensor, window: int) -> Tensor:
+    return detail * (box_mean(detail * detail, window) + 0.09).rsqrt_()
+
+
+def _equalised(grey: Tensor, shown: Tensor) -> np.ndarray:
+    """(height, width) of uint8, with an even histogram where it is shown."""
+    values = grey.cpu().numpy()
+    levels = np.quantile(values[shown.cpu().numpy()][::7].tolist() or [0], np.linspace(0, 1, 33))
+    return np.interp(values, levels, np.linspace(0, 255, 33)).astype(np.uint8)
 
 
 def _canonical(a: Tensor, b: Tensor, shown: Tensor) -> tuple[Tensor, Tensor]:
