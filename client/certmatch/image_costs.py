@@ -33,6 +33,8 @@ def check_cost(image: Image.Image, data: bytes, max_pixels: int, field: str) -> 
 def check_tiff_cost(tiff: TiffPage, max_pixels: int, field: str) -> None:
     page = tiff.page
     _check_size(tiff.size, [page.tilewidth or 1, page.tilelength or 1], max_pixels, field)
+    if tiff.mask is not None:
+        check_tiff_cost(TiffPage(tiff.mask), max_pixels, field)
     if max(page.imagedepth, page.tiledepth) > 1:
         raise InputError("too_many_channels", field)
     if page.nbytes > (most := DEEP_BYTES_A_PIXEL * max_pixels):

@@ -22,6 +22,7 @@ class TiffPage:
     """Its header is read, and its pixels are not yet."""
 
     page: Any
+    mask: Any = None  # another page, which is 0 where this has no data
 
     @classmethod
     def of(cls, data: bytes) -> "TiffPage | None":
@@ -33,7 +34,9 @@ class TiffPage:
         pages = [one.aspage() for one in islice(TiffFile(io.BytesIO(data)).pages, FIRST_PAGES)]
         if not pages:
             raise ValueError("the TIFF holds no picture, or is cut short")
-        return cls(max(pages, key=lambda one: (not one.is_mask, one.imagewidth * one.imagelength)))
+        main = max(pages, key=lambda one: (not one.is_mask, one.imagewidth * one.imagelength))
+        masks = (one for one in pages if one.is_mask and cls(one).size == cls(main).size and one is not main)
+        return cls(main, next(masks, None))
 
     @property
     def is_rgb(self) -> bool:
@@ -83,10 +86,10 @@ class TiffPage:
                 image = image.point([*range(255, -1, -1)] * colours + [*range(256)] * self.has_alpha)
         else:
             image = in_8_bits(values, self.page.photometric == WHITE_IS_ZERO)
-        if (
-            self.no_data is not None
-            and (lacking := lacks_data(values[..., :colours], self.no_data).all(axis=2)).any()
-        ):
+        lacking = np.zeros((1, 1), bool) if self.mask is None else self.mask.asarray(maxworkers=1) == 0
+        if self.no_data is not None:
+            lacking = lacking | lacks_data(values[..., :colours], self.no_data).all(axis=2)
+        if lacking.any():
             image = image.convert("RGBA")
             image.paste(0, mask=Image.fromarray(lacking))
         image.getexif()[ExifTags.Base.Orientation] = self.orientation

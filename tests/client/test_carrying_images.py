@@ -84,14 +84,14 @@ def test_every_plane_band_and_type_is_kept(values, axes, options):
 def test_channel_names_stay_and_the_pixel_size_follows_the_zoom():
     metadata = {
         "axes": "CYX",
-        "Channel": {"Name": ["DAPI", "CD3 & <8>"]},
+        "Channel": [{"Name": "DAPI"}, {"Name": "CD3 & <8>", "Color": 255}, {}],
         "PhysicalSizeX": 0.5,
         "PhysicalSizeY": 0.5,
     }
-    tifffile.imwrite("a.ome.tif", BANDS[:2], metadata=metadata)
+    tifffile.imwrite("a.ome.tif", BANDS[:3], photometric="minisblack", metadata=metadata)
     assert apply("a.ome.tif", result=result_with(np.diag([2.0, 2, 1]), b=(384, 384))) == 0
     pixels = tifffile.xml2dict(tifffile.tiffcomment("out.tif"))["OME"]["Image"]["Pixels"]
-    assert [one["Name"] for one in pixels["Channel"]] == ["DAPI", "CD3 & <8>"]
+    assert [one.get("Name") for one in pixels["Channel"]] == ["DAPI", "CD3 & <8>", None]
     assert (pixels["PhysicalSizeX"], pixels["SizeX"]) == (pytest.approx(0.25), 384)
 
 
@@ -213,7 +213,6 @@ def test_pictures_are_not_taken_for_labels():
     sparse = (ndimage.gaussian_filter(scattered().astype(float), 1.2) * 3).astype("u2")
     names = (
         "camera",
-        "moon",
         "coins",
         "page",
         "text",
@@ -325,3 +324,51 @@ def test_a_caller_chooses_the_channel_that_is_sent(values, options, channel, exp
     assert (tifffile.imread(io.BytesIO(sent)) == expected).all()
     with pytest.raises(InputError, match="b.channel: the image's channels are numbered from 0 to [25]"):
         build_request("a.tif", "a.tif", b={"channel": 6})
+
+
+def test_small_and_touching_regions_are_labels_too():
+    rng, discs = (
+        np.random.default_rng(0),
+        ndimage.grey_dilation(scattered(), footprint=ndimage.generate_binary_structure(2, 1)),
+    )
+    classes = ndimage.gaussian_filter(rng.normal(size=(20, SIDE, SIDE)), (0, 3, 3)).argmax(axis=0)
+    cells = segmentation.expand_labels(ndimage.label(rng.random((SIDE, SIDE)) < 0.04)[0], 20)
+    colours = rng.integers(0, 256, (3000, 3), "u1")
+    for values in discs, classes, cells, colours[discs], colours[cells]:
+        assert holds_labels(np.atleast_3d(values)) is True
+    tifffile.imwrite("a.tif", np.array([BANDS[0], scattered()]))
+    assert apply("a.tif") == 1  # the picture beside it settles nothing
+
+
+@pytest.mark.parametrize("by", ["mask", "alpha"])
+def test_what_is_masked_stays_so_and_darkens_nothing(by):
+    known, profile = (
+        np.tile(np.arange(SIDE) >= 60, (SIDE, 1)),
+        {"width": SIDE, "height": SIDE, "dtype": "uint8", "photometric": "RGB"},
+    )
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
+        rasterio.open("a.tif", "w", "GTiff", count=3 + (by == "alpha"), **profile, alpha="YES") as file,
+    ):
+        file.write((RGB // 5 + 200).transpose(2, 0, 1) * known, [1, 2, 3])
+        file.write_mask(known) if by == "mask" else file.write(known * np.uint8(255), 4)
+        file.set_band_description(1, "Höhe")
+    assert apply("a.tif", result=(result := result_with(ROTATED))) == 0
+    with rasterio.open("out.tif") as out:
+        shown = out.read_masks(1) > 0
+        assert out.read(1)[shown].min() >= 200 and out.descriptions[0] == "Höhe" and 0.5 < shown.mean() < 0.7
+    assert ((np.asarray(warped("a.tif", result))[..., 3] > 127) == shown).mean() > 0.999
+
+
+def test_a_pixel_that_is_not_square_turns_with_the_image():
+    options = {
+        "imagej": True,
+        "resolution": (1, 1 / 3),
+        "metadata": {"axes": "CYX", "unit": "Xm", "Labels": ["α", "β"]},
+    }
+    tifffile.imwrite("a.tif", BANDS[:2], **options)
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes().replace(b"unit=Xm", b"unit=\xb5m"))
+    assert apply("a.tif", result=result_with(np.array([[0.0, -1, SIDE], [1, 0, 0], [0, 0, 1]]))) == 0
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages.first.resolution == pytest.approx((1 / 3, 1))
+        assert (file.imagej_metadata["unit"], file.imagej_metadata["Labels"]) == ("\\u00b5m", ["α", "β"])

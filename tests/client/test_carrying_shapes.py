@@ -194,3 +194,11 @@ def test_what_cannot_be_done_is_told_and_an_untrusted_transform_exits_with_3(cap
         (("job.json", "a.csv", "--out", "a.csv"), "choose another name"),
     ]:
         assert main(["apply", *words]) == 1 and cause in capsys.readouterr().err
+
+
+def test_a_shape_of_no_length_and_an_empty_list_pass_but_map_coordinates_do_not(capsys):
+    assert apply({"type": "LineString", "coordinates": [[9, 9], [9, 9]]}, "a.geojson", "b.geojson") == 0
+    assert written("b.geojson")["coordinates"] == pytest.approx(BENT.transform.apply([[9, 9]] * 2), abs=1e-3)
+    assert apply([], "a.geojson", "b.geojson") == 0 and written("b.geojson") == []
+    assert apply(mapping(RING) | {"crs": {"type": "name"}}, "a.geojson", "b.geojson") == 1
+    assert "map coordinates" in capsys.readouterr().err

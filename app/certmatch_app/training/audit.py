@@ -8,6 +8,7 @@ from statistics import median
 
 from tqdm import tqdm
 
+from certmatch.outputs import replacing
 from certmatch_app.training.labelled_data import certify_sample, load_model
 from certmatch_models.matchers.dense.matcher import DenseMatcher
 from certmatch_models.matchers.network_matcher import NetworkMatcher
@@ -42,9 +43,8 @@ def run(arguments: Namespace) -> int:
         if group := [one for _, one in findings if (one.claim, one.moving) == (claim, moving)]:
             print(f"{claim}, moving {moving}: {_summary(group)}")
     if arguments.json:
-        arguments.json.write_text(
-            json.dumps([{"pair": index, **asdict(one)} for index, one in findings], indent=1)
-        )
+        with replacing(arguments.json) as file:
+            json.dump([{"pair": index, **asdict(one)} for index, one in findings], file, indent=1)
     if views and not findings:
         raise ValueError("no pair had a warp and a match, so nothing was attacked")
     return int(any(one.inside == "broken" for _, one in findings))

@@ -3,6 +3,7 @@ import sys
 from argparse import Namespace
 from statistics import mean
 
+from certmatch.outputs import replacing
 from certmatch_app.training.labelled_data import certify_sample, load_model
 from certmatch_models.training.datasets.layouts import read_dataset
 from certmatch_models.training.datasets.protocols import class_pairs
@@ -47,6 +48,7 @@ def run(arguments: Namespace) -> None:
     for name, value in rows.items():
         print(f"{name:36}{value:10.4f}")
     if arguments.json:
-        arguments.json.write_text(json.dumps(scores, indent=1))
+        with replacing(arguments.json) as file:
+            json.dump(scores, file, indent=1)
     if arguments.plot:
         plot_certified_accuracy(scores["curves"], model.name, arguments.plot)

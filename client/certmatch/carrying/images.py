@@ -31,14 +31,12 @@ class CarriedImage:
         rasters, left_out = read_rasters(data, field)
         kinds = [[_holds_labels(part, one, are_labels) for part in _parts(one)] for one in rasters]
         found = {kind for own in kinds for kind in own}
-        if None in found and len(found) != 2:
+        if None in found and True not in found:
             raise ValueError(
                 "the image could be labels, which must not be blended; give --labels or --no-labels"
             )
-        decided = [[True in found if kind is None else kind for kind in own] for own in kinds]
-        # A picture of a few flat colours is no worse for being saved as pictures are.
-        is_mask = rasters[0].photometric not in (RGB, PALETTE) and True in found
-        check_holds(out, rasters, bool(are_labels) or is_mask)
+        decided = [[kind is not False for kind in own] for own in kinds]
+        check_holds(out, rasters, decided[0][0])
         return cls(data, out, rasters, decided, left_out)
 
     @property
@@ -46,21 +44,25 @@ class CarriedImage:
         return self.rasters[0].size
 
     def write(self, mapping: Mapping, target: bytes | None) -> list[str]:
-        """With the georeference and pixel size of the `target` image. Gives notes on what was not kept."""
+        """With the georeference of the `target` image. Gives notes on what was not kept."""
         first, name = self.rasters[0], format_of(self.out)
         place = read_rasters(target)[0][0] if target and name == "TIFF" else None
-        is_labels = all(self.are_labels[0]) and name in ("PNG", "TIFF")
-        if not is_labels and first.values.itemsize == 1 and not (first.kind and name == "TIFF"):
-            picture = picture_of(self.data, mapping, all(self.are_labels[0]))
+        if not self.are_labels[0][0] and first.values.itemsize == 1 and not (first.kind and name == "TIFF"):
+            picture = picture_of(self.data, mapping, False)
             if name == "TIFF":
-                write_rasters(self.out, [_placed(Raster(np.asarray(picture), "", RGB, (2,)), place, 1)])
+                write_rasters(
+                    self.out, [Raster(np.asarray(picture), "", RGB, (2,), tags=_georeference(place))]
+                )
             else:
                 write_picture(self.out, picture)
         else:
             laid = map(_laid, self.rasters, self.are_labels, [mapping] * len(self.rasters))
-            write_rasters(self.out, [_placed(one, place, mapping.zoom) for one in laid])
+            write_rasters(self.out, [_placed(one, place, mapping) for one in laid])
         notes = {
             f"Only the first image was carried; the file holds {self.left_out} more.": self.left_out,
+            "ImageJ's channel names and pixel size are not translated to OME.": (
+                first.kind == "imagej" and ".ome." in self.out.name.lower()
+            ),
             "The output has no georeference, which only a TIFF of the target can give it.": (
                 _georeference(first) and not _georeference(place)
             ),
@@ -78,9 +80,12 @@ def _parts(raster: Raster) -> list[np.ndarray]:
 
 
 def _holds_labels(part: np.ndarray, raster: Raster, stated: bool | None) -> bool | None:
-    if raster.palette is not None and raster.photometric == PALETTE or part.dtype == bool:
-        return True
-    return stated if stated is not None else not raster.is_lossy and holds_labels(part)
+    if stated is not None:
+        return stated or part.dtype == bool
+    is_indexed = (
+        raster.photometric == PALETTE and raster.kind != "imagej"
+    )  # whose palettes only colour levels
+    return is_indexed or (not raster.is_lossy and holds_labels(part))
 
 
 def _laid(raster: Raster, are_labels: list[bool], mapping: Mapping) -> Raster:
@@ -91,13 +96,25 @@ def _laid(raster: Raster, are_labels: list[bool], mapping: Mapping) -> Raster:
         limits = np.iinfo(values.dtype)
         no_data = no_data if limits.min <= no_data <= limits.max else None
     fill = no_data if no_data is not None else np.nan if is_float else 0
-    planes = [Plane(*one, no_data, fill) for one in zip(_parts(raster), are_labels, strict=True)]
+    hidden = None if raster.mask is None else ~raster.mask
+    if raster.has_alpha and values.ndim == 3:
+        hidden = values[..., -1] == 0
+    planes = [Plane(*one, no_data, fill, hidden) for one in zip(_parts(raster), are_labels, strict=True)]
     parts, covered = resampled(planes, mapping)
+    if raster.mask is not None:
+        (mask,), _ = resampled([Plane(raster.mask[..., None], True, None, 0)], mapping)
+        raster = replace(raster, mask=mask[..., 0])
     each = len(parts) // int(np.prod(values.shape[:-3]))
     stack = np.array([np.dstack(parts[start : start + each]) for start in range(0, len(parts), each)])
     if raster.has_alpha:
         stack[:, ~covered, -1] = 0
-    elif no_data is None and raster.kind and not any(are_labels) and (is_float or values.all()):
+    elif (
+        no_data is None
+        and raster.mask is None
+        and raster.kind
+        and not any(are_labels)
+        and (is_float or values.all())
+    ):
         no_data = fill
     return replace(raster, values=stack.reshape(*values.shape[:-3], *stack.shape[1:]), no_data=no_data)
 
@@ -106,21 +123,16 @@ def _georeference(raster: Raster | None) -> list[tuple[object, ...]]:
     return [tag for tag in raster.tags if tag[0] in GEOREFERENCE] if raster else []
 
 
-def _placed(raster: Raster, target: Raster | None, zoom: float) -> Raster:
-    """The target's pixel size, where it states one in the same way. Otherwise its own, by the zoom."""
-    metadata = raster.metadata | {
-        name: float(raster.metadata[name]) / zoom for name in PIXEL_SIZES if name in raster.metadata
-    }
-    resolution = raster.resolution
-    if resolution and resolution[:2] != (1, 1):
-        resolution = resolution[0] * zoom, resolution[1] * zoom, resolution[2]
-    if target and target.kind == raster.kind and target.resolution and target.resolution[:2] != (1, 1):
-        resolution, metadata = (
-            target.resolution,
-            metadata | {k: v for k, v in target.metadata.items() if k == "unit"},
-        )
-    if target and target.kind == raster.kind and PIXEL_SIZES[0] in target.metadata:
-        metadata = {name: one for name, one in metadata.items() if not name.startswith(PIXEL_SIZES)}
-        metadata |= {name: one for name, one in target.metadata.items() if name.startswith(PIXEL_SIZES)}
+def _placed(raster: Raster, target: Raster | None, mapping: Mapping) -> Raster:
+    """With the target's georeference in place of its own, and its pixel size as the transform makes it."""
+    metadata, resolution = raster.metadata, raster.resolution
+    if {*PIXEL_SIZES} <= metadata.keys():
+        sizes = mapping.pixel_size(np.array([metadata[name] for name in PIXEL_SIZES], float))
+        metadata = metadata | {
+            name: size for name, size in zip(PIXEL_SIZES, sizes.tolist(), strict=True) if size
+        }
+    if resolution and all(resolution[:2]) and (resolution[:2] != (1, 1) or "unit" in metadata):
+        width, height = mapping.pixel_size(1 / np.array(resolution[:2])).tolist()
+        resolution = (1 / width, 1 / height, resolution[2]) if width and height else None
     tags = [tag for tag in raster.tags if tag[0] not in GEOREFERENCE] + _georeference(target)
     return replace(raster, metadata=metadata, resolution=resolution, tags=tags)

@@ -4,6 +4,7 @@ import numpy as np
 
 FEW_VALUES, BANDS, BAND_ROWS = 16, 16, 24  # the last two are the sample of a large plane
 SMALL_STEP = 2  # levels
+SURELY, PERHAPS = 0.97, 0.88  # shares of the pixels at a step that have an equal neighbour
 
 
 def holds_labels(values: np.ndarray) -> bool | None:
@@ -11,33 +12,28 @@ def holds_labels(values: np.ndarray) -> bool | None:
 
     A label image steps from one flat region to another, where a picture passes through other values.
     """
-    values, is_colour = _sample(values), values.shape[2] > 1
-    if values.dtype.kind == "f":
-        values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        if (values % 1).any():
-            return False
-    codes = values.astype(float) @ 256.0 ** np.arange(values.shape[2])
+    values = np.nan_to_num(_sample(values).astype(float), posinf=0, neginf=0)
+    if (values % 1).any():
+        return False
+    codes = values @ 256.0 ** np.arange(values.shape[2])
     kinds, counts = np.unique(codes, return_counts=True)
     if len(kinds) <= FEW_VALUES:
         return True
-    steps = np.concatenate(
-        [np.abs(np.diff(values.astype(float), axis=one)).max(axis=2).ravel() for one in (0, 1)]
-    )
-    if np.mean(steps[steps > 0] <= SMALL_STEP) > 0.8:
+    own = codes != kinds[counts.argmax()]  # the background is flat in many a picture too
+    beside = own[:, 1:] & own[:, :-1]
+    are_dots = beside.mean() < 0.2 * own.mean()
+    if not are_dots and (codes[:, 1:] == codes[:, :-1])[beside].mean() < 0.2:  # most pictures, and quickly
         return False
-    padded, (height, width) = np.pad(codes, 1, "edge"), codes.shape
-    same = np.array([[padded[y : y + height, x : x + width] == codes for x in range(3)] for y in range(3)])
-    at_edges = ~same.all(axis=(0, 1)) & (codes != kinds[counts.argmax()])
-    if at_edges.mean() > 0.6:  # no regions, but perhaps a picture whose pixels were doubled
+    padded, (height, width) = np.pad(values, ((1, 1), (1, 1), (0, 0)), "reflect"), codes.shape
+    around = (padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3) if (y, x) != (1, 1))
+    steps = np.array([np.abs(one - values).max(axis=2)[own] for one in around])
+    if (
+        not (at_steps := (steps > SMALL_STEP).any(axis=0)).any()
+        or at_steps.sum() < 0.2 * steps.any(axis=0).sum()
+    ):
         return False
-    same = same[:, :, at_edges]
-    flat = np.any(
-        [same[y : y + 2, x : x + 2].all(axis=(0, 1)) for y in (0, 1) for x in (0, 1)], axis=0
-    ).mean()
-    if flat > 0.85 or is_colour:
-        return bool(flat > 0.85)
-    are_lines, are_dots = (same.sum(axis=(0, 1)) > 1).mean() > 0.9, (steps > 0).sum() > 3.5 * at_edges.sum()
-    return None if flat > 0.6 or are_lines or are_dots else False
+    joined = (steps[:, at_steps] == 0).any(axis=0).mean()
+    return True if joined > SURELY else None if joined > PERHAPS or are_dots else False
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

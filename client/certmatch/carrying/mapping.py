@@ -81,6 +81,17 @@ class Mapping:
         radii = GridMap(grid.spacing, np.array(grid.error_radius)[..., None])(on_a)[:, 0]
         return np.asarray(radii * (self.zoom * self._scales[0] if self.is_inverse else self._scales[1]).max())
 
+    def pixel_size(self, own: np.ndarray) -> np.ndarray:
+        """(2,): the width and height of the target's pixels, from those of the source's."""
+        middle = np.divide(self.source, 2)
+        if self.cell is not None:
+            linear = np.array(self.transform.matrix)[:2, :2]
+            linear = np.linalg.inv(linear) if self.is_inverse else linear
+            slopes = self._scales[1][:, None] * linear / self._scales[0]
+        else:
+            slopes = np.nan_to_num(self(middle + np.eye(2)) - self(middle)).T
+        return np.asarray(np.linalg.norm(own[:, None] * np.linalg.pinv(slopes), axis=0))
+
     @property
     def cell(self) -> float | None:
         """A grid's spacing, in the source's pixels."""

@@ -51,7 +51,7 @@ def _write_csv(path: Path, objects: dict[int, CarriedPoints]) -> None:
             row |= dict(zip("xy", point or (None, None), strict=True))
             rows.append(row | {name: fields[name][index] for name in ["error_radius"] if name in fields})
     with replacing(path) as file:
-        write_table(file, [*{name: None for row in rows for name in row}], rows)
+        write_table(file, [*{name: None for row in rows for name in row}] or ["x", "y"], rows)
 
 
 def _write_json(path: Path, objects: dict[int, CarriedPoints]) -> None:

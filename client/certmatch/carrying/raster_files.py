@@ -10,10 +10,11 @@ from PIL import Image
 from certmatch.carrying.rasters import Raster, read_rasters
 from certmatch.errors import invalid
 from certmatch.outputs import replacing_bytes
-from certmatch.tiffs import BLACK_IS_ZERO, GDAL_NODATA, PALETTE, RGB
+from certmatch.tiffs import GDAL_NODATA, PALETTE, RGB
 
 FIELD_ENDINGS = ".npy", ".mha", ".tif", ".tiff"
 MOST_CLASSIC_BYTES = 2**32 - 2**26  # beyond which it must be a BigTIFF
+MASK = 4  # among a TIFF's kinds of page
 FAR_OFF = 1e6  # pixels: the displacement of what has no place, since no library takes NaN for that
 
 
@@ -37,7 +38,7 @@ def check_holds(path: Path, rasters: list[Raster], has_labels: bool) -> None:
         "several planes": len(rasters) > 1 or values.ndim > 3,
         f"{values.shape[-1]} bands": values.shape[-1] > bands,
         f"pixels of {values.dtype.name}": values.dtype.name not in ("bool", "uint8", *["uint16"] * is_png),
-        "labels": has_labels and not is_png,
+        "labels (or else give --no-labels)": has_labels and not is_png,
     }
     if name != "TIFF" and (lost := [what for what, applies in losses.items() if applies]):
         raise ValueError(f"the image has {lost[0]}, which {path} would lose; let it end in .tif")
@@ -53,7 +54,9 @@ def write_rasters(path: Path, rasters: list[Raster]) -> None:
 
 def write_picture(path: Path, image: Image.Image) -> None:
     with replacing_bytes(path) as file:
-        (image.convert("RGB") if format_of(path) == "JPEG" else image).save(file, format_of(path))
+        (image.convert("RGB") if format_of(path) == "JPEG" else image).save(
+            file, format_of(path), lossless=True
+        )
 
 
 def write_field(path: Path, field: np.ndarray) -> None:
@@ -80,7 +83,9 @@ def one_channel(data: bytes, channel: int, key: str) -> bytes:
     band, raster = found[channel]
     values = np.dstack([band, *raster.channels[-1:] * raster.has_alpha])
     extra = raster.extra_samples[-1:] * raster.has_alpha
-    _write_tiff(file := io.BytesIO(), [Raster(values, extra_samples=extra, no_data=raster.no_data)])
+    _write_tiff(
+        file := io.BytesIO(), [Raster(values, extra_samples=extra, no_data=raster.no_data, mask=raster.mask)]
+    )
     return file.getvalue()
 
 
@@ -110,10 +115,13 @@ def _write_tiff(file: BinaryIO, rasters: list[Raster], is_named_ome: bool = Fals
                 planarconfig=layout if "S" in axes else None,
                 extrasamples=one.extra_samples or None,
                 colormap=one.palette,
-                metadata=one.metadata | ({"axes": axes} if is_named else {}),
+                metadata=(one.metadata if one.kind == ("ome" if is_ome else "imagej") else {})
+                | ({"axes": axes} if is_named else {}),
                 extratags=one.tags + no_data,
                 **options,
             )
+            if one.mask is not None:
+                writer.write(one.mask, photometric="mask", subfiletype=MASK, compression="zlib")
 
 
 def _write_picture(file: BinaryIO, raster: Raster, name: str) -> None:
@@ -123,10 +131,10 @@ def _write_picture(file: BinaryIO, raster: Raster, name: str) -> None:
 
         file.write(png_encode(np.ascontiguousarray(values)))
         return
-    is_inverted = raster.photometric < BLACK_IS_ZERO
-    image = Image.fromarray(~values if is_inverted else values)
-    if raster.palette is not None:
+    image = Image.fromarray(values)
+    if raster.palette is not None and values.dtype == np.uint8:
         image.putpalette((raster.palette.T[:256] >> 8).astype(np.uint8).tobytes())
-    if raster.no_data is not None and values.ndim == 2 and not is_inverted:
+    if raster.no_data is not None and values.ndim == 2:
         image.info["transparency"] = int(raster.no_data)
+    image.info |= {} if raster.kind else raster.metadata
     image.save(file, name)

@@ -1,7 +1,8 @@
 """An image file's own values, with every plane and band, as they are displayed."""
 
 import io
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,11 @@ class Raster:
     extra_samples: tuple[int, ...] = ()
     palette: np.ndarray | None = None  # (3, colours) in 16 bits
     no_data: float | None = None
+    mask: np.ndarray | None = None  # (height, width): GDAL's, which is False where there is no data
     kind: str = ""  # a TIFF's, such as `ome` or `imagej`; empty for other files
     is_lossy: bool = False
     is_planar: bool = False
-    metadata: dict[str, Any] = field(default_factory=dict)  # OME's or ImageJ's
+    metadata: dict[str, Any] = field(default_factory=dict)  # OME's, ImageJ's, or a PNG's
     resolution: tuple[float, float, int] | None = None  # pixels to a unit across and down, and that unit
     tags: list[tuple[Any, ...]] = field(default_factory=list)
 
@@ -63,7 +65,12 @@ def read_rasters(data: bytes, field: str = "image") -> tuple[list[Raster], int]:
         others = sum(
             not one.keyframe.is_reduced for one in pictures if TiffPage(one.keyframe).size != main.size
         )
-        return [_from_series(one, file, file.series.index(one)) for one in own], others
+        first, *rest = (_from_series(one, file, file.series.index(one)) for one in own)
+        if main.mask is not None:
+            first = replace(
+                first, mask=_upright(main.mask.asarray()[..., None], main.orientation)[..., 0] > 0
+            )
+        return [first, *rest], others
 
 
 def _from_series(series: Any, file: Any, index: int) -> Raster:
@@ -87,32 +94,42 @@ def _from_series(series: Any, file: Any, index: int) -> Raster:
         own.extrasamples,
         own.colormap,
         page.no_data,
-        series.kind,
+        kind=series.kind,
         is_planar=planes > 1,
         metadata=_metadata(file, series.kind, index),
         resolution=(*own.resolution, own.resolutionunit) if "XResolution" in own.tags else None,
-        tags=[(one.code, one.dtype, one.count, one.value, True) for one in kept],
+        tags=[(one.code, one.dtype, one.count, _encoded(one.value), True) for one in kept],
     )
+
+
+def _encoded(value: Any) -> Any:
+    """tifffile writes no other text than ASCII, but any bytes."""
+    return value.encode() if isinstance(value, str) else value
 
 
 def _metadata(file: Any, kind: str, index: int) -> dict[str, Any]:
     """What still holds for another size, in the form in which tifffile writes it."""
     if kind == "imagej":
         layout = "ImageJ", "images", "channels", "slices", "frames", "hyperstack", "ROI", "Overlays"
-        return {name: one for name, one in file.imagej_metadata.items() if name not in layout}
+        kept = {name: one for name, one in file.imagej_metadata.items() if name not in layout}
+        # Those in lower case stand in the description, where ImageJ escapes all but ASCII as JSON does.
+        texts = [name for name, one in kept.items() if name.islower() and not str(one).isascii()]
+        return kept | {name: json.dumps(kept[name])[1:-1] for name in texts}
     if kind != "ome":
         return {}
     from xml.etree.ElementTree import fromstring
 
     image = fromstring(file.ome_metadata).findall("{*}Image")[index]
     pixels, channels = image.findall("{*}Pixels")[0], [one.attrib for one in image.findall(".//{*}Channel")]
-    names = set.intersection(*map(set, channels or [{}])) - {"ID", "SamplesPerPixel"}
+    for one in channels:
+        one.pop("ID", None)
+        one.pop("SamplesPerPixel", None)
     return {
         **{name: one for name, one in image.attrib.items() if name == "Name"},
         **{
             name: one for name, one in pixels.attrib.items() if name.startswith(("Physical", "TimeIncrement"))
         },
-        "Channel": {name: [one[name] for one in channels] for name in names},
+        "Channel": channels,
     }
 
 
@@ -134,6 +151,7 @@ def _from_pillow(image: Image.Image, data: bytes) -> Raster:
         extra_samples=(UNASSOCIATED_ALPHA,) * (values.shape[2] in (2, 4)),
         palette=palette,
         no_data=transparent if isinstance(transparent, int) else None,
+        metadata={"transparency": transparent} if isinstance(transparent, bytes) else {},
         is_lossy=image.format in ("JPEG", "MPO", "AVIF", "HEIF"),
     )
 

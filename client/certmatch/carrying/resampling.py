@@ -21,6 +21,7 @@ class Plane:
     is_labels: bool
     no_data: float | None  # what stands for none, beside NaN
     fill: float  # where the source has no data
+    hidden: np.ndarray | None = None  # (height, width): pixels whose values say nothing
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", np.ascontiguousarray(self.values))
@@ -104,6 +105,8 @@ def _values_of(plane: Plane, nearest: np.ndarray, taps: list[tuple[np.ndarray, n
         for indices, weights in taps:
             other = flat.take(indices, axis=0)
             other = np.where(lacks_data(other, plane.no_data), own, other) if may_lack else other
+            if plane.hidden is not None:
+                other = np.where(plane.hidden.take(indices)[:, None], own, other)
             change += (other - base) * weights
         mixed = (base + change if is_float else np.rint(base + change)).astype(flat.dtype)
     return (

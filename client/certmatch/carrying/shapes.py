@@ -1,5 +1,6 @@
 """Polygons, lines and points of GeoJSON and LabelMe. All else in their documents stays as it is."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ OVERHANG = 1  # of the image's size; what lies further off is in some other fram
 def is_geojson(document: Any) -> bool:
     entries = document if isinstance(document, list) else [document]
     kinds = GEOMETRIES | {"Feature", "FeatureCollection", "GeometryCollection"}
-    return bool(entries) and all(isinstance(one, dict) and str(one.get("type")) in kinds for one in entries)
+    return all(isinstance(one, dict) and str(one.get("type")) in kinds for one in entries)
 
 
 def is_labelme(document: Any) -> bool:
@@ -31,6 +32,8 @@ def carried_geojson(node: Any, mapping: Mapping) -> Any:
         return [carried_geojson(one, mapping) for one in node]
     if not isinstance(node, dict):
         return node
+    if node.get("crs"):
+        raise ValueError("the GeoJSON has a `crs`, so it is in map coordinates; shapes must be in pixels")
     # QuPath draws an ellipse within the bounds of what has this flag.
     kept = {name: one for name, one in node.items() if name not in ("bbox", "isEllipse")}
     if node.get("type") in GEOMETRIES:
@@ -82,7 +85,9 @@ def _carried(geometry: Any, mapping: Mapping) -> Any:
         place = "({:g}, {:g}) lies far off the {} x {} image".format(*corners[is_near.argmin()], *size)
         raise ValueError(f"{place}; shapes must be in its pixels, or in those of a larger copy with --scale")
     for turn in range(MOST_HALVINGS):
-        fine = shapely.segmentize(geometry, mapping.cell / STEPS / 2**turn) if mapping.cell else geometry
+        fine = geometry
+        with suppress(shapely.errors.GEOSException):  # a part has no length, as after a stray double click
+            fine = shapely.segmentize(geometry, mapping.cell / STEPS / 2**turn) if mapping.cell else geometry
         if not np.isfinite(mapping(shapely.get_coordinates(fine))).all():
             raise ValueError(
                 "a shape reaches beyond the transform's horizon, and has no place on the other image"

@@ -41,9 +41,14 @@ def run(arguments: Namespace) -> int:
 
     ending = arguments.out.suffix.lower()
     if content.startswith(TIFF_STARTS) or PICTURE_NAME.search(arguments.file.name):
+        if arguments.scale != 1:
+            raise ValueError("--scale is for points and polygons; an image's own size tells its scale")
         image = CarriedImage.read(content, arguments.out, arguments.labels, str(arguments.file))
         say(*image.write(mapping_for(image.size), target))
-    elif ending in (".json", ".geojson") and (shapes := _carried_shapes(arguments, content, mapping_for)):
+    elif (
+        ending in (".json", ".geojson")
+        and (shapes := _carried_shapes(arguments, content, mapping_for)) is not None
+    ):
         with replacing(arguments.out) as file:
             json.dump(shapes, file)
     elif ending in WRITERS:

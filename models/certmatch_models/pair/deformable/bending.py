@@ -136,7 +136,7 @@ class Bending:
         """The same warp with the least bend, which for a flat scene is none."""
         assert self.measurement
         known = np.linalg.det(self.measurement.evidence.precision)
-        is_sure = known > np.median(known[self.measurement.shown > 0.5]) if known.any() else known > 0
+        is_sure = known > np.median(known[self.measurement.shown > 0.5].tolist() or 0)
         starts, ends = self.lattice.nodes[is_sure], self.landed[is_sure]
         if len(starts) < 30 or (plane := cv2.findHomography(starts, ends, cv2.LMEDS)[0]) is None:
             return self

@@ -110,6 +110,7 @@ def unfolded(bend: np.ndarray) -> np.ndarray:
     """
     rounds = 0
     while (folded := _least_stretch(bend) < LEAST_STRETCH).any():
+        yield_point()
         near = cv2.dilate(np.pad(folded, (0, 1)).view(np.uint8), np.ones((4, 4), np.uint8)) > 0
         smooth, rounds = cv2.blur(bend, (3, 3), borderType=cv2.BORDER_REPLICATE), rounds + 1
         bend = np.where(near[..., None], smooth, bend) * (0.98 if rounds > PATIENCE else 1)
