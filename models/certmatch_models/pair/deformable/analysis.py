@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from certmatch_models.calibration.errors import Errors
-from certmatch_models.pair.analysis import SETTLED, Analysis, Verdict
+from certmatch_models.pair.analysis import PLAUSIBLE, SETTLED, Analysis, Verdict
 from certmatch_models.pair.appearance import Appearance
 from certmatch_models.pair.competition import Competition
 from certmatch_models.pair.deformable.deformation import Deformation, deformable_scorers
@@ -16,6 +16,7 @@ from certmatch_models.pair.warp import Warp
 
 TORN = 0.02  # of the overlap, which the fitted warp must place better if it is to serve instead
 MOST_ADDED = 2  # to the log odds of one scene, for each pixel by which it typically bends
+UNSURE = 0.85  # the most for an implausible plane, since a warp can also follow fringes or a swarm
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class BentAnalysis(Analysis):
         signals = self.deformation.signals_of_the_scene(verdict.probability, verdict.signals)
         odds = logit(verdict.probability)
         most = odds + MOST_ADDED * self.deformation.usual_bend
+        most = most if verdict.probability >= PLAUSIBLE else min(most, logit(UNSURE))
         return replace(
             verdict,
             probability=expit(deformable_scorers().scene.log_odds(signals).clip(odds, most)).item(),
