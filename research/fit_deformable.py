@@ -25,6 +25,7 @@ from certmatch_models.training.datasets.instances import Instance
 from certmatch_models.training.datasets.layouts import read_dataset
 from certmatch_models.training.datasets.protocols import by_kind
 from certmatch_models.training.datasets.scene_pairs import read_scene_pairs
+from certmatch_models.training.held_out import TRAINED_ON, digests
 from research.fit_pair import TOLERANCES, first_specimens, parser_for, sources_of
 from research.pair_cases import as_sent
 from research.pair_examples import Example, Sources
@@ -33,6 +34,7 @@ from research.synthetic import bends
 from research.synthetic.textures import Rng
 
 COUNTS = {"flat": 30, "bent": 110, "degraded": 70, "sections": 70, "damaged": 110}
+COVERED = 100
 EVERY_OTHER = 7  # of the examples on which the analysis was fitted
 POINTS, ROUGHLY_RIGHT, WRONG_WEIGHT = 400, 0.012, 5  # the second is of b's diagonal
 SPECIMENS = "real specimens"
@@ -122,6 +124,7 @@ def draws_from(sources: Sources, specimens: list[list[Instance]]) -> list[Callab
         *(partial(real, i, one, rng(i)) for i in range(len(sources.pairs)) for one in (0, bends.AMPLITUDE)),
         *sources.examples()[::EVERY_OTHER],
         *(partial(alike, *both) for members in specimens for both in pairwise(members)),
+        *(partial(made, "covered", rng("covered", i)) for i in range(COVERED)),
     ]
 
 
@@ -163,6 +166,7 @@ def main() -> None:
     training = {
         "data": [one.name for one in datasets + rigid],
         "split": "trainval",
+        TRAINED_ON: sorted(digests([one for members in classes + first_specimens(rigid) for one in members])),
         "pairs": [one.name for one in pairs],
     }
     description = Description(None, "deformable", training=training)

@@ -156,10 +156,25 @@ def damaged(photo: Image.Image, rng: Rng) -> BentViews:
     )
 
 
+def covered(photo: Image.Image, rng: Rng) -> BentViews:
+    """Up to half of either view is blank, or shows something else. The views may be very clean."""
+    pixels = _pixels(photo, rng)
+    size = pixels.shape[1::-1]
+    bend, normal = random_bend(size, rng.choice([0, AMPLITUDE]), rng), np.exp(2j * np.pi * rng.random())
+    places = np.add.outer(1j * np.arange(size[1]), np.arange(size[0]))
+    across = (places / normal).real
+    lost, side = (across > np.quantile(across, min(rng.uniform(0.5, 1.3), 1)))[..., None], rng.integers(2)
+    views = [bent_by(pixels, bend), recoloured(pixels, rng) if rng.random() < 0.6 else pixels]
+    views[side] = np.where(lost, rng.uniform(0, 255, 3) if rng.random() < 0.7 else pixels[::-1], views[side])
+    lost = bent_by(lost.astype(np.float32), bend)[..., None] > 0.5 if side else lost
+    return BentViews((image_of(views[0]), image_of(views[1])), np.where(lost, np.nan, bend), np.eye(3))
+
+
 KINDS: dict[str, Callable[[Image.Image, Rng], BentViews]] = {
     "flat": partial(bent, amplitude=0),
     "bent": bent,
     "degraded": degraded,
     "sections": sections,
     "damaged": damaged,
+    "covered": covered,
 }

@@ -71,8 +71,8 @@ def test_drift_bounds_the_move_on_b(engine):
 
 
 def test_in_a_scene_the_tolerance_moves_the_confidence_and_not_the_error_radius(engine):
-    results = [run(engine, PHOTO, SIFT_A, WARPED, tolerance=one) for one in (0.1, None, 10)]
-    assert [one.tolerance for one in results] == [0.1, 3, 10] and "within 3 px" in results[1].summary
+    results = [run(engine, PHOTO, SIFT_A, WARPED, tolerance=one) for one in (0.02, None, 10)]
+    assert [one.tolerance for one in results] == [0.02, 3, 10] and "within 3 px" in results[1].summary
     strict, usual, lax = ([point.confidence for point in one.transferred] for one in results)
     assert (np.diff([strict, usual, lax], axis=0) >= 0).all() and sum(strict) < 0.9 * sum(usual)
     radii = np.array([[point.error_radius for point in one.transferred] for one in results])

@@ -136,5 +136,6 @@ def _write_picture(file: BinaryIO, raster: Raster, name: str) -> None:
         image.putpalette((raster.palette.T[:256] >> 8).astype(np.uint8).tobytes())
     if raster.no_data is not None and values.ndim == 2:
         image.info["transparency"] = int(raster.no_data)
-    image.info |= {} if raster.kind else raster.metadata
+    elif "transparency" in raster.metadata:
+        image.info["transparency"] = raster.metadata["transparency"]
     image.save(file, name)

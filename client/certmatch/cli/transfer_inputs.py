@@ -42,7 +42,7 @@ class Inputs:
 def read_inputs(arguments: Namespace, failures: Failures) -> Inputs:
     (own, sources), out = _split(arguments), arguments.out
     check_writable(out, arguments.inputs)
-    options = checked_options({"a": {name: getattr(arguments, name) for name in SIDE_FLAGS}}).a
+    options = checked_options({"a": {name: getattr(arguments, name, None) for name in SIDE_FLAGS}}).a
     given = {own[1]: _one_template(own[0], own[1], options, out)} if own else {}
     kind = arguments.category or (given[own[1]].category if own else None)
     files = {

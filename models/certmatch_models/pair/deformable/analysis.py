@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from certmatch_models.calibration.errors import Errors
-from certmatch_models.pair.analysis import PLAUSIBLE, SETTLED, Analysis, Verdict
+from certmatch_models.pair.analysis import PLAUSIBLE, Analysis, Verdict
 from certmatch_models.pair.appearance import Appearance
 from certmatch_models.pair.competition import Competition
 from certmatch_models.pair.deformable.deformation import Deformation, deformable_scorers
@@ -16,7 +16,7 @@ from certmatch_models.pair.warp import Warp
 
 TORN = 0.02  # of the overlap, which the fitted warp must place better if it is to serve instead
 MOST_ADDED = 2  # to the log odds of one scene, for each pixel by which it typically bends
-UNSURE = 0.85  # the most for an implausible plane, since a warp can also follow fringes or a swarm
+CAUTION = 2.5  # log odds against an implausible plane, since a warp can also follow fringes or a swarm
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,13 @@ class BentAnalysis(Analysis):
         """No plane fits a bent scene well, so what agrees along the deformable warp counts too. That
         excuses a plane only as far as the scene does bend."""
         verdict = self.plain.verdict
-        if verdict.probability >= SETTLED or self.deformation is None:
+        if self.deformation is None:
             return verdict
         signals = self.deformation.signals_of_the_scene(verdict.probability, verdict.signals)
         odds = logit(verdict.probability)
+        claimed = deformable_scorers().scene.log_odds(signals) - CAUTION * (verdict.probability < PLAUSIBLE)
         most = odds + MOST_ADDED * self.deformation.usual_bend
-        most = most if verdict.probability >= PLAUSIBLE else min(most, logit(UNSURE))
-        return replace(
-            verdict,
-            probability=expit(deformable_scorers().scene.log_odds(signals).clip(odds, most)).item(),
-        )
+        return replace(verdict, probability=float(expit(np.clip(claimed, odds, most))))
 
     @property
     def warp(self) -> Warp:

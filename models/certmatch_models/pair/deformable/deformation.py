@@ -99,7 +99,13 @@ class Deformation:
     def signals(self, points: np.ndarray) -> Signals:
         """At points (..., 2) of a."""
         values = self.warp.look_up(np.dstack([*self.maps.values()]), points)
-        return {**dict(zip(self.maps, np.moveaxis(values, -1, 0), strict=True)), **self.overall}
+        found = dict(zip(self.maps, np.moveaxis(values, -1, 0), strict=True))
+        for name in ("colours_1.5", "coarse_1.5"):
+            # Where the images agree well elsewhere, a place where they do not is hidden or wrong.
+            usual = max(np.quantile(self.maps[name][self.is_shown].tolist() or 0, 0.8), 0)
+            found[f"{name}_shortfall"] = usual * (usual - found[name]).clip(min=0) * found["contrast"]
+            found[f"{name}_misfit"] = np.log(1.002 - found[name].clip(max=1))
+        return {**found, **self.overall}
 
     def pixel_at(self, points: np.ndarray) -> np.ndarray:
         return self.warp.look_up(self.pixel[..., None], points)[..., 0]
