@@ -1,8 +1,9 @@
 """What a caller gets back. Unknown fields are ignored, so an old client reads a newer service."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -162,18 +163,19 @@ class Transform(Reply):
 
     def apply(self, points: ArrayLike) -> np.ndarray:
         """Points (..., 2) of a, on b. One beyond a homography's horizon is NaN."""
-        points = np.asarray(points, dtype=float)
-        return self._bent(points) if self.grid else _projected(points, np.array(self.matrix))
+        return self.as_function()(np.asarray(points, dtype=float))
 
     def apply_inverse(self, points: ArrayLike) -> np.ndarray:
         """Points (..., 2) of b, on a."""
-        points = np.asarray(points, dtype=float)
-        return self._bent.inverse(points) if self.grid else _projected(points, np.linalg.inv(self.matrix))
+        return self.as_function(is_inverse=True)(np.asarray(points, dtype=float))
 
-    @property
-    def _bent(self) -> GridMap:
-        assert self.grid
-        return GridMap(self.grid.spacing, np.array(self.grid.points), np.array(self.matrix)[:2, :2])
+    def as_function(self, is_inverse: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+        """For many calls, since a grid takes milliseconds to read."""
+        matrix = np.array(self.matrix)
+        if self.grid is None:
+            return partial(_projected, matrix=np.linalg.inv(matrix) if is_inverse else matrix)
+        bent = GridMap(self.grid.spacing, np.array(self.grid.points), matrix[:2, :2])
+        return bent.inverse if is_inverse else bent
 
 
 def _projected(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from certmatch.carrying.label_images import holds_labels
 from certmatch.carrying.mapping import Mapping
 from certmatch.carrying.raster_files import check_holds, format_of, write_picture, write_rasters
-from certmatch.carrying.rasters import GEOREFERENCE, Raster, read_rasters
+from certmatch.carrying.rasters import GEOREFERENCE, Raster, georeference_of, read_rasters
 from certmatch.carrying.resampling import Plane, resampled
 from certmatch.carrying.views import picture_of
 from certmatch.tiffs import PALETTE, RGB
@@ -46,13 +46,11 @@ class CarriedImage:
     def write(self, mapping: Mapping, target: bytes | None) -> list[str]:
         """With the georeference of the `target` image. Gives notes on what was not kept."""
         first, name = self.rasters[0], format_of(self.out)
-        place = read_rasters(target)[0][0] if target and name == "TIFF" else None
+        place = georeference_of(target) if target and name == "TIFF" else []
         if not self.are_labels[0][0] and first.values.itemsize == 1 and not (first.kind and name == "TIFF"):
             picture = picture_of(self.data, mapping, False)
             if name == "TIFF":
-                write_rasters(
-                    self.out, [Raster(np.asarray(picture), "", RGB, (2,), tags=_georeference(place))]
-                )
+                write_rasters(self.out, [Raster(np.asarray(picture), "", RGB, (2,), tags=place)])
             else:
                 write_picture(self.out, picture)
         else:
@@ -64,7 +62,7 @@ class CarriedImage:
                 first.kind == "imagej" and ".ome." in self.out.name.lower()
             ),
             "The output has no georeference, which only a TIFF of the target can give it.": (
-                _georeference(first) and not _georeference(place)
+                not place and any(tag[0] in GEOREFERENCE for tag in first.tags)
             ),
         }
         return [note for note, applies in notes.items() if applies]
@@ -119,11 +117,7 @@ def _laid(raster: Raster, are_labels: list[bool], mapping: Mapping) -> Raster:
     return replace(raster, values=stack.reshape(*values.shape[:-3], *stack.shape[1:]), no_data=no_data)
 
 
-def _georeference(raster: Raster | None) -> list[tuple[object, ...]]:
-    return [tag for tag in raster.tags if tag[0] in GEOREFERENCE] if raster else []
-
-
-def _placed(raster: Raster, target: Raster | None, mapping: Mapping) -> Raster:
+def _placed(raster: Raster, georeference: list[tuple[object, ...]], mapping: Mapping) -> Raster:
     """With the target's georeference in place of its own, and its pixel size as the transform makes it."""
     metadata, resolution = raster.metadata, raster.resolution
     if {*PIXEL_SIZES} <= metadata.keys():
@@ -134,5 +128,5 @@ def _placed(raster: Raster, target: Raster | None, mapping: Mapping) -> Raster:
     if resolution and all(resolution[:2]) and (resolution[:2] != (1, 1) or "unit" in metadata):
         width, height = mapping.pixel_size(1 / np.array(resolution[:2])).tolist()
         resolution = (1 / width, 1 / height, resolution[2]) if width and height else None
-    tags = [tag for tag in raster.tags if tag[0] not in GEOREFERENCE] + _georeference(target)
+    tags = [tag for tag in raster.tags if tag[0] not in GEOREFERENCE] + georeference
     return replace(raster, metadata=metadata, resolution=resolution, tags=tags)

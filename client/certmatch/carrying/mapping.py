@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -62,8 +63,11 @@ class Mapping:
         return Mapping(self.transform, not self.is_inverse, self.registered[::-1], self.target, self.source)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        move = self.transform.apply_inverse if self.is_inverse else self.transform.apply
-        return move(points / self._scales[0]) * self._scales[1]
+        return self._move(points / self._scales[0]) * self._scales[1]
+
+    @cached_property
+    def _move(self) -> Move:
+        return self.transform.as_function(self.is_inverse)
 
     def for_pixels(self) -> Move:
         """Quick for millions of points of the source, and off by hundredths of a registered pixel."""

@@ -86,7 +86,6 @@ def _from_series(series: Any, file: Any, index: int) -> Raster:
         *(count for _, count in leading), *[depth] * (depth > 1), planes, height, width, samples
     )
     values = np.moveaxis(values[..., 0], -3, -1) if planes > 1 else values[..., 0, :, :, :]
-    kept = [one for one in own.tags if one.code in (*GEOREFERENCE, ICC_PROFILE, GDAL_METADATA)]
     return Raster(
         _upright(values, page.orientation),
         "".join(name for name, _ in leading) + "Z" * (depth > 1),
@@ -98,8 +97,22 @@ def _from_series(series: Any, file: Any, index: int) -> Raster:
         is_planar=planes > 1,
         metadata=_metadata(file, series.kind, index),
         resolution=(*own.resolution, own.resolutionunit) if "XResolution" in own.tags else None,
-        tags=[(one.code, one.dtype, one.count, _encoded(one.value), True) for one in kept],
+        tags=_tags(page, *GEOREFERENCE, ICC_PROFILE, GDAL_METADATA),
     )
+
+
+def georeference_of(data: bytes) -> list[tuple[Any, ...]]:
+    """From the header alone."""
+    return _tags(page, *GEOREFERENCE) if (page := TiffPage.of(data)) else []
+
+
+def _tags(page: TiffPage, *codes: int) -> list[tuple[Any, ...]]:
+    """As tifffile writes them."""
+    return [
+        (one.code, one.dtype, one.count, _encoded(one.value), True)
+        for one in page.page.tags
+        if one.code in codes
+    ]
 
 
 def _encoded(value: Any) -> Any:

@@ -22,10 +22,6 @@ def is_geojson(document: Any) -> bool:
     return all(isinstance(one, dict) and str(one.get("type")) in kinds for one in entries)
 
 
-def is_labelme(document: Any) -> bool:
-    return isinstance(document, dict) and "shapes" in document and "annotations" not in document
-
-
 def carried_geojson(node: Any, mapping: Mapping) -> Any:
     """Every geometry, such as QuPath's `nucleusGeometry` too."""
     if isinstance(node, list):
@@ -75,7 +71,11 @@ def _carried(geometry: Any, mapping: Mapping) -> Any:
     """The warp is one to one, so a valid outline stays valid once its edges are short enough."""
 
     def moved(places: np.ndarray) -> np.ndarray:
-        return np.c_[mapping(places[:, :2]).round(DECIMALS + turn), places[:, 2:]]
+        if not np.isfinite(landed := mapping(places[:, :2])).all():
+            raise ValueError(
+                "a shape reaches beyond the transform's horizon, and has no place on the other image"
+            )
+        return np.c_[landed.round(DECIMALS + turn), places[:, 2:]]
 
     def is_sound(one: Any) -> bool:
         return bool(one.is_valid and one.is_simple)
@@ -88,10 +88,6 @@ def _carried(geometry: Any, mapping: Mapping) -> Any:
         fine = geometry
         with suppress(shapely.errors.GEOSException):  # a part has no length, as after a stray double click
             fine = shapely.segmentize(geometry, mapping.cell / STEPS / 2**turn) if mapping.cell else geometry
-        if not np.isfinite(mapping(shapely.get_coordinates(fine))).all():
-            raise ValueError(
-                "a shape reaches beyond the transform's horizon, and has no place on the other image"
-            )
         carried = shapely.transform(fine, moved, include_z=geometry.has_z)
         if is_sound(carried) or not is_sound(geometry):
             return carried

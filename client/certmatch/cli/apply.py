@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from certmatch.carrying.images import CarriedImage
 from certmatch.carrying.mapping import Mapping, Size
 from certmatch.carrying.points import WRITERS, CarriedPoints
-from certmatch.carrying.shapes import carried_geojson, carried_labelme, is_geojson, is_labelme
+from certmatch.carrying.shapes import carried_geojson, carried_labelme, is_geojson
 from certmatch.cli.jobs import say
 from certmatch.cli.verdicts import exit_code
 from certmatch.images import PICTURE_NAME, displayed_size
@@ -18,6 +18,7 @@ from certmatch.keypoints import as_input_errors, read_objects
 from certmatch.keypoints.cells import without_limits
 from certmatch.keypoints.choosing import choose, on_offer
 from certmatch.keypoints.placing import placed
+from certmatch.keypoints.readers.labelling_tools import is_labelme
 from certmatch.keypoints.source import Source
 from certmatch.outputs import check_writable, replacing
 from certmatch.request import first_input_error

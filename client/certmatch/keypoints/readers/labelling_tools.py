@@ -14,9 +14,12 @@ from certmatch.keypoints.source import Source
 Entry = dict[str, Any]
 
 
+def is_labelme(document: Any) -> bool:
+    return isinstance(document, dict) and "shapes" in document and "annotations" not in document
+
+
 def read_labelme(source: Source) -> Objects | None:
-    document = source.document
-    if not (isinstance(document, dict) and "shapes" in document and "annotations" not in document):
+    if not is_labelme(document := source.document):
         return None
     dots, rectangles, kinds = [], [], [_kind(shape.get("shape_type")) for shape in document["shapes"]]
     has_single_points = "point" in kinds
