@@ -119,7 +119,12 @@ class Cluster:
         return [parent for one in watchdogs if (parent := one.parent())]
 
     def wait_ready(self) -> None:
-        wait_until(lambda: self.http.get("/readyz").is_success, 600)
+        def is_ready() -> bool:
+            if self.processes["api"].poll() is not None:
+                raise RuntimeError(f"the API has ended:\n{self.log()}")
+            return self.http.get("/readyz").is_success
+
+        wait_until(is_ready, 600)
 
     def wait_for_workers(self, count: int) -> None:
         wait_until(lambda: f"certmatch_workers_ready {count}" in self.http.get("/metrics").text)

@@ -64,6 +64,7 @@ def test_one_keys_images_never_speed_up_anothers_job(engine, tmp_path, monkeypat
         runner.run_until_idle()
         return len(work)
 
+    steps_for("whoever warms the model up")
     first, _, repeated, others = map(steps_for, ["one", "one", "one", "two"])
     assert first == others > repeated == 0
 

@@ -29,8 +29,10 @@ class Channel(kombu_redis.Channel):
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         options = connection_options(self.connection.client.transport_options["store_url"]())
         self.connection_class = options.get("connection_class", Connection)
-        kombus = super()._connparams(asynchronous)  # whose class tells its poller of a lost connection
-        return options | {name: kombus[name] for name in ("connection_class", "health_check_interval")}
+        kombus = super()._connparams(asynchronous)[
+            "connection_class"
+        ]  # tells its poller of a lost connection
+        return options | {"connection_class": kombus, "health_check_interval": self.health_check_interval}
 
     def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
         """Past `maxmemory`, or else no accepted job would run while Redis is full."""
