@@ -10,7 +10,6 @@ x-worker: &worker
   <<: *service
   build: {context: ., target: worker}
   command: [worker]
-  volumes: [weights:/home/certmatch/.cache]
   stop_grace_period: 30s
   healthcheck:
     test: [CMD, certmatch, worker, --check]
@@ -62,4 +61,3 @@ services:
 
 volumes:
   redis:
-  weights:

@@ -145,3 +145,14 @@ def test_compose_publishes_neither_redis_nor_an_open_api():
     assert [name for name, service in services.items() if "ports" in service] == ["api"]
     assert services["api"]["environment"]["CERTMATCH_API_KEYS"].startswith("${CERTMATCH_API_KEYS:?")
     assert all("healthcheck" in service for service in services.values())
+
+
+def test_no_volume_hides_what_an_image_brings():
+    """Docker fills a volume only while it is empty, so it would keep the first image's files for ever."""
+    services = yaml.safe_load(Path("docker-compose.yml").read_text())["services"].values()
+    mounts = [one.split(":")[1] for service in services for one in service.get("volumes", [])]
+    copies = [
+        line.split()[-1] for line in Path("Dockerfile").read_text().splitlines() if line.startswith("COPY")
+    ]
+    assert mounts and any("huggingface" in path for path in copies)
+    assert not [path for path in copies for mount in mounts if Path(path).is_relative_to(mount)]
