@@ -1,10 +1,15 @@
 -- One change to the Redis store, made only if each of KEYS still holds what was read of it.
 -- ARGV is the plan as JSON, then those values, then the blobs. A number in the plan is a place in ARGV.
+-- A large blob was staged under a key of its own, which the plan names instead.
 local plan = cjson.decode(ARGV[1])
 local SHARES, LEDGER, HOLDERS = 'certmatch:shares', 'certmatch:ledger', 'certmatch:holders'
 
 for place, key in ipairs(KEYS) do
   if (redis.call('GET', key) or '') ~= ARGV[place + 1] then return 0 end
+end
+
+for key, size in pairs(plan.staged) do
+  if redis.call('STRLEN', key) ~= size then return redis.error_reply('ERR a staged value is gone') end
 end
 
 -- At maxmemory, Redis refuses a script only at its first write, and never a DEL.
@@ -33,9 +38,11 @@ if plan.job then
     add(SHARES, new.owner, new.size)
     for _, name in ipairs(new.images) do
       add(HOLDERS, name, 1)
-      local content = plan.images[name] and ARGV[plan.images[name]]
-      if content and redis.call('SETNX', 'certmatch:image:' .. name, content) == 1 then
-        add(SHARES, new.owner, #content)
+      local key, source = 'certmatch:image:' .. name, plan.images[name]
+      if source and redis.call('EXISTS', key) == 0 then
+        if type(source) == 'number' then redis.call('SET', key, ARGV[source]) else redis.call('RENAME', source, key) end
+        redis.call('PERSIST', key)
+        add(SHARES, new.owner, redis.call('STRLEN', key))
       end
     end
   else

@@ -84,42 +84,38 @@ class RedisStore:
     ) -> JobRecord:
         job_id, key = record.job.id, record.idempotency_key
         claims = [_key("idempotency", record.owner, key)] if key else []
-        while True:
-            commit = Commit(self.client, is_new_job=True)
-            commit.read(INSERTS, *claims)  # every insert changes the first, which puts them in a line
-            if key and (earlier := self.by_idempotency_key(record.owner, key)):
-                return earlier
-            lacking = [name for name in images if not self.client.exists(_key("image", name))]
-            size = record.size + sum(len(images[name]) for name in lacking)
-            admit(self.usage(), size)
-            self.require_space(size)
-            commit.add("SET", _key("request", job_id), request).add("INCR", INSERTS)
-            commit.add("ZADD", _key("owner", record.owner), 0, record.position)
-            for claim in claims:
-                commit.add("SET", claim, job_id)
-            _write(commit, record)
-            commit.charge(job_id, record, images)
-            try:
-                if commit.run():
-                    return record
-            except StoreUnavailable:
-                if self.get(job_id):  # it landed, and only the answer was lost
-                    return record
-                raise
+        with Commit(self.client, is_new_job=True) as commit:
+            while True:
+                commit.read(INSERTS, *claims)
+                if key and (earlier := self.by_idempotency_key(record.owner, key)):
+                    return earlier
+                self._admit(commit, job_id, record, images, admit)
+                commit.set(_key("request", job_id), request)
+                commit.add("ZADD", _key("owner", record.owner), 0, record.position)
+                for claim in claims:
+                    commit.add("SET", claim, job_id)
+                _write(commit, record)
+                try:
+                    if commit.run():
+                        return record
+                except StoreUnavailable:
+                    if self.get(job_id):  # it landed, and only the answer was lost
+                        return record
+                    raise
 
     def update(self, job_id: str, change: Change, blobs: Blobs | None = None) -> JobRecord | None:
-        while True:
-            commit = Commit(self.client)
-            old = _if_readable(job_id, *commit.read(_key("job", job_id)))
-            if old is None or (record := change(old)) is None:
-                return None
-            _write(commit, record)
-            for kind, content in (blobs or {}).items():
-                commit.add("SET", _key(kind, job_id), content)
-            if record.expires_at is not None:
-                commit.add("DEL", _key("tally", job_id)).charge(job_id, record)
-            if commit.run():
-                return record
+        with Commit(self.client) as commit:
+            while True:
+                old = _if_readable(job_id, *commit.read(_key("job", job_id)))
+                if old is None or (record := change(old)) is None:
+                    return None
+                _write(commit, record)
+                for kind, content in (blobs or {}).items():
+                    commit.set(_key(kind, job_id), content)
+                if record.expires_at is not None:
+                    commit.add("DEL", _key("tally", job_id)).charge(job_id, record)
+                if commit.run():
+                    return record
 
     def delete(self, job_id: str) -> None:
         while True:
@@ -181,18 +177,13 @@ class RedisStore:
         return [job_id for job_id in due if job_id not in unfinished]
 
     def insert_upload(self, record: UploadRecord, image: bytes, admit: Admit) -> None:
-        while True:
-            commit = Commit(self.client, is_new_job=True)
-            commit.read(INSERTS)
-            size = record.size + (0 if self.client.exists(_key("image", record.image)) else len(image))
-            admit(self.usage(), size)
-            self.require_space(size)
-            commit.add("SET", _key("upload", record.id), record.model_dump_json().encode())
-            commit.add("INCR", INSERTS)
-            commit.add("ZADD", UPLOADS, record.expires_at, record.id)
-            commit.charge(record.id, record, {record.image: image})
-            if commit.run():
-                return
+        with Commit(self.client, is_new_job=True) as commit:
+            while True:
+                commit.read(INSERTS)
+                self._admit(commit, record.id, record, {record.image: image}, admit)
+                commit.add("SET", _key("upload", record.id), record.model_dump_json().encode())
+                if commit.add("ZADD", UPLOADS, record.expires_at, record.id).run():
+                    return
 
     def upload(self, image_id: str) -> UploadRecord | None:
         text = self.client.get(_key("upload", image_id))
@@ -250,6 +241,21 @@ class RedisStore:
 
     def counters(self) -> dict[str, float]:
         return {name.decode(): float(value) for name, value in self.client.hgetall(COUNTERS).items()}
+
+    def _admit(
+        self,
+        commit: Commit,
+        entry_id: str,
+        record: JobRecord | UploadRecord,
+        images: Mapping[str, bytes],
+        admit: Admit,
+    ) -> None:
+        """`commit` has read INSERTS. Every insert changes that, which puts them in a line."""
+        lacking = [name for name in images if not self.client.exists(_key("image", name))]
+        size = record.size + sum(len(images[name]) for name in lacking)
+        admit(self.usage(), size)
+        self.require_space(size - commit.staged_bytes)
+        commit.add("INCR", INSERTS).charge(entry_id, record, images)
 
     def _records(self, job_ids: list[str]) -> list[JobRecord]:
         texts = self.client.mget([_key("job", job_id) for job_id in job_ids]) if job_ids else []

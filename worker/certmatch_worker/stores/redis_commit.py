@@ -1,9 +1,11 @@
 """Writes to Redis. They go through one script, since at `maxmemory` Redis refuses every MULTI."""
 
 import json
+import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import redis
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, OutOfMemoryError
@@ -13,6 +15,8 @@ from certmatch_worker.jobs.store import StoreFull, StoreUnavailable, UnsuitableS
 from certmatch_worker.stores.redis_url import connection_options
 
 SCRIPT = Path(__file__).with_name("commit.lua").read_bytes()
+PIECE_BYTES = 2**19  # the most that one command carries, so that the timeout bounds a stall and no transfer
+STAGED_SECONDS = 600  # for the pieces of a process that died
 AT_MAXMEMORY = "the job store is full: Redis is at its maxmemory"
 CLUSTER_ERRORS = AskError, ClusterCrossSlotError, ClusterDownError
 ON_A_CLUSTER = "CERTMATCH_REDIS_URL names a Redis Cluster, which cannot change keys together; use one server"
@@ -39,17 +43,37 @@ class Commit:
     """Commands that run together, or not at all if a key has changed since it was `read`.
 
     Only a new job is held to `maxmemory`: one that was accepted must be able to end, and to be deleted.
+    Large values are staged: sent ahead in pieces, once for all attempts within a `with`.
     """
 
     def __init__(self, client: Any, is_new_job: bool = False) -> None:
-        self.client, self._seen, self._blobs = client, dict[str, bytes](), list[bytes]()
-        self._plan: dict[str, Any] = {"past_maxmemory": not is_new_job, "commands": []}
+        self.client, self._is_new_job = client, is_new_job
+        self._staged: dict[tuple[str, bytes], str] = {}
+        self._start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._staged:
+            with suppress(StoreUnavailable):
+                self.client.delete(*self._staged.values())
+
+    @property
+    def staged_bytes(self) -> int:
+        return sum(len(blob) for _, blob in self._staged)
 
     def read(self, *keys: str) -> list[bytes | None]:
-        """Before any command is added."""
+        """Starts an attempt."""
+        self._start()
         values = self.client.mget(keys)
-        self._seen |= {key: value or b"" for key, value in zip(keys, values, strict=True)}
+        self._seen = {key: value or b"" for key, value in zip(keys, values, strict=True)}
         return values
+
+    def set(self, key: str, blob: bytes) -> "Commit":
+        if staged := self._stage(key, blob):
+            return self.add("RENAME", staged, key).add("PERSIST", key)
+        return self.add("SET", key, blob)
 
     def add(self, *words: str | bytes | float) -> "Commit":
         self._plan["commands"].append(
@@ -61,10 +85,8 @@ class Commit:
         self, job_id: str, record: JobRecord | UploadRecord | None, images: Mapping[str, bytes] | None = None
     ) -> None:
         """Enter the job or upload in the ledger, or strike it out. An image goes when no entry holds it."""
-        self._plan |= {
-            "job": job_id,
-            "images": {name: self._place(one) for name, one in (images or {}).items()},
-        }
+        places = {name: self._stage(name, one) or self._place(one) for name, one in (images or {}).items()}
+        self._plan |= {"job": job_id, "images": places}
         if record:
             self._plan["entry"] = {
                 "owner": record.owner,
@@ -75,6 +97,24 @@ class Commit:
     def run(self) -> bool:
         values = json.dumps(self._plan), *self._seen.values(), *self._blobs
         return bool(self.client.eval(SCRIPT, len(self._seen), *self._seen, *values))
+
+    def _start(self) -> None:
+        self._seen, self._blobs = dict[str, bytes](), list[bytes]()
+        self._plan: dict[str, Any] = {"past_maxmemory": not self._is_new_job, "commands": [], "staged": {}}
+
+    def _stage(self, name: str, blob: bytes) -> str | None:
+        """The key that holds it, or None if the script's own command has room for it."""
+        if not blob or sum(map(len, [*self._blobs, blob])) <= PIECE_BYTES:
+            return None
+        if not (key := self._staged.get((name, blob))):
+            key = self._staged[name, blob] = f"certmatch:staged:{secrets.token_hex(16)}"
+            # The last piece first, so that Redis allocates once, and a value that it lost stays short.
+            for start in reversed(range(0, len(blob), PIECE_BYTES)):
+                piece = Commit(self.client, self._is_new_job)
+                piece.add("SETRANGE", key, start, blob[start : start + PIECE_BYTES])
+                piece.add("EXPIRE", key, STAGED_SECONDS).run()
+        self._plan["staged"][key] = len(blob)
+        return key
 
     def _place(self, blob: bytes) -> int:
         self._blobs.append(blob)
