@@ -76,7 +76,7 @@ def _strongest(octaves: list[Tensor], most: int) -> Tensor:
     is_round = MOST_ELONGATED * (xx + yy) ** 2 < (MOST_ELONGATED + 1) ** 2 * cofactors[2, 2]
     (kept,) = (is_round & (contrast >= LEAST_CONTRAST) & (move.abs().amax(dim=0) < 1)).nonzero().T
     kept = kept[contrast[kept].argsort(descending=True, stable=True)[:most]]
-    return places[:, kept] + functional.pad(move[:, kept], (0, 0, 0, 1))
+    return places[:, kept] + torch.cat([move[:, kept], move.new_zeros(1, len(kept))])
 
 
 def _extrema(levels: Tensor, octave: int) -> tuple[Tensor, Tensor]:
