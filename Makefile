@@ -3,7 +3,7 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install install-dev serve test pytest test-all test-lowest test-images test-gpu test-pretend-gpu test-slow lint docs constraints solvers table1
+.PHONY: install install-dev serve test pytest test-all test-lowest test-firefox test-images test-gpu test-pretend-gpu test-slow lint docs constraints solvers table1
 
 # Three on two cores, since many tests wait for a timer or for another process.
 PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
@@ -46,6 +46,9 @@ test-pretend-gpu: install-dev
 
 test-slow: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m slow
+
+test-firefox: install-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --firefox tests/page
 
 test-images: install
 	docker/check.sh

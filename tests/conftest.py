@@ -32,6 +32,7 @@ ANALYSES, KEPT_ANALYSES = {}, 16  # the latest last
 
 def pytest_addoption(parser):
     parser.addoption("--pretend-cuda", action="store_true", help="run on the device of tests/gpu/pretend.py")
+    parser.addoption("--firefox", action="store_true", help="run the page's tests in Firefox")
 
 
 def pytest_configure(config):

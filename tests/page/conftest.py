@@ -13,10 +13,13 @@ expect.set_options(timeout=40_000)
 
 # For one module, since Playwright holds this thread's event loop while it runs.
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or missing("needs chromium on the PATH")
+def browser(request):
+    in_firefox = request.config.getoption("--firefox")
+    name = "firefox-esr" if in_firefox else "chromium"
+    path = shutil.which(name) or missing(f"needs {name} on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        kind, channel = (playwright.firefox, "moz-firefox") if in_firefox else (playwright.chromium, None)
+        yield kind.launch(executable_path=path, channel=channel)
 
 
 @pytest.fixture
@@ -25,6 +28,8 @@ def visit(browser, embedded):
     contexts, faults = [], []
 
     def visit(path="", service=embedded, **device):
+        if device.get("has_touch") and browser.browser_type.name == "firefox":
+            pytest.skip("only Chromium emulates a phone")
         contexts.append(
             context := browser.new_context(**{"viewport": {"width": 1100, "height": 1100}} | device)
         )

@@ -1,6 +1,7 @@
 """Proofs and transforms, as the page shows them."""
 
 import io
+import json
 
 import numpy as np
 from PIL import Image
@@ -33,13 +34,48 @@ def test_a_proof_shows_its_radii_and_says_why_confident_pairs_are_not_trusted(us
     user.sees_no("[data-for=max_error]")
 
 
+def test_a_proof_names_its_points_circles_all_and_can_show_the_unproved_alone(user):
+    page, grid = user.page, [[x, y] for x in range(30, 350, 35) for y in range(25, 240, 30)]
+    points = {f"p{index}": point for index, point in enumerate(grid)} | {"`twin`": [31, 25]}
+    user.loads("b", "image", "left.jpg", (EXAMPLE / "left.jpg").read_bytes())
+    for key in "ab":
+        user.loads(key, "points", "grid.json", json.dumps(points))
+    user.sets(max_error=2, samples=0, model="dense")
+    user.runs("Matched 81")
+    user.sees("#summary", "\"'twin'\"")
+    user.sees("#summary", "'p0'")
+    unproved = user.column("proved").count("no")
+
+    def circles():
+        return page.evaluate(
+            """async () => {
+                const pen = document.querySelector("canvas").getContext("2d"), colours = [];
+                await new Promise(requestAnimationFrame);
+                pen.stroke = () => colours.push(pen.strokeStyle);
+                document.querySelector("#fit").click();
+                await new Promise(requestAnimationFrame);
+                return ["#2ee6a8", "#ff5ce1"].map((colour) => colours.filter((one) => one === colour).length);
+            }"""
+        )
+
+    assert 0 < unproved < 81 and circles() == [2 * (81 - unproved), 2 * unproved]
+    page.check("[name=unproved]")
+    assert user.column("proved") == ["no"] * unproved and circles() == [0, 2 * unproved]
+
+
 def test_a_transform_is_checked_by_eye_and_its_warped_image_is_saved(visit):
     user = visit()
     page = user.page
     user.drops("a", {name: (EXAMPLE / name).read_bytes() for name in ("left.jpg", "slanted.jpg")})
     user.sees("#side-b [name=about]", "slanted.jpg")
     user.sets(transform="homography")
+    faults = [lambda route: route.fulfill(status=500), lambda route: route.abort()]
+    page.route("**/warped.png", lambda route: faults.pop()(route) if faults else route.continue_())
     user.starts()
+    user.sees("[data-for=warped]", "status 500")
+    page.click("#reload-warped")
+    page.wait_for_selector("#registration canvas")
+    user.sees("#registration", "The saved image has 8 bits")
     user.sees("#summary", "The homography is trusted")
     user.sees("#judgement", "within the tolerance of 3 px")
     warped = np.asarray(Image.open(io.BytesIO(user.saves("#save-warped"))), float)

@@ -37,6 +37,59 @@ def test_mouse_and_keys_edit_points_and_undo_undoes_all_of_it_after_a_reload(use
     user.sees("#side-a [name=about]", "11 points")
 
 
+def test_a_click_moves_neither_a_point_nor_the_pictures_at_any_width(user):
+    page = user.page
+    for width in range(770, 1000, 25):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.press("#side-a .pane", "Escape")
+        before, (x, y) = user.panes(), user.place("a", POINTS_A[1])
+        user.drags((x, y), (x + 1, y))
+        user.sees("#selection", "a 1 at 177.2, 150.2")
+        assert user.panes() == before
+    page.mouse.down()
+    page.evaluate("document.querySelector('#show-recent').click()")  # whatever does move the page
+    page.mouse.move(x, y)
+    page.mouse.up()
+    assert user.panes() != before and user.points("a") == POINTS_A
+
+
+def test_a_run_ends_a_row_of_nudges(user):
+    page = user.page
+    for key in "n", "ArrowRight", "ArrowRight":
+        page.press("#side-a .pane", key)
+    user.runs()
+    page.press("#side-a .pane", "ArrowRight")
+    user.sees("#old", "This result is old")
+    page.click("#undo")
+    user.sees_no("#old")
+    assert user.points("a")[0] == pytest.approx(np.add(POINTS_A[0], (2, 0)), abs=0.01)
+    page.click("#undo")
+    assert user.points("a") == POINTS_A
+
+
+@pytest.mark.parametrize("index", [2, 9])
+def test_a_point_that_is_deleted_during_its_drag_stays_deleted(user, index):
+    mouse = user.page.mouse
+    mouse.move(*user.place("a", POINTS_A[index]))
+    mouse.down()
+    mouse.move(*user.place("a", (200, 30)))
+    user.page.keyboard.press("Delete")
+    user.colour_at(user.place("a", (200, 30)))
+    mouse.up()
+    assert [*filter(None, user.points("a"))] == POINTS_A[:index] + POINTS_A[index + 1 :]
+
+
+def test_shift_and_an_arrow_move_a_point_visibly_on_a_large_photo(visit):
+    user = visit()
+    user.loads("a", "image", "large.jpg", encoded(Image.new("L", (6000, 4000)), "JPEG"))
+    user.sees("#side-a [name=about]", "6000 × 4000")
+    for key in "Enter", "Shift+ArrowRight", "ArrowDown":
+        user.page.press("#side-a .pane", key)
+    (point,) = user.points("a")
+    start, end = (user.place("a", one, (6000, 4000)) for one in ((3000, 2000), point))
+    assert (end[0] - start[0], point[1]) == (pytest.approx(10, abs=0.1), 2001)
+
+
 def test_zoom_keeps_what_is_under_the_pointer_and_a_drag_pans(user):
     page, place = user.page, user.place("b", (100, 200))
     page.mouse.move(*place)
@@ -121,6 +174,7 @@ def test_a_phone_taps_drags_pinches_and_runs_with_nothing_off_its_edge(visit):
     swipes([user.place("a", (300, 200))], [user.place("a", (300, 120))])
     assert user.points("a")[10] == pytest.approx([300, 120], abs=2)
     page.tap("#delete")
+    page.evaluate("scrollTo(0, 0)")
     x, y = user.place("a", (240, 140))
     swipes([(x, y), (x + 30, y)], [(x, y), (x + 60, y)])
     page.touchscreen.tap(x + 60, y)

@@ -143,6 +143,40 @@ def test_a_job_from_elsewhere_opens_by_its_address(visit, embedded):
     user.sees("[data-for=page]", "No such job")
 
 
+@pytest.mark.parametrize("errors", [(1, 2), (None, 2), ([0.5] * 9 + [1.5], 1)], ids=str)
+def test_a_job_from_elsewhere_keeps_each_sides_error(visit, embedded, errors):
+    def errors_of(job_id):
+        provenance = embedded.http.get(f"/v1/jobs/{job_id}").json()["result"]["provenance"]
+        return tuple(provenance[key]["max_error"] for key in "ab")
+
+    sides = {key: {"max_error": error} for key, error in zip("ab", errors, strict=True)}
+    first = ended(embedded, submit(embedded, model="dense", samples=0, **sides))["id"]
+    user = visit(f"#job={first}")
+    user.sees("#others", "b.max_error")
+    assert f'"max_error":{errors[1]}' in user.copies("curl")
+    for key, name in ("a", "left.jpg"), ("b", "right.jpg"):
+        user.loads(key, "image", name, (EXAMPLE / name).read_bytes())
+    assert errors_of(user.runs("Matched")) == errors_of(first) == errors
+    user.page.click("#swap")
+    assert errors_of(user.runs("Matched")) == errors[::-1]
+    user.sets(max_error=3)
+    assert errors_of(user.runs("Matched")) == (3, 3)
+
+
+def test_old_errors_go_with_the_next_result(visit):
+    user = visit(f"#job={'0' * 32}")
+    user.sees("[data-for=page]", "No such job")
+    user.drops("a", {name: (EXAMPLE / name).read_bytes() for name in ("left.jpg", "right.jpg", "left.json")})
+    user.runs("Transferred")
+    user.page.route("**/overlay.png", lambda route: route.fulfill(status=500))
+    user.page.click("#save-overlay")
+    user.sees("[data-for=save]", "status 500")
+    user.loads("a", "image", "notes.txt", "these are some notes")
+    user.sees("[data-for='a.image']", "seems to be text")
+    user.runs("Transferred")
+    expect(user.page.locator(".message:not(:empty)")).to_have_count(0)
+
+
 def test_a_refusal_stands_beside_its_cause(user):
     user.sets(samples=3)
     user.page.click("#show-settings")
@@ -166,8 +200,7 @@ def test_a_missing_key_and_a_wrong_one_read_differently(visit, tmp_path):
         user = visit(service=keyed)
         user.sees("[data-for=key]", "needs an API key")
         for key in ("wr\u00f6ng \u2713", "secret"):
-            user.page.fill("#key", key)
-            user.page.press("#key", "Enter")
+            user.enters_key(key)
             if key != "secret":
                 user.sees("[data-for=key]", "does not accept this API key")
         user.page.reload()

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from PIL import Image
 
-from benchmarks.cluster import EXAMPLE, Cluster, wait_until
-from tests.helpers import LEFT, PLUG_INS_ONLY, POINTS_A, POINTS_B, RIGHT, TRUTH, body, encoded, ended
+from benchmarks.cluster import EXAMPLE, wait_until
+from tests.helpers import LEFT, POINTS_A, POINTS_B, RIGHT, TRUTH, encoded
 
 OBJECTS = {
     "1.png": [[30, 40]],
@@ -167,29 +167,75 @@ def test_the_page_loads_what_it_saves(user):
     assert user.saves("#side-b [name=save]") == saved and user.points("b") != POINTS_B
 
 
-@pytest.mark.slow
-def test_files_and_a_jobs_link_wait_for_the_right_key_and_refusals_are_plain(visit, tmp_path):
-    with Cluster(tmp_path, api_keys="mine,other", max_image_bytes=2**20, **PLUG_INS_ONLY) as keyed:
-        keyed.http.headers["Authorization"] = "Bearer mine"
-        wait_until(lambda: keyed.http.get("/v1/models").is_success)
-        job = ended(
-            keyed, keyed.http.post("/v1/jobs", json=body(model="slow", samples=0)).headers["Location"]
-        )
-        user = visit(f"#job={job['id']}", keyed)
+def test_two_photos_dropped_with_one_coco_file_each_get_their_points(visit):
+    user = visit()
+    user.drops("a", {"1.png": photo(370), "2.png": photo(360), "all.json": json.dumps(COCO).encode()})
+    user.sees("#side-b [name=about]", "2.png, 360 × 250 · 2 points")
+    assert [user.points(key)[0] for key in "ab"] == [[30, 40], [50, 60]]
+    user = visit()
+    user.drops("a", {"0.png": photo(370), "2.png": photo(360), "all.json": json.dumps(COCO).encode()})
+    user.sees("#side-b [name=about]", "2 points")
+    user.sees("#side-a [name=about]", "0 points")
+    user.sees_no("#side-a .standing")
 
-        def enters(key):
-            user.page.fill("#key", key)
-            user.page.press("#key", "Enter")
 
-        user.sees("[data-for=key]", "needs an API key")
-        user.loads("a", "image", "early.jpg", LEFT.read_bytes())
-        enters("other")
-        user.sees("#side-a [name=about]", "early.jpg")
-        user.sees("[data-for=page]", "another key's")
-        user.sees_no("[data-for=key]")
-        enters("mine")
-        user.sees("#status", "Matched")
-        user.sees_no("[data-for=page]")
-        assert user.job_id == job["id"]
-        user.loads("a", "image", "large.bmp", encoded(Image.new("RGB", (900, 900)), "BMP"))
-        user.sees("[data-for='a.image']", "limit of 1 MB")
+@pytest.mark.parametrize(
+    ("name", "words"), [("other.jpg", "of left.jpg"), ("left.jpg", "of another left.jpg")]
+)
+@pytest.mark.parametrize("is_from_a_file", [True, False])
+def test_points_on_another_photo_bar_a_run_until_they_are_kept(user, name, words, is_from_a_file):
+    page = user.page
+    if is_from_a_file:
+        user.loads("a", "points", "points.json", json.dumps(POINTS_A))
+    user.loads("a", "image", name, photo(370))
+    user.sees("#side-a .standing", words)
+    page.click("#run")
+    user.sees("[data-for=run]", "Not run")
+    user.loads("a", "image", "left.jpg", LEFT.read_bytes())
+    user.sees_no("#side-a .standing")
+    user.loads("a", "image", name, photo(370))
+    page.click("#side-a [name=keep]")
+    user.runs()
+    assert user.points("a") == POINTS_A
+
+
+def test_a_drawn_box_does_not_go_to_another_object(user):
+    page, box = user.page, "#side-a [name=box]"
+
+    def types_box():
+        page.fill(box, "10, 10, 100, 100")
+        page.press(box, "Tab")
+
+    user.loads("a", "points", "two.csv", "frame,x,y\n1,20,30\n1,50,60\n2,90,90\n2,320,210\n")
+    user.sees("#side-a .standing", "several objects")
+    types_box()
+    page.select_option("#side-a [name=object]", "0")
+    user.loads("a", "points", "corrected.csv", "frame,x,y\n1,21,30\n1,50,60\n2,90,90\n2,320,210\n")
+    user.sees("#side-a .standing", "corrected.csv holds several objects")
+    page.select_option("#side-a [name=object]", "0")
+    user.sees("#side-a [name=reading]", "corrected.csv")
+    assert page.input_value(box) == "10, 10, 100, 100"
+    page.select_option("#side-a [name=object]", "1")
+    user.sees("#side-a .standing", "dropped the box that you drew")
+    types_box()
+    user.loads("a", "points", "far.csv", "x,y\n200,200\n300,200\n")
+    user.sees("#side-a [name=reading]", "far.csv")
+    assert not page.input_value(box)
+
+
+@pytest.mark.parametrize("is_dropped", [True, False], ids=["dropped", "chosen"])
+def test_what_waited_for_a_refused_image_does_not_go_on_with_the_one_before(user, is_dropped):
+    page, held, files = user.page, [], {"broken.png": b"\x89PNG", "broken.csv": b"x,y\n1,2\n30,40\n"}
+    page.route("**/v1/page/picture", lambda route: held.append(route))
+    if is_dropped:
+        user.drops("b", files)
+    else:
+        for kind, file in zip(("image", "points"), files.items(), strict=True):
+            user.loads("b", kind, *file)
+    page.click("#run")
+    wait_until(lambda: page.wait_for_timeout(20) or held, 20)[0].continue_()
+    user.sees("[data-for=run]", "Not run: see the message by image b")
+    user.sees("[data-for='b.points']", "broken.csv was not loaded")
+    assert user.points("b") == POINTS_B
+    page.mouse.click(*user.place("b", (300, 200)))
+    user.sees("[data-for='b.image']", "broken.png was not loaded")

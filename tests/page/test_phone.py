@@ -6,16 +6,37 @@ import pytest
 from tests.helpers import POINTS_A
 
 
-def test_a_tap_does_not_press_the_button_that_appears_under_it(phone):
+def test_a_double_tap_just_above_the_bar_selects_and_nothing_rises_under_it(phone):
     page = phone.page
-    phone.loads("b", "points", "corner.json", "[[340, 100], [20, 20]]")
+    phone.loads("b", "points", "corner.json", "[[340, 200], [20, 20]]")
     phone.sees("#side-b [name=about]", "2 points")
-    page.evaluate("(by) => scrollBy(0, by)", phone.place("b", (340, 100))[1] - 640)
-    x, y = phone.place("b", (340, 100))
-    page.touchscreen.tap(x, y)
+    bar = page.locator("#selection").bounding_box()
+    page.evaluate("(by) => scrollBy(0, by)", phone.place("b", (340, 200))[1] - bar["y"] + 8)
+    x, y = phone.place("b", (340, 200))
+    for at in (y + 30, y + 30, y, y):  # on Delete, while nothing is selected, and then on the point
+        page.touchscreen.tap(x, at)
     phone.sees("#selection", "b 0 at")
-    assert page.evaluate("([x, y]) => document.elementFromPoint(x, y).id", [x, y]) == "delete"
-    assert phone.points("b") == [[340, 100], [20, 20]]
+    assert page.locator("#selection").bounding_box() == bar
+    assert phone.points("b") == [[340, 200], [20, 20]]
+
+
+def test_the_pictures_stay_put_when_a_point_is_deleted(phone):
+    before = phone.panes()
+    phone.page.touchscreen.tap(*phone.place("a", POINTS_A[1]))
+    phone.page.tap("#delete")
+    phone.sees("#side-a [name=slot]", "a new one")
+    assert phone.panes() == before
+
+
+def test_the_summary_comes_into_sight(phone):
+    phone.page.tap("#show-settings")
+    phone.sets(seed=1, samples=100)
+    phone.page.tap("#run")
+    phone.sees("#summary", "trusted")
+    summary, top, bottom = (
+        phone.page.locator(one).bounding_box() for one in ("#summary", "#tools", "#selection")
+    )
+    assert top["y"] + top["height"] <= summary["y"] <= bottom["y"] - summary["height"]
 
 
 def test_a_swipe_near_a_point_scrolls_and_does_not_move_it(phone):

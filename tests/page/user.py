@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -32,14 +33,19 @@ class User:
             f"#side-{key} [name={kind}]", {"name": name, "mimeType": "", "buffer": content}
         )
 
+    def enters_key(self, key):
+        self.page.fill("#key", key)
+        self.page.press("#key", "Enter")
+
     def drops(self, key, files):
         dropped = self.page.evaluate_handle(
             """(files) => {
                 const dropped = new DataTransfer();
-                for (const [name, bytes] of files) dropped.items.add(new File([new Uint8Array(bytes)], name));
+                for (const [name, text] of files)
+                    dropped.items.add(new File([Uint8Array.fromBase64(text)], name));
                 return dropped;
             }""",
-            [(name, list(content)) for name, content in files.items()],
+            [(name, b64encode(content).decode()) for name, content in files.items()],
         )
         self.page.dispatch_event(f"#side-{key} .pane", "drop", {"dataTransfer": dropped})
 
@@ -93,6 +99,9 @@ class User:
         return [
             at + (value - length / 2) * scale for at, value, length in zip(middle, point, size, strict=True)
         ]
+
+    def panes(self):
+        return [self.page.locator(f"#side-{key} .pane").bounding_box() for key in "ab"]
 
     def drags(self, start, end):
         self.page.mouse.move(*start)

@@ -60,6 +60,12 @@ async def read_points(caller: TheCaller) -> dict[str, Any]:
         return await caller.in_sandbox(page_tasks.read_points, body, caller.service.settings)
 
 
+@router.post("/v1/page/named")
+async def find_named(caller: TheCaller) -> list[bool]:
+    async with caller.body() as body:
+        return await caller.in_sandbox(page_tasks.find_named, body, caller.service.settings)
+
+
 @router.post("/v1/page/size")
 async def measure_image(caller: TheCaller) -> dict[str, Any]:
     async with caller.body() as body:

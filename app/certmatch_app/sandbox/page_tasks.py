@@ -12,13 +12,13 @@ from certmatch.checks import check_side
 from certmatch.errors import InputError
 from certmatch.images import decode_small, displayed_size
 from certmatch.keypoints import read_objects
-from certmatch.keypoints.choosing import choose, on_offer
+from certmatch.keypoints.choosing import choose, names_image, on_offer
 from certmatch.keypoints.objects import Keypoints
 from certmatch.keypoints.placing import placed
 from certmatch.labels.files import LabelFile
 from certmatch.labels.model import Image, Landmark
-from certmatch.request import JobRequest, SideOptions
-from certmatch.result import Result
+from certmatch.request import JobRequest, SideOptions, Strict
+from certmatch.result import InputRecord, Result
 from certmatch.sides import side_from_file
 from certmatch_app.sandbox.forms import Body, Form
 from certmatch_app.sandbox.json_body import parse_json
@@ -41,6 +41,10 @@ class PointsOptions(SideOptions):
     """The image file's name."""
 
 
+class ImageNames(Strict):
+    image_names: tuple[str, str]
+
+
 def measure_image(body: Body, settings: Settings) -> dict[str, Any]:
     """Its size and its hash, by which a label set knows it."""
     check_image_bytes(body.content, "image", settings)
@@ -50,7 +54,7 @@ def measure_image(body: Body, settings: Settings) -> dict[str, Any]:
 def show_image(body: Body, settings: Settings) -> dict[str, Any]:
     """The picture as a job would see it, its full size and its hash."""
     check_image_bytes(body.content, "image", settings)
-    return _shown(body.content, settings) | {"sha256": hashlib.sha256(body.content).hexdigest()}
+    return _shown(body.content, settings)
 
 
 def show_sides(request: JobRequest, result: Result | None, settings: Settings) -> dict[str, Any]:
@@ -58,19 +62,35 @@ def show_sides(request: JobRequest, result: Result | None, settings: Settings) -
     options = request.model_dump(mode="json", exclude_defaults=True, exclude={"a", "b", "templates"})
     if isinstance(request.a.max_error, float) and request.a.max_error == request.b.max_error:
         options["max_error"] = request.a.max_error
+    else:
+        errors = {f"{key}.max_error": side.max_error for key, side in request.sides.items()}
+        options |= {name: error for name, error in errors.items() if error is not None}
     return {"options": options} | {
         key: _shown(side.image, settings)
         | side.model_dump(include=POINTS)
-        | ({"size": getattr(result.provenance, key).size} if result else {})
+        | (_original(getattr(result.provenance, key)) if result else {})
         for key, side in request.sides.items()
     }
+
+
+def _original(side: InputRecord) -> dict[str, Any]:
+    return {"size": side.size, "sha256": side.image_sha256}
 
 
 def _shown(content: bytes, settings: Settings) -> dict[str, Any]:
     image, size = decode_small(content, SHOWN_SIZE, "image", settings.max_image_pixels)
     kind = "png" if image.width * image.height <= LOSSLESS_PIXELS else "jpeg"
     image.save(buffer := io.BytesIO(), kind, quality=90, compress_level=1)
-    return {"size": size, "url": f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"}
+    url = f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return {"size": size, "url": url, "sha256": hashlib.sha256(content).hexdigest()}
+
+
+def find_named(body: Body, settings: Settings) -> list[bool]:
+    """For each of two images, whether the file has objects under its name."""
+    form = Form(body, ("file", "options"))
+    options = parse_json(ImageNames, form.text("options"), "options", settings)
+    objects = read_objects(form.file("file", settings.max_keypoint_file_bytes), "points", None)
+    return [names_image(objects, name) for name in options.image_names]
 
 
 def read_points(body: Body, settings: Settings) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 // Which side each dropped file is for.
 import { complain } from "./dom.js";
-import { isImage } from "./files.js";
+import { isImage, post } from "./files.js";
 import { isRecord, loadFolder } from "./folder-loading.js";
 import { loadImage, loadPoints } from "./loading.js";
+import { form } from "./service.js";
 import { KEYS, work } from "./work.js";
 
 /** [path, file] of everything in a dropped folder. */
@@ -23,6 +24,13 @@ function sharedName(file, imageName = "") {
   const stem = imageName.replace(/\.\w+$/, "").toLowerCase(),
     name = file.name.toLowerCase();
   return stem && name.startsWith(stem) && /^[._ -]/.test(name.slice(stem.length)) ? stem.length : 0;
+}
+
+/** The sides whose images the file names, as a COCO file may both. If it names neither, `otherwise`. */
+async function sidesOf(file, names, otherwise) {
+  const options = { image_names: KEYS.map((key) => names[key]) },
+    isNamed = await post("v1/page/named", form({ file, options })).catch(() => []); // reading it will say why
+  return isNamed.includes(true) ? KEYS.filter((_, index) => isNamed[index]) : [otherwise];
 }
 
 /** Two images fill both sides in the order of their names, and more make a folder. Points follow their image's name. */
@@ -51,6 +59,14 @@ export async function loadDropped(key, { files, items = [] }) {
   const forB = (file) => sharedName(file, names.b) - sharedName(file, names.a);
   if (others.length > 1)
     others.sort((one, other) => forB(one) - forB(other)).forEach((file, index) => loadPoints(KEYS[index], file));
-  else if (others.length)
-    loadPoints(images.length > 1 && forB(others[0]) ? KEYS[Number(forB(others[0]) > 0)] : key, others[0]);
+  else if (others.length && images.length > 1) {
+    const [file] = others,
+      sides = sidesOf(file, names, forB(file) ? KEYS[Number(forB(file) > 0)] : key);
+    for (const side of KEYS)
+      loadPoints(
+        side,
+        file,
+        sides.then((some) => some.includes(side)),
+      );
+  } else if (others.length) loadPoints(key, others[0]);
 }

@@ -10,13 +10,19 @@ const HIT_RADIUS = { mouse: 9, touch: 20 },
   SLIP = { mouse: 3, touch: 8 }; // CSS pixels
 const ZOOM_STEP = 1.5,
   PAN_STEP = 40,
+  LONG_NUDGE = 10, // pixels of the screen or of the image, whichever are larger
   LINKING_PAIRS = 9;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 const tool = () => $("[name=tool]:checked").value;
 const distance = (one, other) => Math.hypot(one[0] - other[0], one[1] - other[1]);
 const between = (one, other) => one.map((value, axis) => other[axis] - value);
-const placeOf = (view, event) => [event.clientX - view.settle().rect.x, event.clientY - view.rect.y];
+const placeOf = (event, pane) => [event.clientX - pane.x, event.clientY - pane.y];
+const contentOf = ({ image, points }) => `${image?.id} ${points.join(";")}`;
+
+// Nudges, or the letters of a name, are one step until the user turns to something else, such as Run.
+let turns = 0;
+for (const type of ["click", "focusout"]) addEventListener(type, () => turns++, true);
 
 /** The index of the point that is nearest to `place` and within `radius`, or -1. */
 function nearest(view, points, place, radius) {
@@ -105,7 +111,9 @@ function watchPointers(key) {
   let press = null;
   pane.onpointerdown = (event) => {
     if (!work()[key].image || event.button > 1) return;
-    const place = placeOf(view, event),
+    // Measured once, so that a page that moves under a resting pointer makes no drag.
+    const { rect } = view.settle(),
+      place = placeOf(event, rect),
       kind = event.pointerType === "touch" ? "touch" : "mouse";
     pane.setPointerCapture(event.pointerId);
     fingers.set(event.pointerId, place);
@@ -116,13 +124,19 @@ function watchPointers(key) {
     const own = selected.point?.key === key && work()[key].points[selected.point.index],
       isOnOwn = touched >= 0 && own && distance(view.placeOf(own), place) <= HIT_RADIUS[kind];
     const index = kind === "mouse" ? touched : isOnOwn ? selected.point.index : -1;
-    press = { place, kind, index, touched, isBox, hasMoved: !isPlain };
+    press = { rect, place, kind, index, touched, isBox, hasMoved: !isPlain, content: contentOf(work()[key]) };
     dragged.now = null;
     pane.focus({ preventScroll: true }); // which a drag by a finger would leave in the name's field
     if (index >= 0) selectPoint(key, index);
   };
+  // Delete, Undo or a result may change what is held.
+  onChange(() => {
+    if (!press || press.content === contentOf(work()[key])) return;
+    dragged.now = press = null;
+    fingers.clear();
+  });
   pane.onpointermove = (event) => {
-    const place = placeOf(view, event),
+    const place = placeOf(event, press?.rect ?? view.settle().rect),
       before = fingers.get(event.pointerId);
     if (!before || !press)
       return pane.classList.toggle(
@@ -141,7 +155,7 @@ function watchPointers(key) {
     } else if (press.index >= 0) {
       const point = work()[key].points[press.index],
         shift = between(press.place, place);
-      dragged.now = point && {
+      dragged.now = {
         key,
         index: press.index,
         point: view.tidied(point.map((value, axis) => value + shift[axis] / view.scale)),
@@ -184,7 +198,7 @@ function watchPointers(key) {
       if (!work()[key].image || !isMeant) return;
       event.preventDefault();
       const pixels = event.deltaY * (event.deltaMode ? 30 : 1) * (event.ctrlKey ? 4 : 1);
-      view.settle().zoomBy(ZOOM_STEP ** (-Math.max(Math.min(pixels, 200), -200) / 150), placeOf(view, event));
+      view.settle().zoomBy(ZOOM_STEP ** (-Math.max(Math.min(pixels, 200), -200) / 150), placeOf(event, view.rect));
       moved(key);
     },
     { passive: false },
@@ -208,12 +222,9 @@ function pressKey(key, event) {
   const arrow = () => {
     const shift = (length) => ARROWS[event.key].map((sign) => sign * length);
     if (index === null) return (view.panBy(shift(-PAN_STEP)), moved(key));
-    move(
-      key,
-      index,
-      work()[key].points[index].map((value, axis) => value + shift(event.shiftKey ? 10 : 1)[axis]),
-      `nudge ${key} ${index}`,
-    );
+    const step = shift(event.shiftKey ? Math.round(LONG_NUDGE / Math.min(view.scale, 1)) : 1),
+      point = work()[key].points[index].map((value, axis) => value + step[axis]);
+    move(key, index, point, `nudge ${key} ${index} ${turns}`);
   };
   const action =
     event.key in ARROWS
@@ -249,8 +260,12 @@ function followSelection() {
       viewports[key].lookAt(points[side]);
   });
   inSight = points;
-  $("#selection").classList.toggle("idle", !own);
-  if (!own) return;
+  $("#selection").disabled = !own;
+  if (!own) {
+    $("#selection output").value = "no point is selected";
+    $("#name").value = "";
+    return;
+  }
   const { key, index } = selected.point;
   $("#selection output").value = `${key} ${index} at ${own.map((value) => value.toFixed(1)).join(", ")}`;
   $("#accept").disabled = !work()[key].estimates?.[index];
@@ -287,7 +302,7 @@ $("#name").oninput = () => {
     key,
     points,
     (labels ?? points.map(() => null)).with(index, $("#name").value.toWellFormed().trim() || null),
-    `name ${key} ${index}`,
+    `name ${key} ${index} ${turns}`,
   );
 };
 $("#name").onblur = () => setTimeout(followSelection);

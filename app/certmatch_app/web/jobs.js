@@ -4,9 +4,10 @@ import { forgetStored, forJobs, isAdopting, planned } from "./estimates.js";
 import { keptImage, loaded } from "./files.js";
 import { showObject } from "./folder-loading.js";
 import { asSide } from "./labels.js";
+import { refusals } from "./loading.js";
 import { upgradedSide } from "./migration.js";
 import { imagesOf, optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
-import { call, form, hasKey, inPageWords, persistently } from "./service.js";
+import { call, form, inPageWords, onKey, persistently, usesKeys } from "./service.js";
 import { NOT_RUN, troubleOf } from "./sides.js";
 import { held, newId, recall, store } from "./storage.js";
 import { amend, change, EMPTY_SIDE, isSameInput, KEYS, leaving, objectOn, onChange, refresh, work } from "./work.js";
@@ -18,34 +19,35 @@ const SETTINGS = {
   "a.max_error": "max_error",
   "b.max_error": "max_error",
 };
-let isStarting = false,
-  isCanceled = false,
+let starting = null, // a run that waits for its files
   followed = null,
   latest = null; // the input that any message under Run is about
 
 const record = () => held("jobs", work().jobId);
 
-export const isRunning = () =>
-  isStarting ||
-  isAdopting() ||
-  Boolean(work().sending) ||
-  Boolean(record()?.job && !record().job.finished_at && !record().isGone);
+const isUnfinished = () => Boolean(record()?.job && !record().job.finished_at);
 
-function clearMessages() {
-  for (const message of document.querySelectorAll("#options .message")) say(message.dataset.for);
+export const isRunning = () => Boolean(starting || work().sending) || isAdopting() || (isUnfinished() && !record().isGone);
+
+function clearMessages(selector = "#options .message") {
+  for (const message of document.querySelectorAll(selector)) say(message.dataset.for);
 }
 
 export async function run() {
   if (isRunning()) return;
-  isStarting = true;
-  isCanceled = false;
+  const turn = (starting = { ...refusals });
   refresh();
   clearMessages();
   await loaded();
-  const input = await inputToRun().catch((error) => complain("run", error.message));
-  isStarting = false;
+  const refused = KEYS.find((key) => refusals[key] > turn[key]);
+  const input = refused
+    ? say("run", `${NOT_RUN} ${refused}.`)
+    : await inputToRun().catch((error) => complain("run", error.message));
+  if (starting !== turn) return;
+  starting = null;
+  if (input) clearMessages("[data-for]:not(.calm, [data-for=key])");
   // Kept with the work, so that after a reload the same key finds the same job.
-  amend({ sending: input && !isCanceled ? { key: newId(), input } : null });
+  amend({ sending: input ? { key: newId(), input } : null });
   await send();
 }
 
@@ -100,11 +102,8 @@ export async function send() {
   const { input } = sending;
   try {
     // After Cancel it goes on until it knows whether a job was made, since an answer may have been lost.
-    const post = () =>
-      submit(input, sending.key).catch((error) =>
-        error.status === 429 && work().sending?.isCanceled ? null : Promise.reject(error),
-      );
-    const job = await persistently("run", post);
+    const isWanted = (refusal) => !(work().sending?.isCanceled && [401, 429].includes(refusal?.status));
+    const job = await persistently("run", () => submit(input, sending.key), isWanted);
     if (job) store("jobs", { id: job.id, input, job, isCanceled: work().sending?.isCanceled });
     amend({ sending: null, ...(job && { jobId: job.id }) });
   } catch (error) {
@@ -122,27 +121,41 @@ function showRefusal({ field = "", message }) {
   complain(`${key}.${["image", "box"].includes(part) ? part : "points"}`, index ? `Point ${index}: ${message}` : message);
 }
 
-/** It is noted, and sent as soon as the service can be reached. */
+/** It is noted, and sent as soon as the service can be reached with the job's key. */
 export function cancel() {
   const { sending } = work();
-  isCanceled = true;
-  if (sending) return amend({ sending: { ...sending, isCanceled } });
-  if (!isStarting) store("jobs", { ...record(), isCanceled });
+  if (sending) return amend({ sending: { ...sending, isCanceled: true } });
+  if (starting) starting = null;
+  else {
+    store("jobs", { ...record(), isCanceled: true });
+    followAgain();
+  }
   refresh();
+}
+
+async function poll(id) {
+  const { isCanceled } = held("jobs", id) ?? {};
+  try {
+    return await (isCanceled
+      ? call(`v1/jobs/${id}/cancel`, { method: "POST", seconds: 30 })
+      : call(`v1/jobs/${id}`, { headers: { Prefer: "wait=0.5" }, seconds: 30 }));
+  } catch (error) {
+    if (!usesKeys() || ![401, 404].includes(error.status)) throw error;
+    throw new Error(
+      `The job is not found with this key. Enter the one that sent it, to ${isCanceled ? "cancel" : "follow"} it.`,
+    );
+  }
 }
 
 async function follow(id) {
   const turn = (followed = { id }),
     isWanted = () => followed === turn;
+  if (!id) return;
   let known = await recall("jobs", id);
   refresh();
   try {
     while (isWanted() && !known?.job?.finished_at) {
-      const ask = () =>
-        held("jobs", id)?.isCanceled
-          ? call(`v1/jobs/${id}/cancel`, { method: "POST", seconds: 30 })
-          : call(`v1/jobs/${id}`, { headers: { Prefer: "wait=0.5" }, seconds: 30 });
-      const job = await persistently("run", ask, isWanted);
+      const job = await persistently("run", () => poll(id), isWanted);
       if (!job) return;
       store("jobs", (known = { ...held("jobs", id), id, job, isGone: false }));
       refresh();
@@ -151,11 +164,20 @@ async function follow(id) {
     if (isWanted() && status === "canceled") say("run", "The job was canceled.", true);
     if (isWanted() && status === "failed") say("run", `The job failed: ${inPageWords(error.message ?? error)}`); // 0.3 kept text
   } catch (error) {
-    if (known) store("jobs", { ...known, isGone: true });
-    if (isWanted()) say("run", error.message);
+    if (!isWanted()) return;
+    turn.isLost = true;
+    if (known) store("jobs", { ...held("jobs", id), isGone: true });
+    say("run", error.message);
     refresh();
   }
 }
+
+function followAgain() {
+  if (!followed?.isLost) return;
+  say("run");
+  follow(followed.id);
+}
+onKey(followAgain);
 
 /** A job's input takes the place of the work, as a step that can be undone. Corrections since then stay. */
 export function goBackTo(jobId, input) {
@@ -170,9 +192,7 @@ export async function open(id) {
   if (!JOB_ID.test(id)) throw new Error("The address names no job.");
   const known = await recall("jobs", id);
   if (known?.input) return goBackTo(id, known.input);
-  const job = await persistently("page", () => call(`v1/jobs/${id}`)).catch((error) => {
-    throw new Error(error.message + (error.status === 404 && hasKey() ? " If it is another key's, enter that key." : ""));
-  });
+  const job = await persistently("page", () => call(`v1/jobs/${id}`));
   const hasImages = !["failed", "canceled"].includes(job.status);
   const sides = hasImages && (await persistently("page", () => call(`v1/page/jobs/${id}`)));
   const side = (key) => {
@@ -205,17 +225,17 @@ onChange(() => {
   const { jobId, sending } = work(),
     job = record()?.job,
     running = isRunning(),
-    isSending = isStarting || sending;
-  if (jobId !== (followed?.id ?? null)) {
-    say("run");
-    if (followed || !jobInAddress()) showJobInAddress();
-    if (jobId) follow(jobId);
-    else followed = null;
+    isSending = starting || sending;
+  if (jobId !== followed?.id) {
+    clearMessages("[data-for=run], [data-for=page], #result .message");
+    if (followed || !jobInAddress()) showJobInAddress(); // at the start, the address comes first
+    follow(jobId);
   }
   if (latest && !running && !isSameInput(latest, work())) clearMessages();
   latest = work();
   $("#run").disabled = running;
-  $("#cancel").hidden = $("#progress").hidden = !running;
+  $("#progress").hidden = !running;
+  $("#cancel").hidden = !isSending && !(isUnfinished() && (running || usesKeys()));
   if (running && !isSending && job?.progress.done)
     Object.assign($("#progress"), { max: job.progress.total, value: job.progress.done });
   else $("#progress").removeAttribute("value");
@@ -226,6 +246,6 @@ onChange(() => {
       : job?.progress.done
         ? `${job.progress.done} of ${job.progress.total} samples…`
         : "matching…";
-  const isCanceling = sending ? sending.isCanceled : !isStarting && record()?.isCanceled;
+  const isCanceling = sending ? sending.isCanceled : !starting && record()?.isCanceled;
   $("#way").value = running ? (isCanceling ? "canceling…" : doing) : wayOf(work());
 });

@@ -6,6 +6,9 @@ import { call, form } from "./service.js";
 import { recall } from "./storage.js";
 import { change, changeSide, EMPTY_SIDE, NO_POINTS, objectOn, ownBox, UNDO, work } from "./work.js";
 
+/** How many images each side has refused. What waited for one of them must not go on with the one before. */
+export const refusals = { a: 0, b: 0 };
+
 /** The changes to a side that reading `file` on `image` makes. A file with no clear reading is left waiting. */
 async function reading(file, image) {
   const options = {
@@ -51,11 +54,18 @@ function lossIn(side, changes) {
   return lost.length ? `This dropped ${lost.join(" and ")}. ${UNDO}` : null;
 }
 
+/** The box that the user drew, unless it was for another object than these points'. */
+function boxFor(side, { points, file }) {
+  const box = ownBox(side),
+    isInside = (point) => point?.every((value, axis) => value >= box[axis] && value <= box[axis + 2]);
+  return box && (side.file?.id === file.id ? side.file.object === file.object : points.some(isInside)) ? box : null;
+}
+
 async function read(key, file) {
   const { image } = work()[key],
     found = image ? await reading(file, image) : { waiting: file },
     side = work()[key];
-  const changes = found.points ? { box: ownBox(side), ...found } : found,
+  const changes = found.points ? { box: boxFor(side, found), ...found } : found,
     notice = lossIn(side, changes);
   // From choosing a file until it is read is one step.
   const gesture = side.file?.id === file.id && !side.waiting ? null : `read ${file.id}`;
@@ -64,12 +74,16 @@ async function read(key, file) {
 }
 
 /** A record of estimates waits for the file that it is about, and so is loaded first. */
-export const loadPoints = (key, file) =>
-  inTurn(`${key}.points`, async () => {
+export function loadPoints(key, file, isForThisSide = true) {
+  const refused = refusals[key];
+  return inTurn(`${key}.points`, async () => {
+    if (!(await isForThisSide)) return;
+    if (refusals[key] > refused) throw new Error(`${file.name} was not loaded, since its image was not.`);
     const own = { ...(await kept(file)), objects: [] };
     if (isRecord(file)) await addRecord(own);
     else if (!(work().folder && (await addLabelFile(key, own)))) await read(key, own);
   });
+}
 
 /** `settings` are the object, the format or the frame. */
 export const readAgain = (key, settings) =>
@@ -80,20 +94,21 @@ export const readAgain = (key, settings) =>
 
 export const loadImage = (key, file) =>
   inTurn(`${key}.image`, async () => {
-    const image = await decoded(file);
+    const image = await decoded(file).catch((error) => (refusals[key]++, Promise.reject(error)));
     if (work().folder) return addImage(key, image);
     const before = work()[key],
       changes = await fitted(before, image);
-    const { name } = before.misfit ?? before.image ?? {},
-      isKept = before.points.length && !changes.points && !changes.misfit && name !== image.name;
-    const kept = isKept && `These are the points of ${name}. Clear them if this is another picture.`;
-    const notice = [kept, before.image && lossIn(before, changes)].filter(Boolean).join(" ") || null;
+    const isRenamed =
+      before.points.length && !before.misfit && !changes.points && !changes.misfit && before.image.name !== image.name;
+    const notice = isRenamed
+      ? `These are the points of ${before.image.name}, which is the same picture.`
+      : before.image && lossIn(before, changes);
     changeSide(key, { image, key: null, ...changes, notice });
   });
 
 /**
- * What becomes of a side's points on another image. A file that has this image's own gives those. Others are kept, and
- * a run is barred if they do not fit it.
+ * What becomes of a side's points on another image. A file that has this image's own gives those. Others stay, but
+ * on another picture they bar a run, until the user keeps them or replaces them.
  */
 async function fitted(side, image) {
   const cleared = { ...NO_POINTS, box: null },
@@ -107,19 +122,19 @@ async function fitted(side, image) {
   if (fresh && !fresh.waiting?.refusal && numbers((fresh.file ?? fresh.waiting).objects) !== numbers(file.objects))
     return { ...cleared, ...fresh };
   const again = fresh?.waiting && !fresh.waiting.refusal ? await reading(file, image) : fresh;
-  const { placedOn = side.image.size, name = side.image.name } = side.misfit ?? {},
+  const { placedOn = side.image.size, name = side.image.name, sha256 } = side.misfit ?? side.image,
     isSameSize = String(placedOn) === String(image.size);
-  if (again?.points && !file.isEdited && (isSameSize || again.file.reading.frame !== "pixels"))
-    return { box: null, ...again };
-  const cause = again?.waiting
-    ? `${file.name} does not fit this image. ${again.waiting.refusal} These are the points of ${name}.`
-    : !isSameSize && `These points were placed on a ${placedOn.join(" × ")} image.`;
-  return {
-    ...waited,
-    box: cause || name === image.name ? side.box : null,
-    file: again?.points ? { ...file, reading: again.file.reading } : file, // with its warnings for this image
-    misfit: cause ? { cause, placedOn, name } : null,
-  };
+  // A file in shares of the image has points for any size.
+  const scaled = !isSameSize && again?.points && !file.isEdited && again.file.reading.frame !== "pixels" && again;
+  const doubt = sha256 !== image.sha256 && `These are the points of ${name === image.name ? "another " : ""}${name}.`,
+    cause = again?.waiting
+      ? `${file.name} does not fit this image. ${again.waiting.refusal} These are the points of ${name}.`
+      : !isSameSize && !scaled && `These points were placed on a ${placedOn.join(" × ")} image.`;
+  const changes = scaled
+    ? { box: null, ...scaled }
+    : { ...waited, box: side.box, file: again?.points ? { ...file, reading: again.file.reading } : file }; // with its warnings for this image
+  const origin = { placedOn: scaled ? image.size : placedOn, name, sha256, box: changes.box };
+  return { ...changes, misfit: cause || doubt ? { ...origin, cause: cause || doubt, mayStay: !cause } : null };
 }
 
 export const loadExample = () =>

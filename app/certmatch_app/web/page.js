@@ -13,7 +13,8 @@ import { $, fill, reported, reveal, say } from "./dom.js";
 import { cancel, goBackTo, isRunning, jobInAddress, open, run, send, showJobInAddress } from "./jobs.js";
 import { loadExample } from "./loading.js";
 import { review, selectPoint } from "./pairs.js";
-import { call, persistently } from "./service.js";
+import { SIDE_ERRORS, swapped } from "./request.js";
+import { call, onKey, persistently } from "./service.js";
 import { resume, tidy } from "./tabs.js";
 import { canRedo, canUndo, change, isSameInput, onChange, refresh, walk, work } from "./work.js";
 
@@ -32,7 +33,7 @@ const otherOptions = () => Object.entries(work().options).filter(([name]) => !se
 
 function takeSettings(others = otherOptions()) {
   const options = Object.fromEntries([
-    ...others,
+    ...others.filter(([name]) => !(SIDE_ERRORS.includes(name) && $("[name=max_error]").value)),
     ...settings.map((input) => [input.name, valueOf(input)]).filter(([, value]) => value !== null),
   ]);
   if (!isSameInput({ ...work(), options }, work())) change({ options });
@@ -48,9 +49,9 @@ function showSettings() {
   }
   $("#others").hidden = !otherOptions().length;
   $("#others output").value = otherOptions()
-    .map(([name, value]) => `${name} ${JSON.stringify(value)}`)
+    .map(([name, value]) => `${name} ${JSON.stringify(value).replace(/(?<=^.{60}).+/, "…")}`)
     .join(", ");
-  const changed = Object.keys(options).filter((name) => !$("#asks").contains($("#options").elements[name] ?? null)).length;
+  const changed = settings.filter((input) => input.name in options && input.closest("#settings")).length;
   $("#show-settings").textContent = changed ? `Settings (${changed} set)` : "Settings";
   $("#undo").disabled = !canUndo();
   $("#redo").disabled = !canRedo();
@@ -81,7 +82,7 @@ $("#undo").onclick = () => walk(true, isRunning());
 $("#redo").onclick = () => walk(false, isRunning());
 $("#swap").onclick = () => {
   selectPoint(null);
-  change({ a: work().b, b: work().a });
+  change({ a: work().b, b: work().a, options: swapped(work().options) });
 };
 $("#restore").onclick = () => goBackTo(work().jobId, review.input);
 $("#others button").onclick = () => takeSettings([]);
@@ -99,7 +100,7 @@ $("#options").onsubmit = (event) => {
   run();
 };
 $("#cancel").onclick = cancel;
-$("#key-form").addEventListener("submit", () => $("[data-for=page]").textContent && openAddress());
+onKey(() => $("[data-for=page]").textContent && openAddress());
 addEventListener("hashchange", openAddress);
 addEventListener("keydown", (event) => {
   const letter = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();

@@ -74,10 +74,15 @@ onChange(() => {
   review.isOnImages = Boolean(result) && KEYS.every((key) => input[key].image.id === work()[key].image?.id);
   const least = filters.least.valueAsNumber,
     kinds = ["trusted", "certified", "neither"].filter((kind) => filters[kind].checked);
-  if (filteredBy !== String([least, kinds])) {
-    filteredBy = String([least, kinds]);
+  filters.unproved.parentElement.hidden = result?.proved == null;
+  const hidesProved = filters.unproved.checked;
+  if (filteredBy !== String([least, kinds, hidesProved])) {
+    filteredBy = String([least, kinds, hidesProved]);
     review.shown = review.all.filter(
-      (pair) => (pair.isCorrected || (pair.confidence ?? 0) >= least) && kinds.includes(kindOf(pair)),
+      (pair) =>
+        (pair.isCorrected || (pair.confidence ?? 0) >= least) &&
+        kinds.includes(kindOf(pair)) &&
+        !(hidesProved && pair.proved),
     );
     if (!review.shown.includes(selected.pair)) selected.pair = pairAt(selected.point);
   }

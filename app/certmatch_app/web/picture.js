@@ -129,15 +129,21 @@ function drawSide(key, pairs, lined, radius) {
     for (const place of unmatched) stroke(() => cross(place, 5), "white");
   }
   kinds.forEach((kind, index) => dots(ends[index], colours[kind], count));
-  const error = review.result?.provenance[key].max_error;
-  for (const pair of review.isOld ? [] : lined) {
-    const around = (length) => () => circle(view.placeOf(pair[end]), length * view.scale);
-    if (pair.proved != null)
-      stroke(around(error?.[pair[key]] ?? error ?? 0), pair.proved ? PROVED : UNPROVED, 2, pair.proved ? [] : [4, 3]);
-    else if (pair.radius && radius < Infinity) stroke(around(radius), "white", 0.8);
-  }
+  if (review.result?.proved != null && !review.isOld) drawStatedErrors(key, pairs);
+  else if (radius < Infinity && !review.isOld)
+    for (const pair of lined)
+      if (pair.radius) stroke(() => circle(view.placeOf(pair[end]), radius * view.scale), "white", 0.8);
   pen.globalAlpha = 1;
   if (ownPlaces.length <= MOST_CIRCLES) drawErrors(key, points);
+}
+
+function drawStatedErrors(key, pairs) {
+  const view = viewports[key],
+    error = review.result.provenance[key].max_error;
+  for (const pair of pairs.filter((one) => view.shows(one[`point_${key}`]))) {
+    const trace = () => circle(view.placeOf(pair[`point_${key}`]), (error?.[pair[key]] ?? error ?? 0) * view.scale);
+    stroke(trace, pair.proved ? PROVED : UNPROVED, 2, pair.proved ? [] : [4, 3]);
+  }
 }
 
 /** Around each transferred point its error radius, dashed if the point is doubtful. */

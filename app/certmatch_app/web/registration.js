@@ -1,9 +1,9 @@
 // A transform's verdict, and a laid over b to check it by eye.
-import { $, counted, reported } from "./dom.js";
+import { $, counted, reported, say } from "./dom.js";
 import { review } from "./pairs.js";
 import { ceiled, floored } from "./report.js";
 import { download, resultName } from "./saving.js";
-import { call } from "./service.js";
+import { jobPicture, onKey } from "./service.js";
 import { recall } from "./storage.js";
 import { onChange, work } from "./work.js";
 
@@ -12,7 +12,8 @@ const SQUARES = 8,
 const canvas = $("#registration canvas"),
   pen = canvas.getContext("2d");
 let shown = null,
-  pictures = null;
+  pictures = null,
+  loading = null;
 
 function judgement({ transform, tolerance }) {
   const { confidence, error_radius, inliers, bound, grid } = transform;
@@ -75,30 +76,46 @@ function draw() {
   if (!$("#error-key").hidden) drawErrorMap(shown);
 }
 
-const warped = () => call(`v1/jobs/${work().jobId}/warped.png`, { as: "blob" });
-
-const load = reported("warped", async ({ result, input }) => {
-  const b = Object.assign(new Image(), { src: (await recall("files", input.b.image.id)).url }),
-    a = await createImageBitmap(await warped());
-  await b.decode();
-  if (shown !== result) return;
-  pictures = { a, b };
-  draw();
-});
+async function load() {
+  const turn = (loading = {}),
+    isWanted = () => loading === turn;
+  say("warped");
+  $("#reload-warped").hidden = true;
+  if (!shown?.transform) return;
+  try {
+    const [warped, { url }] = await Promise.all([
+      jobPicture("warped", work().jobId, "warped", isWanted),
+      recall("files", review.input.b.image.id),
+    ]);
+    const b = Object.assign(new Image(), { src: url }),
+      [a] = await Promise.all([createImageBitmap(warped), b.decode()]);
+    if (!isWanted()) return;
+    pictures = { a, b };
+    draw();
+  } catch (error) {
+    if (!isWanted()) return;
+    say("warped", error.message);
+    $("#reload-warped").hidden = false;
+  }
+}
 
 $("#registration").oninput = draw;
-$("#save-warped").onclick = reported("warped", async () => download(resultName("warped.png"), await warped()));
+$("#save-warped").onclick = reported("warped", async () =>
+  download(resultName("warped.png"), await jobPicture("warped", work().jobId, "warped")),
+);
+$("#reload-warped").onclick = load;
+onKey(() => pictures || load());
 
 onChange(() => {
   const { result } = review;
   $("#registration").hidden = !result?.transform;
   if (result === shown) return;
   [shown, pictures] = [result, null];
+  load();
   if (!result?.transform) return;
   $("#judgement").textContent = judgement(result);
   $("#registration pre").textContent = result.transform.matrix
     .map((row) => row.map((value) => value.toPrecision(6).padStart(15)).join(""))
     .join("\n");
   draw();
-  load(review);
 });

@@ -62,7 +62,10 @@ function provenance({ provenance: { model, seed }, noise, certificate }) {
   return [`Model ${model}`, ...sampling].join(" · ");
 }
 
-let shown = null;
+let shown = null,
+  isAwaited = false; // the user has pressed Run, and nothing since
+$("#options").addEventListener("submit", () => (isAwaited = true));
+addEventListener("pointerdown", () => (isAwaited = false));
 
 onChange(() => {
   const { result, isOld } = review;
@@ -82,4 +85,7 @@ onChange(() => {
   $("#trust").textContent = trust(result);
   $("#provenance").textContent = provenance(result);
   $("#warnings").replaceChildren(...result.warnings.map((text) => element("li", {}, plainly(text))));
+  // On a small screen it would arrive out of sight.
+  if (isAwaited && matchMedia("(max-width: 760px)").matches) $("#summary").scrollIntoView({ block: "nearest" });
+  isAwaited = false;
 });

@@ -32,14 +32,28 @@ export function wayOf(now) {
 
 const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
 
+/** In a job from elsewhere, each side may have an error of its own, or one for each point. */
+export const SIDE_ERRORS = KEYS.map((key) => `${key}.max_error`);
+
+/** The options for a and b the other way round. */
+export function swapped({ "a.max_error": a, "b.max_error": b, matches, noise, ...options }) {
+  return given({
+    ...options,
+    "a.max_error": b,
+    "b.max_error": a,
+    matches: matches?.map((pair) => pair.toReversed()),
+    noise: Array.isArray(noise?.sigma) ? { ...noise, sigma: noise.sigma.toReversed() } : noise,
+  });
+}
+
 /** The upload route's `options`. */
 export function optionsOf(asked) {
   const input = asSent(asked),
-    { sigma, max_error, ...options } = input.options;
+    { sigma, max_error, "a.max_error": a, "b.max_error": b, ...options } = input.options;
   const sides = KEYS.map((key) => {
     const { labels, box } = input[key],
       keypoints = givenPoints(input, key);
-    return [key, given({ keypoints, labels: keypoints && labels, box, max_error })];
+    return [key, given({ keypoints, labels: keypoints && labels, box, max_error: max_error ?? { a, b }[key] })];
   });
   const templates = input.templates.map(({ keypoints, box, partial, storedId }) =>
     given({ keypoints, box, partial: partial || null, image_id: storedId }),

@@ -3,7 +3,7 @@ import { $, element, reported } from "./dom.js";
 import { planned } from "./estimates.js";
 import { review } from "./pairs.js";
 import { asCurl, asPython, pathsOf } from "./request.js";
-import { call } from "./service.js";
+import { jobPicture } from "./service.js";
 import { KEYS, objectOn, work } from "./work.js";
 
 // A spreadsheet would run a label such as =1+1, also after a separator that it takes for its own.
@@ -89,7 +89,7 @@ $("#save-csv").onclick = () => {
   download(resultName("csv"), `\ufeff${rows.join("\r\n")}\r\n`); // without the mark, Excel misreads UTF-8
 };
 $("#save-overlay").onclick = reported("save", async () =>
-  download(resultName("png"), await call(`v1/jobs/${work().jobId}/overlay.png`, { as: "blob" })),
+  download(resultName("png"), await jobPicture("save", work().jobId, "overlay")),
 );
 $("#copy-curl").onclick = reported("run", () => copy(asCurl));
 $("#copy-python").onclick = reported("run", () => copy(asPython));

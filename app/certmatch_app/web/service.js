@@ -2,7 +2,8 @@
 import { $, complain, say, sentence } from "./dom.js";
 
 const SILENT_SECONDS = 120,
-  LONGEST_PAUSE = 4000;
+  LONGEST_PAUSE = 4000,
+  KEY_PAUSE = 100;
 const UNREACHABLE = "The service cannot be reached.";
 // A message puts the name of a field in backticks, and the page has its own words for some.
 const CONTROLS = new Map(
@@ -33,18 +34,24 @@ class Refusal extends Error {
 export const inPageWords = (text) => text.replace(/`(.*?)`/g, (_, name) => CONTROLS.get(name) ?? `"${name}"`);
 export const plainly = (text) => sentence(inPageWords(text));
 export const hasKey = () => Boolean(sessionStorage.apiKey);
-const keyEntered = () => new Promise((resolve) => $("#key-form").addEventListener("submit", resolve, { once: true }));
+export const usesKeys = () => !$("#key-form").hidden;
+export const onKey = (listener) => $("#key-form").addEventListener("submit", listener);
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+let keysEntered = 0;
 
 $("#key").value = sessionStorage.apiKey ?? "";
 $("#key-form").hidden = !hasKey();
 $("#key").onchange = () => $("#key-form").requestSubmit();
-$("#key-form").addEventListener("submit", (event) => {
+onKey((event) => {
   event.preventDefault();
   sessionStorage.apiKey = $("#key").value.trim();
+  keysEntered++;
+  say("key");
 });
 
-export async function call(path, { headers = {}, as = "json", seconds = SILENT_SECONDS, ...init } = {}) {
-  const key = sessionStorage.apiKey;
+export async function call(path, options = {}) {
+  const { headers = {}, as = "json", seconds = SILENT_SECONDS, ...init } = options,
+    key = sessionStorage.apiKey;
   // A header holds bytes, and the service expects those of UTF-8.
   const authorization = key && { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}` };
   let reply, body;
@@ -55,12 +62,13 @@ export async function call(path, { headers = {}, as = "json", seconds = SILENT_S
   } catch {
     throw new Refusal(UNREACHABLE);
   }
+  if ([401, 404].includes(reply.status) && key !== sessionStorage.apiKey) return call(path, options);
   if (reply.status === 401) {
     $("#key-form").hidden = false;
     const text = key
       ? "The service does not accept this API key. Check it for a slip."
       : "This service needs an API key. Enter yours at the top.";
-    if (key === sessionStorage.apiKey) complain("key", text);
+    complain("key", text);
     throw new Refusal(text, 401);
   }
   if (reply.ok) {
@@ -72,26 +80,36 @@ export async function call(path, { headers = {}, as = "json", seconds = SILENT_S
     reply.status === 413
       ? "a proxy before the service refuses files of this size"
       : `the service answered with status ${reply.status}`;
-  throw new Refusal(plainly(body.code ? body.message : unexplained), reply.status, body);
+  const hint = reply.status === 404 && key && path.includes("jobs/") ? " If it is another key's, enter that key." : "";
+  throw new Refusal(plainly(body.code ? body.message : unexplained) + hint, reply.status, body);
 }
 
-/** Waits out an outage, or a missing key, and says so beside `place`. */
+/** Waits out an outage, or a missing key, and says so beside `place`. `isWanted` is given the latest refusal. */
 export async function persistently(place, attempt, isWanted = () => true) {
-  for (let pause = 300, hasSaidSo = false; isWanted(); pause = Math.min(2 * pause, LONGEST_PAUSE)) {
-    const key = sessionStorage.apiKey;
-    try {
-      const answer = await attempt();
-      if (hasSaidSo) say(place);
-      return answer;
-    } catch (error) {
-      if (error.status !== 401 && !error.mayPass) throw error;
-      hasSaidSo ||= error.mayPass;
-      if (error.mayPass && isWanted()) say(place, `${error.message} Trying again…`);
-      if (error.mayPass) await new Promise((resolve) => setTimeout(resolve, pause));
-      else if (key === sessionStorage.apiKey) await keyEntered();
+  let refusal, said;
+  try {
+    for (let pause = 300; isWanted(refusal); pause = Math.min(2 * pause, LONGEST_PAUSE)) {
+      const entered = keysEntered;
+      try {
+        return await attempt();
+      } catch (error) {
+        if (error.status !== 401 && !error.mayPass) throw error;
+        refusal = error;
+      }
+      if (!refusal.mayPass) while (keysEntered === entered && isWanted(refusal)) await sleep(KEY_PAUSE);
+      else if (isWanted(refusal)) {
+        say(place, (said = `${refusal.message} Trying again…`));
+        await sleep(pause);
+      }
     }
+  } finally {
+    if ($(`[data-for="${place}"]`).textContent === said) say(place);
   }
 }
+
+/** One of a job's pictures. */
+export const jobPicture = (place, id, name, isWanted) =>
+  persistently(place, () => call(`v1/jobs/${id}/${name}.png`, { as: "blob" }), isWanted);
 
 export function form(fields) {
   const body = new FormData();

@@ -49,11 +49,10 @@ function build(key) {
     controls[name].onchange = () => readAgain(key, { [name]: controls[name].value || null });
   controls.clear.onclick = () => clearPoints(key);
   controls.dismiss.onclick = () => changeSide(key, { waiting: null });
+  controls.keep.onclick = () => changeSide(key, { misfit: null });
   controls.save.onclick = () => savePoints(key);
   controls.box.onchange = () => typeBox(key, controls.box.value);
   side.ondrop = (event) => loadDropped(key, event.dataTransfer);
-  // Between the notes on a file and the messages that come and go.
-  controls.reading.before(element("p", { className: "message standing", role: "alert" }));
   $("#stage").append(side);
 }
 
@@ -88,7 +87,9 @@ export function troubleOf({ image, waiting, misfit, points }) {
         : `${waiting.name} will be read once its image is loaded.`,
       isCalm: true,
     };
-  return misfit ? { text: `${misfit.cause} Load other points, clear these, or undo.` } : null;
+  return misfit
+    ? { text: `${misfit.cause} Load other points, clear ${misfit.mayStay ? "or keep " : ""}these, or undo.` }
+    : null;
 }
 
 /**
@@ -133,7 +134,8 @@ function render(key) {
   controls.box.disabled = !image;
   if (side !== shown[key]) {
     fill(controls.box, box?.map((edge) => +edge.toFixed(1)).join(", ") ?? "");
-    for (const place of ["image", "points", "box"]) say(`${key}.${place}`);
+    for (const place of ["points", "box"]) say(`${key}.${place}`);
+    if (image?.id !== shown[key].image?.id) say(`${key}.image`); // a refused image stays refused while points change
     if ($("[data-for=run]").textContent.startsWith(NOT_RUN)) say("run");
   }
   offerSlots(controls.slot, side, key);
@@ -143,6 +145,7 @@ function render(key) {
     objects = source?.objects ?? [];
   $(".file", section).hidden = !source || !image;
   controls.dismiss.hidden = !waiting;
+  controls.keep.hidden = !side.misfit?.mayStay || Boolean(waiting);
   controls.object.parentElement.hidden = objects.length < 2;
   if (controls.object.listed !== objects) {
     const prompt = element("option", { value: "", disabled: true }, "choose one…");

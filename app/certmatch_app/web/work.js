@@ -16,7 +16,8 @@ export const NO_POINTS = {
 };
 /**
  * image: {id, name, size, sha256}. file: the keypoint file of the points. waiting: one that is not read yet.
- * misfit: why the points do not belong on this image. notice: what the latest load kept or dropped.
+ * misfit: why the points may not belong on this image, and the one that they came from.
+ * notice: what the latest load kept or dropped.
  * estimates: for each point that is no person's, the label set's account of it, and null for the others.
  * isEdited: whether the user has changed the points since they were loaded.
  * readInto: the name of a file that was loaded here and went into the folder's labels.
@@ -119,7 +120,8 @@ export function walk(isBack, isRunning) {
 }
 
 /** A box goes with the file that it came in, and with points that were placed on another image. */
-export const ownBox = (side) => (side.misfit || String(side.box) === String(side.file?.box) ? null : side.box);
+export const ownBox = ({ box, file, misfit }) =>
+  [file, misfit].some((one) => String(one?.box) === String(box)) ? null : box;
 
 /** In a folder the box tells the objects of an image apart, so it goes only once the points have. */
 export function clearPoints(key) {

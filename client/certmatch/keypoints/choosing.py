@@ -66,6 +66,10 @@ def on_offer(
     return _on_image(objects, image_name, file_name) or (objects if _takes_other_names(objects) else {})
 
 
+def names_image(objects: Mapping[int, Keypoints], image_name: str) -> bool:
+    return any(one.image_name and _path_similarity(image_name, one.image_name)[0] for one in objects.values())
+
+
 def _takes_other_names(objects: Mapping[int, Keypoints]) -> bool:
     return all(one.format not in EXACT_NAMES for one in objects.values())
 

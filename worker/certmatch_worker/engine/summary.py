@@ -7,6 +7,7 @@ from certmatch_worker.engine.findings import Findings
 from certmatch_worker.engine.transform import Registered
 
 NAMES = {"affine": "affine map", "deformable": "deformable warp"}
+LONGEST_LABEL = 40
 
 
 def summary_of(
@@ -77,13 +78,19 @@ def _proof(found: Findings) -> str:
     if found.proved:
         return "Every match is proved: no move within `max_error` can change it."
     unproved = [match for match in weakest_first if not match.proved]
-    a, b = listing([match.a for match in unproved]), listing([match.b for match in unproved])
+    a = listing([_point(match.a, match.label_a) for match in unproved])
+    b = listing([_point(match.b, match.label_b) for match in unproved])
     points, is_are = ("Point", "is") if len(unproved) == 1 else ("Points", "are")
     whole = f"is proved for errors under {radius:g} px" if radius else "is not proved for any error"
     return (
         f"{len(unproved)} of {len(found.matches)} {is_are} not proved. {points} {a} of a, with {b} of b, "
         f"could swap or lose partners. The whole match {whole}."
     )
+
+
+def _point(index: int, label: str | None) -> str:
+    """A label is a caller's text, and backticks would mark it as one of our fields."""
+    return repr(label[:LONGEST_LABEL].replace("`", "'")) if label else str(index)
 
 
 def _stability(found: Findings) -> str:
