@@ -1,5 +1,7 @@
 """With API keys on, no key that is missing, wrong or another's loses anything or leaves the page stuck."""
 
+import re
+
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -79,9 +81,9 @@ def test_a_job_is_followed_and_canceled_once_its_key_is_back(owner, keyed, key):
         owner.enters_key("mine")
         owner.sees("#way", "of 110000 samples")
         owner.enters_key(key)
-        owner.sees("[data-for=run]", "Enter the one that sent it, to follow it")
+        owner.sees("[data-for=run]", "enter that one to follow it")
     owner.page.click("#cancel")
-    owner.sees("[data-for=run]", "Enter the one that sent it, to cancel it")
+    owner.sees("[data-for=run]", "enter that one to cancel it")
     expect(owner.page.locator("#run")).to_be_enabled()
     owner.enters_key("mine")
     owner.sees("[data-for=run]", "The job was canceled")
@@ -102,3 +104,31 @@ def test_a_run_that_waits_for_a_key_can_be_canceled(owner, keyed, waits_for_a_fi
     owner.loads("b", "points", "last.json", "[[1, 2], [30, 40]]")
     owner.sees("#side-b [name=about]", "2 points")
     assert keyed.http.get("/v1/jobs").json() == before
+
+
+def test_the_click_that_submits_a_key_is_not_lost(owner):
+    owner.enters_key("wrong")
+    owner.page.click("#show-recent")
+    owner.sees("[data-for=key]", "does not accept")
+    owner.page.click("#show-recent")
+    owner.page.fill("#key", "mine")
+    owner.page.click("#side-a [name=clear]", delay=200)
+    owner.sees("#side-a [name=about]", "· 0 points")
+
+
+def test_transfer_to_all_stops_under_a_wrong_key_and_outlasts_a_change_of_key(owner):
+    page, polls = owner.page, []
+    owner.sets(model="otgm", samples=100)
+    owner.drops("b", {f"{turn}.png": encoded(Image.open(LEFT).rotate(turn)) for turn in (1, 2, 3)})
+    owner.sees("#folder output", "1 of 3")
+    owner.enters_key("wrong")
+    for text in "Stop", "Transfer to all":
+        page.click("#transfer-all")
+        owner.sees("#transfer-all", text)
+    owner.enters_key("mine")
+    page.route(re.compile("/v1/jobs/[0-9a-f]{32}$"), lambda route: polls.append(route), times=1)
+    page.click("#transfer-all")
+    wait_until(lambda: page.wait_for_timeout(20) or polls, 20)
+    owner.enters_key("other")
+    polls[0].abort()
+    owner.sees("[data-for=folder]", "Transferred to 3 images")

@@ -191,12 +191,40 @@ def test_points_on_another_photo_bar_a_run_until_they_are_kept(user, name, words
     user.sees("#side-a .standing", words)
     page.click("#run")
     user.sees("[data-for=run]", "Not run")
+    if is_from_a_file:
+        page.select_option("#side-a [name=frame]", "pixels")
+        user.sees_no("[data-for=run]")
+    page.click("#copy-curl")
+    user.sees("[data-for=run]", words)
     user.loads("a", "image", "left.jpg", LEFT.read_bytes())
     user.sees_no("#side-a .standing")
     user.loads("a", "image", name, photo(370))
     page.click("#side-a [name=keep]")
     user.runs()
     assert user.points("a") == POINTS_A
+
+
+def test_points_that_are_kept_after_a_folder_was_opened_are_its_template(user):
+    user.loads("a", "image", "other.png", photo(370))
+    user.drops("b", {f"{width}.png": photo(width) for width in (340, 350, 360)})
+    user.sees("#folder output", "1 of 3")
+    user.page.click("#side-a [name=keep]")
+    user.runs("Transferred 10 points")
+
+
+def test_an_image_of_an_unknown_kind_does_not_send_its_points_to_the_other_side(user):
+    user.drops("a", {"scan.dcm": bytes(128) + b"DICM", "scan.json": b"[[1, 2], [30, 40]]"})
+    user.sees("[data-for='a.points']", "Which side are scan.dcm and scan.json for?")
+    assert user.points("b") == POINTS_B
+
+
+def test_a_refused_image_does_not_bar_the_next_ones_points(user):
+    page, held = user.page, []
+    page.route("**/v1/page/picture", lambda route: held.append(route), times=1)
+    user.drops("a", {"broken.png": b"\x89PNG"})
+    user.drops("a", {"good.png": photo(370), "good.json": b"[[1, 2], [30, 40]]"})
+    wait_until(lambda: page.wait_for_timeout(20) or held, 20)[0].continue_()
+    user.sees("#side-a [name=about]", "good.png, 370 × 250 · 2 points")
 
 
 def test_a_drawn_box_does_not_go_to_another_object(user):

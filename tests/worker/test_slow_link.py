@@ -1,5 +1,6 @@
 """The timeout towards Redis bounds a stall, however long a transfer takes."""
 
+import itertools
 import os
 import socket
 import socketserver
@@ -7,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -72,6 +74,8 @@ def test_a_large_job_is_sent_once_and_lands_while_others_keep_coming(jobs, link)
     assert jobs.request(record) == request and link.carried < 22 * 2**20
     assert jobs.store.client.ttl(f"certmatch:image:{record.images['a']}") == -1 and not staged(jobs)
     assert jobs.store.usage().size["me"] > 20 * 2**20
+    jobs.store.delete(link.jobs.submit(request, "me").job.id)
+    assert link.carried < 22 * 2**20  # what Redis holds is not sent again
     jobs.store.delete(record.job.id)
     assert not jobs.store.usage().size["me"]
 
@@ -100,6 +104,23 @@ def test_a_job_that_loses_the_last_place_while_it_is_sent_leaves_nothing(jobs, l
         with pytest.raises(CodedError, match="queue"):
             sending.result()
     assert not staged(jobs)
+
+
+def test_an_image_that_goes_while_a_job_counts_on_it_is_sent_after_all(jobs, monkeypatch):
+    earlier = [jobs.submit(request := large_request(1), "me").job.id]
+    monkeypatch.setattr(jobs.store, "require_space", lambda _: earlier and jobs.store.delete(earlier.pop()))
+    assert jobs.request(jobs.submit(request, "me")) == request
+
+
+def test_a_piece_that_redis_lost_leaves_no_hole(jobs):
+    client, count = jobs.store.client, itertools.count()
+
+    def losing_the_second(*words):
+        return 1 if next(count) == 1 else client.eval(*words)
+
+    with pytest.raises(StoreUnavailable):
+        Commit(SimpleNamespace(eval=losing_the_second)).set("value", bytes(2**21)).run()
+    assert not client.exists("value")
 
 
 def test_nothing_is_written_if_redis_has_lost_a_staged_value(jobs):

@@ -26,6 +26,8 @@ function sharedName(file, imageName = "") {
   return stem && name.startsWith(stem) && /^[._ -]/.test(name.slice(stem.length)) ? stem.length : 0;
 }
 
+const ending = (file) => file.name.split(".").at(-1).toLowerCase();
+
 /** The sides whose images the file names, as a COCO file may both. If it names neither, `otherwise`. */
 async function sidesOf(file, names, otherwise) {
   const options = { image_names: KEYS.map((key) => names[key]) },
@@ -47,26 +49,27 @@ export async function loadDropped(key, { files, items = [] }) {
     );
   }
   if (images.length > (work().folder ? 1 : 2)) return loadFolder(sorted.map((file) => [file.name, file]));
+
+  const sideOf = (index) => (images.length > 1 ? KEYS[index] : key),
+    names = { a: work().a.image?.name, b: work().b.image?.name };
+  images.forEach((file, index) => (names[sideOf(index)] = file.name));
+  const forB = (file) => sharedName(file, names.b) - sharedName(file, names.a),
+    [first, second] = others.sort((one, other) => forB(one) - forB(other));
   if (others.length > 2) return complain(`${key}.points`, "Drop at most two keypoint files.");
+  // One of the two may be an image of a kind that is not known here.
+  if (second && images.length < 2 && forB(first) === forB(second) && ending(first) !== ending(second))
+    return complain(`${key}.points`, `Which side are ${first.name} and ${second.name} for? Load them one at a time.`);
 
   for (const file of sorted.filter(isRecord)) loadPoints(key, file);
-  const names = { a: work().a.image?.name, b: work().b.image?.name };
-  images.forEach((file, index) => {
-    const side = images.length > 1 ? KEYS[index] : key;
-    names[side] = file.name;
-    loadImage(side, file);
-  });
-  const forB = (file) => sharedName(file, names.b) - sharedName(file, names.a);
-  if (others.length > 1)
-    others.sort((one, other) => forB(one) - forB(other)).forEach((file, index) => loadPoints(KEYS[index], file));
-  else if (others.length && images.length > 1) {
-    const [file] = others,
-      sides = sidesOf(file, names, forB(file) ? KEYS[Number(forB(file) > 0)] : key);
+  images.forEach((file, index) => loadImage(sideOf(index), file));
+  if (second) KEYS.forEach((side, index) => loadPoints(side, others[index]));
+  else if (first && images.length > 1) {
+    const sides = sidesOf(first, names, forB(first) ? KEYS[Number(forB(first) > 0)] : key);
     for (const side of KEYS)
       loadPoints(
         side,
-        file,
+        first,
         sides.then((some) => some.includes(side)),
       );
-  } else if (others.length) loadPoints(key, others[0]);
+  } else if (first) loadPoints(key, first);
 }

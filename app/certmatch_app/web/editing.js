@@ -17,7 +17,8 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const tool = () => $("[name=tool]:checked").value;
 const distance = (one, other) => Math.hypot(one[0] - other[0], one[1] - other[1]);
 const between = (one, other) => one.map((value, axis) => other[axis] - value);
-const placeOf = (event, pane) => [event.clientX - pane.x, event.clientY - pane.y];
+const placeOf = (view, event) => [event.clientX - view.settle().rect.x, event.clientY - view.rect.y];
+const inWindow = (event) => [event.clientX, event.clientY];
 const contentOf = ({ image, points }) => `${image?.id} ${points.join(";")}`;
 
 // Nudges, or the letters of a name, are one step until the user turns to something else, such as Run.
@@ -111,9 +112,7 @@ function watchPointers(key) {
   let press = null;
   pane.onpointerdown = (event) => {
     if (!work()[key].image || event.button > 1) return;
-    // Measured once, so that a page that moves under a resting pointer makes no drag.
-    const { rect } = view.settle(),
-      place = placeOf(event, rect),
+    const place = placeOf(view, event),
       kind = event.pointerType === "touch" ? "touch" : "mouse";
     pane.setPointerCapture(event.pointerId);
     fingers.set(event.pointerId, place);
@@ -124,7 +123,16 @@ function watchPointers(key) {
     const own = selected.point?.key === key && work()[key].points[selected.point.index],
       isOnOwn = touched >= 0 && own && distance(view.placeOf(own), place) <= HIT_RADIUS[kind];
     const index = kind === "mouse" ? touched : isOnOwn ? selected.point.index : -1;
-    press = { rect, place, kind, index, touched, isBox, hasMoved: !isPlain, content: contentOf(work()[key]) };
+    press = {
+      start: inWindow(event),
+      place,
+      kind,
+      index,
+      touched,
+      isBox,
+      hasMoved: !isPlain,
+      content: contentOf(work()[key]),
+    };
     dragged.now = null;
     pane.focus({ preventScroll: true }); // which a drag by a finger would leave in the name's field
     if (index >= 0) selectPoint(key, index);
@@ -136,14 +144,15 @@ function watchPointers(key) {
     fingers.clear();
   });
   pane.onpointermove = (event) => {
-    const place = placeOf(event, press?.rect ?? view.settle().rect),
+    const place = placeOf(view, event),
       before = fingers.get(event.pointerId);
     if (!before || !press)
       return pane.classList.toggle(
         "on-point",
         tool() !== "box" && nearest(view, work()[key].points, place, HIT_RADIUS.mouse) >= 0,
       );
-    if (!(press.hasMoved ||= distance(place, press.place) > SLIP[press.kind])) return;
+    // A page that moves under a resting pointer makes no drag.
+    if (!(press.hasMoved ||= distance(inWindow(event), press.start) > SLIP[press.kind])) return;
     fingers.set(event.pointerId, place);
     const [other] = [...fingers].filter(([id]) => id !== event.pointerId).map(([, at]) => at);
     if (press.isBox) {
@@ -198,7 +207,7 @@ function watchPointers(key) {
       if (!work()[key].image || !isMeant) return;
       event.preventDefault();
       const pixels = event.deltaY * (event.deltaMode ? 30 : 1) * (event.ctrlKey ? 4 : 1);
-      view.settle().zoomBy(ZOOM_STEP ** (-Math.max(Math.min(pixels, 200), -200) / 150), placeOf(event, view.rect));
+      view.settle().zoomBy(ZOOM_STEP ** (-Math.max(Math.min(pixels, 200), -200) / 150), placeOf(view, event));
       moved(key);
     },
     { passive: false },

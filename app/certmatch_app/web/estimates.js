@@ -1,7 +1,7 @@
 // A job's transferred points join b's, to correct.
 import { say } from "./dom.js";
 import { asObject, asPicture, ask, asSide, namesOf, objectIn, withObject } from "./labels.js";
-import { call, persistently } from "./service.js";
+import { call, onKey, persistently } from "./service.js";
 import { held, recall } from "./storage.js";
 import { amend, isSameInput, objectOn, onChange, work } from "./work.js";
 
@@ -11,6 +11,7 @@ let isBusy = false;
 
 export const isAdopting = () => isBusy;
 export const forgetStored = () => stored.clear();
+onKey(forgetStored); // each key has its own images
 
 /** The folder's templates, what is left to estimate, and the order in which to review. */
 export async function planned() {

@@ -165,6 +165,13 @@ export async function addImage(side, image) {
   say("folder", notes.join(" "), true);
 }
 
+/** A side with points, which was left out when the folder was opened. */
+export async function addSide(key, side) {
+  const { folder, keys, notes } = await added({ sides: [asAdded(side)] });
+  if (!keys[0]) throw new Error(notes.join(" "));
+  change({ folder, [key]: { ...side, key: keys[0] } });
+}
+
 /** False if the file names none of the folder's images. */
 export async function addLabelFile(side, file) {
   const { folder, notes, unused, unread } = await added({ files: [{ ...file, image: work()[side].image }] });

@@ -4,7 +4,7 @@ import { forgetStored, forJobs, isAdopting, planned } from "./estimates.js";
 import { keptImage, loaded } from "./files.js";
 import { showObject } from "./folder-loading.js";
 import { asSide } from "./labels.js";
-import { refusals } from "./loading.js";
+import { watchRefusals } from "./loading.js";
 import { upgradedSide } from "./migration.js";
 import { imagesOf, optionsOf, readingsOf, settingsFrom, wayOf } from "./request.js";
 import { call, form, inPageWords, onKey, persistently, usesKeys } from "./service.js";
@@ -35,11 +35,12 @@ function clearMessages(selector = "#options .message") {
 
 export async function run() {
   if (isRunning()) return;
-  const turn = (starting = { ...refusals });
+  const turn = (starting = {}),
+    refusals = watchRefusals();
   refresh();
   clearMessages();
   await loaded();
-  const refused = KEYS.find((key) => refusals[key] > turn[key]);
+  const [refused] = refusals();
   const input = refused
     ? say("run", `${NOT_RUN} ${refused}.`)
     : await inputToRun().catch((error) => complain("run", error.message));
@@ -142,7 +143,7 @@ async function poll(id) {
   } catch (error) {
     if (!usesKeys() || ![401, 404].includes(error.status)) throw error;
     throw new Error(
-      `The job is not found with this key. Enter the one that sent it, to ${isCanceled ? "cancel" : "follow"} it.`,
+      `The job is not found with this key. If another sent it, enter that one to ${isCanceled ? "cancel" : "follow"} it.`,
     );
   }
 }

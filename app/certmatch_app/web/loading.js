@@ -1,13 +1,18 @@
 // An image or a keypoint file, onto one side.
 import { decoded, inTurn, post } from "./files.js";
-import { addImage, addLabelFile, addRecord, isRecord, kept, onRecord, replacePoints } from "./folder-loading.js";
+import { addImage, addLabelFile, addRecord, addSide, isRecord, kept, onRecord, replacePoints } from "./folder-loading.js";
 import { namesOf } from "./labels.js";
 import { call, form } from "./service.js";
 import { recall } from "./storage.js";
-import { change, changeSide, EMPTY_SIDE, NO_POINTS, objectOn, ownBox, UNDO, work } from "./work.js";
+import { change, changeSide, EMPTY_SIDE, KEYS, NO_POINTS, objectOn, ownBox, UNDO, work } from "./work.js";
 
-/** How many images each side has refused. What waited for one of them must not go on with the one before. */
-export const refusals = { a: 0, b: 0 };
+const refusals = { a: null, b: null }; // of each side's latest image
+
+/** Gives the sides whose image has been refused since. What waited for it must not go on with the one before. */
+export function watchRefusals() {
+  const before = { ...refusals };
+  return () => KEYS.filter((key) => refusals[key] && refusals[key] !== before[key]);
+}
 
 /** The changes to a side that reading `file` on `image` makes. A file with no clear reading is left waiting. */
 async function reading(file, image) {
@@ -65,7 +70,8 @@ async function read(key, file) {
   const { image } = work()[key],
     found = image ? await reading(file, image) : { waiting: file },
     side = work()[key];
-  const changes = found.points ? { box: boxFor(side, found), ...found } : found,
+  const misfit = side.misfit?.mayStay && side.file?.id === file.id ? side.misfit : null;
+  const changes = found.points ? { box: boxFor(side, found), ...found, misfit } : found,
     notice = lossIn(side, changes);
   // From choosing a file until it is read is one step.
   const gesture = side.file?.id === file.id && !side.waiting ? null : `read ${file.id}`;
@@ -75,10 +81,10 @@ async function read(key, file) {
 
 /** A record of estimates waits for the file that it is about, and so is loaded first. */
 export function loadPoints(key, file, isForThisSide = true) {
-  const refused = refusals[key];
+  const refused = watchRefusals();
   return inTurn(`${key}.points`, async () => {
     if (!(await isForThisSide)) return;
-    if (refusals[key] > refused) throw new Error(`${file.name} was not loaded, since its image was not.`);
+    if (refused().includes(key)) throw new Error(`${file.name} was not loaded, since its image was not.`);
     const own = { ...(await kept(file)), objects: [] };
     if (isRecord(file)) await addRecord(own);
     else if (!(work().folder && (await addLabelFile(key, own)))) await read(key, own);
@@ -92,9 +98,16 @@ export const readAgain = (key, settings) =>
     return read(key, { ...(waiting ?? file), ...settings });
   });
 
+/** The user says that the points of another photo belong on this one. */
+export const keepPoints = (key) =>
+  inTurn(`${key}.points`, () =>
+    work().folder ? addSide(key, { ...work()[key], misfit: null }) : changeSide(key, { misfit: null }),
+  );
+
 export const loadImage = (key, file) =>
   inTurn(`${key}.image`, async () => {
-    const image = await decoded(file).catch((error) => (refusals[key]++, Promise.reject(error)));
+    refusals[key] = null;
+    const image = await decoded(file).catch((error) => Promise.reject((refusals[key] = error)));
     if (work().folder) return addImage(key, image);
     const before = work()[key],
       changes = await fitted(before, image);
@@ -115,7 +128,8 @@ async function fitted(side, image) {
     { file, waiting } = side;
   const waited = waiting && (await reading(side.image ? { ...waiting, object: null } : waiting, image));
   if (waited?.points) return { box: null, ...waited };
-  if (!side.points.length || (side.estimates && !file)) return { ...cleared, ...waited };
+  if (!side.points.length || (side.estimates && !file))
+    return { ...cleared, ...(image.sha256 === side.image?.sha256 && { box: side.box }), ...waited };
 
   const fresh = file && (await reading({ ...file, object: null }, image)),
     numbers = (objects) => String(objects.map((one) => one.number));

@@ -67,10 +67,12 @@ async function offerChoices() {
   refresh();
 }
 
+let isAddressRefused = false; // it then keeps the id, for another key
+
 const openAddress = reported("page", async () => {
-  // If it cannot be opened, the address keeps the id for another key.
   const id = jobInAddress();
-  if (id && id !== work().jobId) await open(id);
+  isAddressRefused = false;
+  if (id && id !== work().jobId) await open(id).catch((error) => ((isAddressRefused = true), Promise.reject(error)));
   showJobInAddress();
 });
 
@@ -100,7 +102,8 @@ $("#options").onsubmit = (event) => {
   run();
 };
 $("#cancel").onclick = cancel;
-onKey(() => $("[data-for=page]").textContent && openAddress());
+$("#messages button").onclick = () => ["key", "page", "folder"].forEach((place) => say(place));
+onKey(() => isAddressRefused && openAddress());
 addEventListener("hashchange", openAddress);
 addEventListener("keydown", (event) => {
   const letter = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();

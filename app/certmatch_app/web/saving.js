@@ -4,6 +4,7 @@ import { planned } from "./estimates.js";
 import { review } from "./pairs.js";
 import { asCurl, asPython, pathsOf } from "./request.js";
 import { jobPicture } from "./service.js";
+import { troubleOf } from "./sides.js";
 import { KEYS, objectOn, work } from "./work.js";
 
 // A spreadsheet would run a label such as =1+1, also after a separator that it takes for its own.
@@ -60,6 +61,8 @@ export function savePoints(key) {
 
 async function copy(write) {
   if (!KEYS.every((key) => work()[key].image)) throw new Error("Choose both images first.");
+  const trouble = KEYS.map((key) => troubleOf(work()[key])).find(Boolean);
+  if (trouble) throw new Error(trouble.text);
   // With the seed of the result that is shown, the request gives that result again.
   const seed = review.result && !review.isOld && { seed: review.result.provenance.seed };
   const plan = objectOn(work().b) && (await planned());

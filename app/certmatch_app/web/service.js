@@ -37,7 +37,7 @@ export const hasKey = () => Boolean(sessionStorage.apiKey);
 export const usesKeys = () => !$("#key-form").hidden;
 export const onKey = (listener) => $("#key-form").addEventListener("submit", listener);
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-let keysEntered = 0;
+export let keysEntered = 0;
 
 $("#key").value = sessionStorage.apiKey ?? "";
 $("#key-form").hidden = !hasKey();

@@ -3,7 +3,7 @@ import { $, complain, counted, element, fill, say } from "./dom.js";
 import { loadDropped } from "./dropping.js";
 import { isRecord, loadFolder } from "./folder-loading.js";
 import { needsReview } from "./labels.js";
-import { loadImage, loadPoints, readAgain } from "./loading.js";
+import { keepPoints, loadImage, loadPoints, readAgain } from "./loading.js";
 import { plainly } from "./service.js";
 import { pointsToSave, savePoints } from "./saving.js";
 import { changeSide, clearPoints, KEYS, onChange, work } from "./work.js";
@@ -49,7 +49,7 @@ function build(key) {
     controls[name].onchange = () => readAgain(key, { [name]: controls[name].value || null });
   controls.clear.onclick = () => clearPoints(key);
   controls.dismiss.onclick = () => changeSide(key, { waiting: null });
-  controls.keep.onclick = () => changeSide(key, { misfit: null });
+  controls.keep.onclick = () => keepPoints(key);
   controls.save.onclick = () => savePoints(key);
   controls.box.onchange = () => typeBox(key, controls.box.value);
   side.ondrop = (event) => loadDropped(key, event.dataTransfer);

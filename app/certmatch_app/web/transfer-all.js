@@ -5,12 +5,12 @@ import { loaded } from "./files.js";
 import { sortList } from "./folder.js";
 import { isRunning, submit } from "./jobs.js";
 import { asSide, objectIn } from "./labels.js";
-import { call, persistently } from "./service.js";
+import { call, keysEntered, persistently } from "./service.js";
 import { newId } from "./storage.js";
 import { change, work } from "./work.js";
 
 const AT_ONCE = 2;
-let isOn = false;
+let current = null;
 
 /** Without a result if the user has stopped it. */
 async function ended(job, isWanted) {
@@ -22,13 +22,14 @@ async function ended(job, isWanted) {
   return job?.result;
 }
 
-async function transferAll() {
+async function transferAll(turn) {
   await loaded();
   const { options, folder } = work(),
     plan = await planned(),
     waiting = [...plan.to_estimate],
     failures = [];
-  const isWanted = () => isOn && work().folder?.id === folder.id,
+  if (current !== turn) return;
+  const isWanted = () => current === turn && work().folder?.id === folder.id,
     progress = Object.assign($("#folder progress"), { max: waiting.length || 1, value: 0 });
   let done = 0;
   await forJobs(plan);
@@ -36,6 +37,7 @@ async function transferAll() {
 
   async function transferNext() {
     for (let object; isWanted() && (object = objectIn(work().folder, waiting.shift()));) {
+      const entered = keysEntered;
       try {
         const input = { a: { labels: null }, b: asSide(object, folder.labels.names), options, plan: await forJobs(plan) },
           key = newId();
@@ -45,8 +47,11 @@ async function transferAll() {
         await addEstimates(object.key, result, plan);
         done++;
       } catch (error) {
-        failures.push(`${object.image.name}: ${error.message}`);
+        // Its job may be the earlier key's.
+        if (entered !== keysEntered) waiting.unshift(object.key);
+        else failures.push(`${object.image.name}: ${error.message}`);
       }
+      if (!isWanted()) return;
       progress.value = done + failures.length;
       $("#transfer-all").textContent = `Stop (${progress.value} of ${progress.max})`;
     }
@@ -58,15 +63,16 @@ async function transferAll() {
   return [outcome, ...plan.left_out].join(" ");
 }
 
-let isBusy = false;
+function show(turn) {
+  current = turn;
+  $("#transfer-all").textContent = turn ? "Stop" : "Transfer to all";
+  $("#folder progress").hidden = !turn;
+}
 
 $("#transfer-all").onclick = async () => {
-  isOn = !isBusy;
-  if (isBusy) return;
-  const show = (text) => (($("#transfer-all").textContent = text), ($("#folder progress").hidden = !isBusy));
-  isBusy = true;
-  show("Stop");
-  await reported("folder", transferAll)();
-  isBusy = isOn = false;
-  show("Transfer to all");
+  if (current) return show(null);
+  const turn = {};
+  show(turn);
+  await reported("folder", transferAll)(turn);
+  if (current === turn) show(null);
 };

@@ -139,7 +139,7 @@ export const leaving = (side) =>
 export function editPoints(key, points, labels, gesture) {
   const { file, estimates, points: before } = work()[key];
   labels = labels?.some(Boolean) ? namesOf({ points, labels }) : null;
-  if (!points.some(Boolean) && !labels && !estimates) return changeSide(key, NO_POINTS);
+  if (!points.some(Boolean) && !labels && !estimates) return changeSide(key, { ...NO_POINTS, box: ownBox(work()[key]) });
   const left = estimates && points.map((point, index) => (point === before[index] ? estimates[index] : null));
   changeSide(key, { points, labels, estimates: left, isEdited: true, file: file && { ...file, isEdited: true } }, gesture);
 }

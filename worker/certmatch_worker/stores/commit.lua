@@ -8,8 +8,11 @@ for place, key in ipairs(KEYS) do
   if (redis.call('GET', key) or '') ~= ARGV[place + 1] then return 0 end
 end
 
-for key, size in pairs(plan.staged) do
-  if redis.call('STRLEN', key) ~= size then return redis.error_reply('ERR a staged value is gone') end
+for _, key in ipairs(plan.expected) do
+  if redis.call('EXISTS', key) == 0 then return 0 end
+end
+for _, key in ipairs(plan.staged) do
+  if redis.call('EXISTS', key) == 0 then return redis.error_reply('ERR a staged value is gone') end
 end
 
 -- At maxmemory, Redis refuses a script only at its first write, and never a DEL.

@@ -251,11 +251,12 @@ class RedisStore:
         admit: Admit,
     ) -> None:
         """`commit` has read INSERTS. Every insert changes that, which puts them in a line."""
-        lacking = [name for name in images if not self.client.exists(_key("image", name))]
-        size = record.size + sum(len(images[name]) for name in lacking)
+        lacking = {name: one for name, one in images.items() if not self.client.exists(_key("image", name))}
+        size = record.size + sum(map(len, lacking.values()))
         admit(self.usage(), size)
         self.require_space(size - commit.staged_bytes)
-        commit.add("INCR", INSERTS).charge(entry_id, record, images)
+        commit.expect([_key("image", name) for name in images if name not in lacking])
+        commit.add("INCR", INSERTS).charge(entry_id, record, lacking)
 
     def _records(self, job_ids: list[str]) -> list[JobRecord]:
         texts = self.client.mget([_key("job", job_id) for job_id in job_ids]) if job_ids else []

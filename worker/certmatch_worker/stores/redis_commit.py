@@ -70,6 +70,10 @@ class Commit:
         self._seen = {key: value or b"" for key, value in zip(keys, values, strict=True)}
         return values
 
+    def expect(self, keys: list[str]) -> None:
+        """The attempt fails if one of these is gone."""
+        self._plan["expected"] += keys
+
     def set(self, key: str, blob: bytes) -> "Commit":
         if staged := self._stage(key, blob):
             return self.add("RENAME", staged, key).add("PERSIST", key)
@@ -100,21 +104,27 @@ class Commit:
 
     def _start(self) -> None:
         self._seen, self._blobs = dict[str, bytes](), list[bytes]()
-        self._plan: dict[str, Any] = {"past_maxmemory": not self._is_new_job, "commands": [], "staged": {}}
+        self._plan: dict[str, Any] = {"past_maxmemory": not self._is_new_job, "commands": []}
+        self._plan |= {"staged": [], "expected": []}
 
     def _stage(self, name: str, blob: bytes) -> str | None:
         """The key that holds it, or None if the script's own command has room for it."""
         if not blob or sum(map(len, [*self._blobs, blob])) <= PIECE_BYTES:
             return None
-        if not (key := self._staged.get((name, blob))):
-            key = self._staged[name, blob] = f"certmatch:staged:{secrets.token_hex(16)}"
-            # The last piece first, so that Redis allocates once, and a value that it lost stays short.
+        if (name, blob) not in self._staged:
+            # The last piece first, so that Redis allocates once.
             for start in reversed(range(0, len(blob), PIECE_BYTES)):
-                piece = Commit(self.client, self._is_new_job)
+                piece, key = (
+                    Commit(self.client, self._is_new_job),
+                    f"certmatch:staged:{secrets.token_hex(16)}",
+                )
+                if before := self._staged.get((name, blob)):
+                    piece.add("RENAME", before, key)  # which fails if a restart has lost a piece
                 piece.add("SETRANGE", key, start, blob[start : start + PIECE_BYTES])
                 piece.add("EXPIRE", key, STAGED_SECONDS).run()
-        self._plan["staged"][key] = len(blob)
-        return key
+                self._staged[name, blob] = key
+        self._plan["staged"].append(self._staged[name, blob])
+        return self._staged[name, blob]
 
     def _place(self, blob: bytes) -> int:
         self._blobs.append(blob)
