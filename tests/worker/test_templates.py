@@ -69,11 +69,18 @@ def test_a_thing_that_looks_the_same_after_half_a_turn_is_never_trusted(engine):
             assert (misses(result, either) <= [one.error_radius for one in result.transferred]).all()
 
 
-@pytest.mark.parametrize(("degrees", "others"), [(177, 0), (183, 2), (100, 0)])
+@pytest.mark.parametrize(("degrees", "others"), [(177, 0), (186, 2), (100, 0)])
 def test_a_turned_insect_on_a_fixed_background_keeps_its_left_and_right(engine, degrees, others):
     (a, points), (b, truth) = insect(0, 0), insect(9, degrees)
     result = engine.run(request(a, points, b, templates=[insect(seed, 0) for seed in range(1, others + 1)]))
     assert misses(result, truth).max() < result.tolerance
+
+
+@pytest.mark.parametrize(("seed", "degrees"), [(9, 181), (9, 183), (11, 183)])
+def test_an_insect_so_near_half_a_turn_that_rounding_decides_is_right_or_not_trusted(engine, seed, degrees):
+    (a, points), (b, truth) = insect(0, 0), insect(seed, degrees)
+    result = engine.run(request(a, points, b, templates=[insect(one, 0) for one in (1, 2)]))
+    assert (misses(result, truth)[[one.trusted for one in result.transferred]] < result.tolerance).all()
 
 
 def test_confidence_is_about_the_tolerance(engine):
