@@ -13,7 +13,8 @@ from certmatch_worker.own_process import limit_threads
 from certmatch_worker.settings import Settings
 for count in 3, 1:
     ours = limit_threads(Settings(threads=count))
-    print({ours, cv2.getNumThreads(), *(one["num_threads"] for one in threadpoolctl.threadpool_info())})
+    pools = [one for one in threadpoolctl.threadpool_info() if one.get("threading_layer") != "disabled"]
+    print({ours, cv2.getNumThreads(), *(one["num_threads"] for one in pools)})
 """
 
 
