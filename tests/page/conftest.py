@@ -13,13 +13,16 @@ expect.set_options(timeout=40_000)
 
 # For one module, since Playwright holds this thread's event loop while it runs.
 @pytest.fixture(scope="module")
-def browser(request):
+def browser(request, tmp_path_factory):
     in_firefox = request.config.getoption("--firefox")
     name = "firefox-esr" if in_firefox else "chromium"
     path = shutil.which(name) or missing(f"needs {name} on the PATH")
     with sync_playwright() as playwright:
         kind, channel = (playwright.firefox, "moz-firefox") if in_firefox else (playwright.chromium, None)
-        yield kind.launch(executable_path=path, channel=channel)
+        downloads = tmp_path_factory.mktemp("downloads")
+        browser = kind.launch(executable_path=path, channel=channel, downloads_path=downloads)
+        browser.downloads = downloads
+        yield browser
 
 
 @pytest.fixture

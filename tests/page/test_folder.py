@@ -26,7 +26,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def opens(user, folder, count=3):
-    user.page.set_input_files("#side-b [name=folder]", folder)
+    user.chooses_folder(folder)
     user.sees("#folder output", f"1 of {count}")
 
 
@@ -72,6 +72,8 @@ def test_a_folder_is_stepped_through_and_a_corrected_point_becomes_a_template(la
     Path("photos/1.png").rename("photos/10.png")
     Path("photos/4.png").write_text("broken")
     Path("photos/notes.txt").touch()
+    if user.is_in_firefox:
+        pytest.skip("only Chromium can be made to drop a folder")
     # A real drop, which alone gives the page a folder's entries.
     x, y = user.place("b", (150, 150), SIZE)
     drag = {"x": x, "y": y, "data": {"items": [], "files": [str(folder)], "dragOperationsMask": 1}}
@@ -429,7 +431,7 @@ def test_two_folders_with_the_same_names_are_labelled_from_scratch(visit, folder
     opens(user := visit(), folder)
     for point in TRUTH[1][:3]:
         user.page.mouse.click(*user.place("b", point, SIZE))
-    user.page.set_input_files("#side-b [name=folder]", "more")
+    user.chooses_folder("more")
     user.sees("#folder-list", "1.png (more/1.png)")
     transfers_to_all(user, "Transferred to 3")
     assert [*saved(user)] == ["photos/1.png", "2.png", "3.png", "1.png"] and len(labels(user)) == 3

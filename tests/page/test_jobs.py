@@ -183,10 +183,10 @@ def test_a_refusal_stands_beside_its_cause(user):
     user.page.click("#run")
     user.sees("#settings [data-for=samples]", "3 can never certify")
     user.sets(samples=100)
-    user.page.fill("#side-b [name=box]", "300, 200, 900, 900")
+    user.types("#side-b [name=box]", "300, 200, 900, 900")
     user.page.click("#run")
     user.sees("[data-for='b.box']", "The box lies far outside")
-    user.page.fill("#side-b [name=box]", "")
+    user.types("#side-b [name=box]", "")
     user.page.click("#side-a [name=clear]")
     user.page.click("#run")
     user.sees("[data-for='a.points']", "swap the two sides")
@@ -213,6 +213,6 @@ def test_a_missing_key_and_a_wrong_one_read_differently(visit, tmp_path):
         keyed.kill("api")
 
 
-def test_the_api_docs_need_no_other_host(visit):
+def test_the_api_docs_need_no_other_host(visit, embedded):
     visit("docs").sees("#operations-tag-jobs", "jobs")
-    visit("redoc").sees("body", "Not Found")
+    assert embedded.http.get("/redoc").status_code == 404

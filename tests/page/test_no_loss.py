@@ -53,9 +53,7 @@ def test_the_next_photo_of_a_coco_file_gets_its_own_points_and_objects(user):
     page.mouse.click(*user.place("a", (300, 200), (360, 250)))
     page.reload()
     user.sees("#side-a .standing", "These are the points of 4.png")
-    with page.expect_download() as download:
-        page.click("#side-a [name=save]")
-    assert download.value.suggested_filename == "4.points.json"
+    assert user.points("a") and user.saved_name == "4.points.json"
 
 
 def test_dropped_points_follow_their_images_name(visit):
@@ -155,12 +153,11 @@ def test_the_page_loads_what_it_saves(user):
         ("5, 5, 6, 90", "two pixels"),
         ("-9, 0, 380, 250", ""),
     ):
-        page.fill("#side-a [name=box]", text)
-        page.press("#side-a [name=box]", "Tab")
+        user.types("#side-a [name=box]", text)
         user.sees("[data-for='a.box']", cause) if cause else user.sees_no("[data-for='a.box']")
     page.mouse.click(*user.place("a", POINTS_A[0]))
     page.focus("#name")
-    page.keyboard.insert_text("long " * 60)
+    page.keyboard.type("long " * 42)
     saved = user.saves("#side-a [name=save]")
     user.loads("b", "points", "saved.json", saved)
     user.sees("#side-b [name=reading]", "saved.json was read")
@@ -229,14 +226,9 @@ def test_a_refused_image_does_not_bar_the_next_ones_points(user):
 
 def test_a_drawn_box_does_not_go_to_another_object(user):
     page, box = user.page, "#side-a [name=box]"
-
-    def types_box():
-        page.fill(box, "10, 10, 100, 100")
-        page.press(box, "Tab")
-
     user.loads("a", "points", "two.csv", "frame,x,y\n1,20,30\n1,50,60\n2,90,90\n2,320,210\n")
     user.sees("#side-a .standing", "several objects")
-    types_box()
+    user.types(box, "10, 10, 100, 100")
     page.select_option("#side-a [name=object]", "0")
     user.loads("a", "points", "corrected.csv", "frame,x,y\n1,21,30\n1,50,60\n2,90,90\n2,320,210\n")
     user.sees("#side-a .standing", "corrected.csv holds several objects")
@@ -245,7 +237,7 @@ def test_a_drawn_box_does_not_go_to_another_object(user):
     assert page.input_value(box) == "10, 10, 100, 100"
     page.select_option("#side-a [name=object]", "1")
     user.sees("#side-a .standing", "dropped the box that you drew")
-    types_box()
+    user.types(box, "10, 10, 100, 100")
     user.loads("a", "points", "far.csv", "x,y\n200,200\n300,200\n")
     user.sees("#side-a [name=reading]", "far.csv")
     assert not page.input_value(box)

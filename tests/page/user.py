@@ -7,10 +7,12 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from benchmarks.cluster import wait_until
+
 
 class User:
     def __init__(self, page):
-        self.page = page
+        self.page, self.is_in_firefox = page, page.context.browser.browser_type.name == "firefox"
 
     def sees(self, selector, text):
         expect(self.page.locator(selector)).to_contain_text(text)
@@ -24,8 +26,26 @@ class User:
             if name in ("model", "transform"):
                 self.page.select_option(f"[name={name}]", value)
             else:
-                self.page.fill(f"#options [name={name}]", str(value))
-                self.page.press(f"#options [name={name}]", "Tab")
+                self.types(f"#options [name={name}]", str(value))
+
+    def types(self, selector, text):
+        """In place of what the field holds, and then leaves it."""
+        for key in "Control+a", "Delete":
+            self.page.press(selector, key)
+        self.page.keyboard.type(text)
+        self.page.keyboard.press("Tab")
+
+    def chooses_folder(self, folder):
+        if not self.is_in_firefox:
+            return self.page.set_input_files("#side-b [name=folder]", folder)
+        # Playwright cannot choose a folder there.
+        top = Path(folder).resolve()
+        files = {
+            str(one.relative_to(top.parent)): one.read_bytes() for one in top.rglob("*") if one.is_file()
+        }
+        return self.page.locator("#side-b [name=folder]").evaluate(
+            "(input, { files }) => Object.assign(input, { files }).onchange()", self._transfer(files)
+        )
 
     def loads(self, key, kind, name, content):
         content = content.encode() if isinstance(content, str) else content
@@ -38,16 +58,20 @@ class User:
         self.page.press("#key", "Enter")
 
     def drops(self, key, files):
-        dropped = self.page.evaluate_handle(
+        self.page.dispatch_event(f"#side-{key} .pane", "drop", {"dataTransfer": self._transfer(files)})
+
+    def _transfer(self, files):
+        return self.page.evaluate_handle(
             """(files) => {
-                const dropped = new DataTransfer();
-                for (const [name, text] of files)
-                    dropped.items.add(new File([Uint8Array.fromBase64(text)], name));
-                return dropped;
+                const transfer = new DataTransfer();
+                for (const [path, text] of files) {
+                    const file = new File([Uint8Array.fromBase64(text)], path.split("/").at(-1));
+                    transfer.items.add(Object.defineProperty(file, "webkitRelativePath", { value: path }));
+                }
+                return transfer;
             }""",
-            [(name, b64encode(content).decode()) for name, content in files.items()],
+            [(path, b64encode(content).decode()) for path, content in files.items()],
         )
-        self.page.dispatch_event(f"#side-{key} .pane", "drop", {"dataTransfer": dropped})
 
     def swipes(self, *moments):
         """Each moment has the places of all the fingers."""
@@ -79,9 +103,20 @@ class User:
         return re.search(r"#job=(\w+)", self.page.url)[1]
 
     def saves(self, selector):
+        """The first file that the button gives. Its name is then `saved_name`."""
+        browser = self.page.context.browser
+        if self.is_in_firefox:  # whose downloads Playwright does not report
+            before = {*browser.downloads.iterdir()}
+            self.page.click(selector)
+            wait_until(lambda: any(one.stat().st_size for one in {*browser.downloads.iterdir()} - before), 30)
+            self.page.wait_for_timeout(300)
+            path = min({*browser.downloads.iterdir()} - before, key=lambda one: len(one.name))
+            self.saved_name = re.sub(r"\(\d+\)", "", path.name)
+            return path.read_bytes()
         with self.page.expect_download() as download:
             self.page.click(selector)
         self.page.wait_for_timeout(150)  # Chromium drops downloads past ten a second
+        self.saved_name = download.value.suggested_filename
         return Path(download.value.path()).read_bytes()
 
     def points(self, key):
