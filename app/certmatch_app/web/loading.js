@@ -144,9 +144,8 @@ async function fitted(side, image) {
     cause = again?.waiting
       ? `${file.name} does not fit this image. ${again.waiting.refusal} These are the points of ${name}.`
       : !isSameSize && !scaled && `These points were placed on a ${placedOn.join(" × ")} image.`;
-  const changes = scaled
-    ? { box: null, ...scaled }
-    : { ...waited, box: side.box, file: again?.points ? { ...file, reading: again.file.reading } : file }; // with its warnings for this image
+  const warned = again?.points ? { ...file, reading: again.file.reading } : file, // for this image
+    changes = scaled ? { box: null, ...scaled } : { ...waited, box: side.box, file: warned };
   const origin = { placedOn: scaled ? image.size : placedOn, name, sha256, box: changes.box };
   return { ...changes, misfit: cause || doubt ? { ...origin, cause: cause || doubt, mayStay: !cause } : null };
 }

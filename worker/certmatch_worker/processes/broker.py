@@ -29,9 +29,8 @@ class Channel(kombu_redis.Channel):
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         options = connection_options(self.connection.client.transport_options["store_url"]())
         self.connection_class = options.get("connection_class", Connection)
-        kombus = super()._connparams(asynchronous)[
-            "connection_class"
-        ]  # tells its poller of a lost connection
+        # Kombu's class tells its poller of a lost connection.
+        kombus = super()._connparams(asynchronous)["connection_class"]
         return options | {"connection_class": kombus, "health_check_interval": self.health_check_interval}
 
     def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:

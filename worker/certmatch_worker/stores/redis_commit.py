@@ -114,10 +114,8 @@ class Commit:
         if (name, blob) not in self._staged:
             # The last piece first, so that Redis allocates once.
             for start in reversed(range(0, len(blob), PIECE_BYTES)):
-                piece, key = (
-                    Commit(self.client, self._is_new_job),
-                    f"certmatch:staged:{secrets.token_hex(16)}",
-                )
+                piece = Commit(self.client, self._is_new_job)
+                key = f"certmatch:staged:{secrets.token_hex(16)}"
                 if before := self._staged.get((name, blob)):
                     piece.add("RENAME", before, key)  # which fails if a restart has lost a piece
                 piece.add("SETRANGE", key, start, blob[start : start + PIECE_BYTES])
